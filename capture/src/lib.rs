@@ -1,0 +1,1 @@
+//! The device probe and the recorder.

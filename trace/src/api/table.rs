@@ -1,0 +1,248 @@
+//! One row per call: variant, name, `.atp` id, return type, effect, arguments.
+
+use super::{Arg, CommandKind, Effect, ObjectKind, Returns, Signature};
+
+macro_rules! effect {
+    (Enqueue($kind:ident)) => {
+        Effect::Enqueue(CommandKind::$kind)
+    };
+    ($effect:ident($kind:ident)) => {
+        Effect::$effect(ObjectKind::$kind)
+    };
+    ($effect:ident) => {
+        Effect::$effect
+    };
+}
+
+macro_rules! table {
+    ($($(#[$doc:meta])* $api:ident $name:literal $id:literal $returns:ident
+        $effect:ident $(($kind:ident))? [$($arg:ident)*];)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+        pub enum Api { $($(#[$doc])* $api),* }
+
+        impl Api {
+            pub const ALL: &[Api] = &[$(Api::$api),*];
+        }
+
+        pub(super) static SIGNATURES: [Signature; Api::ALL.len()] = [$(Signature {
+            name: $name,
+            id: $id,
+            returns: Returns::$returns,
+            effect: effect!($effect $(($kind))?),
+            args: &[$(Arg::$arg),*],
+        }),*];
+    };
+}
+
+table! {
+    GetPlatformIDs "clGetPlatformIDs" 0 Status Query [Capacity Listed CountOut];
+    GetPlatformInfo "clGetPlatformInfo" 1 Status Query [Platform ParamName ParamSize ParamValue ParamSizeOut];
+    GetDeviceIDs "clGetDeviceIDs" 2 Status Query [Platform DeviceType Capacity Listed CountOut];
+    GetDeviceInfo "clGetDeviceInfo" 3 Status Query [Device ParamName ParamSize ParamValue ParamSizeOut];
+    CreateContext "clCreateContext" 4 Pointer Create(Context) [Properties DeviceCount Devices Callback UserData Errcode];
+    CreateContextFromType "clCreateContextFromType" 5 Pointer Create(Context) [Properties DeviceType Callback UserData Errcode];
+    RetainContext "clRetainContext" 6 Status Retain(Context) [Context];
+    ReleaseContext "clReleaseContext" 7 Status Release(Context) [Context];
+    GetContextInfo "clGetContextInfo" 8 Status Query [Context ParamName ParamSize ParamValue ParamSizeOut];
+    CreateCommandQueue "clCreateCommandQueue" 9 Pointer Create(Queue) [Context Device QueueFlags Errcode];
+    RetainCommandQueue "clRetainCommandQueue" 10 Status Retain(Queue) [Queue];
+    ReleaseCommandQueue "clReleaseCommandQueue" 11 Status Release(Queue) [Queue];
+    GetCommandQueueInfo "clGetCommandQueueInfo" 12 Status Query [Queue ParamName ParamSize ParamValue ParamSizeOut];
+    CreateBuffer "clCreateBuffer" 13 Pointer Create(Memory) [Context MemFlags Size HostPtr Errcode];
+    CreateSubBuffer "clCreateSubBuffer" 14 Pointer Create(Memory) [Mem MemFlags Type BufferRegion Errcode];
+    CreateImage2D "clCreateImage2D" 15 Pointer Create(Memory) [Context MemFlags ImageFormat Width Height HostRowPitch HostPtr Errcode];
+    CreateImage3D "clCreateImage3D" 16 Pointer Create(Memory) [Context MemFlags ImageFormat Width Height Depth HostRowPitch HostSlicePitch HostPtr Errcode];
+    RetainMemObject "clRetainMemObject" 17 Status Retain(Memory) [Mem];
+    ReleaseMemObject "clReleaseMemObject" 18 Status Release(Memory) [Mem];
+    GetSupportedImageFormats "clGetSupportedImageFormats" 19 Status Query [Context MemFlags Type Capacity ImageFormats CountOut];
+    GetMemObjectInfo "clGetMemObjectInfo" 20 Status Query [Mem ParamName ParamSize ParamValue ParamSizeOut];
+    GetImageInfo "clGetImageInfo" 21 Status Query [Mem ParamName ParamSize ParamValue ParamSizeOut];
+    SetMemObjectDestructorCallback "clSetMemObjectDestructorCallback" 22 Status Special [Mem Callback UserData];
+    CreateSampler "clCreateSampler" 23 Pointer Create(Sampler) [Context Enabled AddressingMode FilterMode Errcode];
+    RetainSampler "clRetainSampler" 24 Status Retain(Sampler) [Sampler];
+    ReleaseSampler "clReleaseSampler" 25 Status Release(Sampler) [Sampler];
+    GetSamplerInfo "clGetSamplerInfo" 26 Status Query [Sampler ParamName ParamSize ParamValue ParamSizeOut];
+    CreateProgramWithSource "clCreateProgramWithSource" 27 Pointer Create(Program) [Context Count Sources SourceLengths Errcode];
+    CreateProgramWithBinary "clCreateProgramWithBinary" 28 Pointer Create(Program) [Context DeviceCount Devices BinaryLengths Binaries BinaryStatuses Errcode];
+    RetainProgram "clRetainProgram" 29 Status Retain(Program) [Program];
+    ReleaseProgram "clReleaseProgram" 30 Status Release(Program) [Program];
+    BuildProgram "clBuildProgram" 31 Status Special [Program DeviceCount Devices Options Callback UserData];
+    UnloadCompiler "clUnloadCompiler" 32 Status Special [];
+    GetProgramInfo "clGetProgramInfo" 33 Status Query [Program ParamName ParamSize ParamValue ParamSizeOut];
+    GetProgramBuildInfo "clGetProgramBuildInfo" 34 Status Query [Program Device ParamName ParamSize ParamAddress ParamSizeOut];
+    CreateKernel "clCreateKernel" 35 Pointer Create(Kernel) [Program Name Errcode];
+    CreateKernelsInProgram "clCreateKernelsInProgram" 36 Status Create(Kernel) [Program Capacity Created CountOut];
+    RetainKernel "clRetainKernel" 37 Status Retain(Kernel) [Kernel];
+    ReleaseKernel "clReleaseKernel" 38 Status Release(Kernel) [Kernel];
+    SetKernelArg "clSetKernelArg" 39 Status Special [Kernel Index Size Value];
+    GetKernelInfo "clGetKernelInfo" 40 Status Query [Kernel ParamName ParamSize ParamValue ParamSizeOut];
+    GetKernelWorkGroupInfo "clGetKernelWorkGroupInfo" 41 Status Query [Kernel Device ParamName ParamSize ParamValue ParamSizeOut];
+    WaitForEvents "clWaitForEvents" 42 Status Special [WaitCount WaitList];
+    GetEventInfo "clGetEventInfo" 43 Status Query [Event ParamName ParamSize ParamValue ParamSizeOut];
+    CreateUserEvent "clCreateUserEvent" 44 Pointer Create(Event) [Context Errcode];
+    RetainEvent "clRetainEvent" 45 Status Retain(Event) [Event];
+    ReleaseEvent "clReleaseEvent" 46 Status Release(Event) [Event];
+    SetUserEventStatus "clSetUserEventStatus" 47 Status Special [Event ExecutionStatus];
+    SetEventCallback "clSetEventCallback" 48 Status Special [Event ExecutionStatus Callback UserData];
+    GetEventProfilingInfo "clGetEventProfilingInfo" 49 Status Query [Event ParamName ParamSize ParamValue ParamSizeOut];
+    Flush "clFlush" 50 Status Special [Queue];
+    Finish "clFinish" 51 Status Special [Queue];
+    EnqueueReadBuffer "clEnqueueReadBuffer" 52 Status Enqueue(Read) [Queue Mem Blocking Offset Size HostPtr WaitCount WaitList EventOut];
+    EnqueueReadBufferRect "clEnqueueReadBufferRect" 53 Status Enqueue(Read) [Queue Mem Blocking Origin HostOrigin Region RowPitch SlicePitch HostRowPitch HostSlicePitch HostPtr WaitCount WaitList EventOut];
+    EnqueueWriteBuffer "clEnqueueWriteBuffer" 54 Status Enqueue(Write) [Queue Mem Blocking Offset Size HostPtr WaitCount WaitList EventOut];
+    EnqueueWriteBufferRect "clEnqueueWriteBufferRect" 55 Status Enqueue(Write) [Queue Mem Blocking Origin HostOrigin Region RowPitch SlicePitch HostRowPitch HostSlicePitch HostPtr WaitCount WaitList EventOut];
+    EnqueueCopyBuffer "clEnqueueCopyBuffer" 56 Status Enqueue(Copy) [Queue SrcMem DstMem SrcOffset DstOffset Size WaitCount WaitList EventOut];
+    EnqueueCopyBufferRect "clEnqueueCopyBufferRect" 57 Status Enqueue(Copy) [Queue SrcMem DstMem SrcOrigin DstOrigin Region SrcRowPitch SrcSlicePitch DstRowPitch DstSlicePitch WaitCount WaitList EventOut];
+    EnqueueReadImage "clEnqueueReadImage" 58 Status Enqueue(Read) [Queue Mem Blocking Origin Region HostRowPitch HostSlicePitch HostPtr WaitCount WaitList EventOut];
+    EnqueueWriteImage "clEnqueueWriteImage" 59 Status Enqueue(Write) [Queue Mem Blocking Origin Region HostRowPitch HostSlicePitch HostPtr WaitCount WaitList EventOut];
+    EnqueueCopyImage "clEnqueueCopyImage" 60 Status Enqueue(Copy) [Queue SrcMem DstMem SrcOrigin DstOrigin Region WaitCount WaitList EventOut];
+    EnqueueCopyImageToBuffer "clEnqueueCopyImageToBuffer" 61 Status Enqueue(Copy) [Queue SrcMem DstMem SrcOrigin Region DstOffset WaitCount WaitList EventOut];
+    EnqueueCopyBufferToImage "clEnqueueCopyBufferToImage" 62 Status Enqueue(Copy) [Queue SrcMem DstMem SrcOffset DstOrigin Region WaitCount WaitList EventOut];
+    EnqueueMapBuffer "clEnqueueMapBuffer" 63 Pointer Enqueue(Map) [Queue Mem Blocking MapFlags Offset Size WaitCount WaitList EventOut Errcode];
+    EnqueueMapImage "clEnqueueMapImage" 64 Pointer Enqueue(Map) [Queue Mem Blocking MapFlags Origin Region RowPitchOut SlicePitchOut WaitCount WaitList EventOut Errcode];
+    EnqueueUnmapMemObject "clEnqueueUnmapMemObject" 65 Status Enqueue(Unmap) [Queue Mem MappedPtr WaitCount WaitList EventOut];
+    EnqueueNDRangeKernel "clEnqueueNDRangeKernel" 66 Status Enqueue(Launch) [Queue Kernel Dimensions GlobalOffset GlobalSize LocalSize WaitCount WaitList EventOut];
+    EnqueueTask "clEnqueueTask" 67 Status Enqueue(Launch) [Queue Kernel WaitCount WaitList EventOut];
+    EnqueueNativeKernel "clEnqueueNativeKernel" 68 Status Enqueue(NativeKernel) [Queue Callback Data Size Count Mems Locations WaitCount WaitList EventOut];
+    EnqueueAcquireD3D10ObjectsKHR "clEnqueueAcquireD3D10ObjectsKHR" 69 Status Enqueue(Acquire) [Queue Count Mems WaitCount WaitList EventOut];
+    EnqueueReleaseD3D10ObjectsKHR "clEnqueueReleaseD3D10ObjectsKHR" 70 Status Enqueue(Release) [Queue Count Mems WaitCount WaitList EventOut];
+    EnqueueAcquireGLObjects "clEnqueueAcquireGLObjects" 71 Status Enqueue(Acquire) [Queue Count Mems WaitCount WaitList EventOut];
+    EnqueueReleaseGLObjects "clEnqueueReleaseGLObjects" 72 Status Enqueue(Release) [Queue Count Mems WaitCount WaitList EventOut];
+    EnqueueMarker "clEnqueueMarker" 73 Status Enqueue(Marker) [Queue EventOut];
+    EnqueueWaitForEvents "clEnqueueWaitForEvents" 74 Status Enqueue(Barrier) [Queue WaitCount WaitList];
+    EnqueueBarrier "clEnqueueBarrier" 75 Status Enqueue(Barrier) [Queue];
+    CreateFromGLBuffer "clCreateFromGLBuffer" 76 Pointer Create(Memory) [Context MemFlags GlObject Errcode];
+    CreateFromGLTexture2D "clCreateFromGLTexture2D" 77 Pointer Create(Memory) [Context MemFlags Target Level GlObject Errcode];
+    CreateFromGLTexture3D "clCreateFromGLTexture3D" 78 Pointer Create(Memory) [Context MemFlags Target Level GlObject Errcode];
+    CreateFromGLRenderbuffer "clCreateFromGLRenderbuffer" 79 Pointer Create(Memory) [Context MemFlags GlObject Errcode];
+    GetGLObjectInfo "clGetGLObjectInfo" 80 Status Query [Mem GlTypeOut GlObjectOut];
+    GetGLTextureInfo "clGetGLTextureInfo" 81 Status Query [Mem ParamName ParamSize ParamValue ParamSizeOut];
+    CreateEventFromGLsyncKHR "clCreateEventFromGLsyncKHR" 82 Pointer Create(Event) [Context Foreign Errcode];
+    GetGLContextInfoKHR "clGetGLContextInfoKHR" 83 Status Query [Properties ParamName ParamSize ParamValue ParamSizeOut];
+    CreateSubDevicesEXT "clCreateSubDevicesEXT" 84 Status Create(Device) [Device PartitionProperties Capacity Created CountOut];
+    RetainDeviceEXT "clRetainDeviceEXT" 85 Status Retain(Device) [Device];
+    ReleaseDeviceEXT "clReleaseDeviceEXT" 86 Status Release(Device) [Device];
+    GetDeviceIDsFromD3D10KHR "clGetDeviceIDsFromD3D10KHR" 87 Status Query [Platform Type Foreign Target Capacity Listed CountOut];
+    CreateFromD3D10BufferKHR "clCreateFromD3D10BufferKHR" 88 Pointer Create(Memory) [Context MemFlags Foreign Errcode];
+    CreateFromD3D10Texture2DKHR "clCreateFromD3D10Texture2DKHR" 89 Pointer Create(Memory) [Context MemFlags Foreign Level Errcode];
+    CreateFromD3D10Texture3DKHR "clCreateFromD3D10Texture3DKHR" 90 Pointer Create(Memory) [Context MemFlags Foreign Level Errcode];
+    SetCommandQueueProperty "clSetCommandQueueProperty" 91 Status Special [Queue QueueFlags Enabled FlagsOut];
+    CreateSubDevices "clCreateSubDevices" 92 Status Create(Device) [Device PartitionProperties Capacity Created CountOut];
+    RetainDevice "clRetainDevice" 93 Status Retain(Device) [Device];
+    ReleaseDevice "clReleaseDevice" 94 Status Release(Device) [Device];
+    CreateImage "clCreateImage" 95 Pointer Create(Memory) [Context MemFlags ImageFormat ImageDescription HostPtr Errcode];
+    CreateProgramWithBuiltInKernels "clCreateProgramWithBuiltInKernels" 96 Pointer Create(Program) [Context DeviceCount Devices Name Errcode];
+    CompileProgram "clCompileProgram" 97 Status Special [Program DeviceCount Devices Options Count Programs HeaderNames Callback UserData];
+    LinkProgram "clLinkProgram" 98 Pointer Create(Program) [Context DeviceCount Devices Options Count Programs Callback UserData Errcode];
+    UnloadPlatformCompiler "clUnloadPlatformCompiler" 99 Status Special [Platform];
+    GetKernelArgInfo "clGetKernelArgInfo" 100 Status Query [Kernel Index ParamName ParamSize ParamValue ParamSizeOut];
+    EnqueueFillBuffer "clEnqueueFillBuffer" 101 Status Enqueue(Fill) [Queue Mem Pattern PatternSize Offset Size WaitCount WaitList EventOut];
+    EnqueueFillImage "clEnqueueFillImage" 102 Status Enqueue(Fill) [Queue Mem Pattern Origin Region WaitCount WaitList EventOut];
+    EnqueueMigrateMemObjects "clEnqueueMigrateMemObjects" 103 Status Enqueue(Migrate) [Queue Count Mems MigrationFlags WaitCount WaitList EventOut];
+    EnqueueMarkerWithWaitList "clEnqueueMarkerWithWaitList" 104 Status Enqueue(Marker) [Queue WaitCount WaitList EventOut];
+    EnqueueBarrierWithWaitList "clEnqueueBarrierWithWaitList" 105 Status Enqueue(Barrier) [Queue WaitCount WaitList EventOut];
+    GetExtensionFunctionAddressForPlatform "clGetExtensionFunctionAddressForPlatform" 106 Pointer Query [Platform Name];
+    CreateFromGLTexture "clCreateFromGLTexture" 107 Pointer Create(Memory) [Context MemFlags Target Level GlObject Errcode];
+    GetExtensionFunctionAddress "clGetExtensionFunctionAddress" 108 Pointer Query [Name];
+    CreateCommandQueueWithProperties "clCreateCommandQueueWithProperties" 109 Pointer Create(Queue) [Context Device Properties Errcode];
+    CreatePipe "clCreatePipe" 110 Pointer Create(Memory) [Context MemFlags PacketSize PacketCount Properties Errcode];
+    GetPipeInfo "clGetPipeInfo" 111 Status Query [Mem ParamName ParamSize ParamValue ParamSizeOut];
+    SVMAlloc "clSVMAlloc" 112 Pointer Create(Svm) [Context MemFlags Size Alignment];
+    SVMFree "clSVMFree" 113 Nothing Release(Svm) [Context SvmPtr];
+    EnqueueSVMFree "clEnqueueSVMFree" 114 Status Enqueue(SvmFree) [Queue Count SvmPtrs Callback UserData WaitCount WaitList EventOut];
+    EnqueueSVMMemcpy "clEnqueueSVMMemcpy" 115 Status Enqueue(Copy) [Queue Blocking DstPtr SrcPtr Size WaitCount WaitList EventOut];
+    EnqueueSVMMemFill "clEnqueueSVMMemFill" 116 Status Enqueue(Fill) [Queue SvmPtr Pattern PatternSize Size WaitCount WaitList EventOut];
+    EnqueueSVMMap "clEnqueueSVMMap" 117 Status Enqueue(Map) [Queue Blocking MapFlags SvmPtr Size WaitCount WaitList EventOut];
+    EnqueueSVMUnmap "clEnqueueSVMUnmap" 118 Status Enqueue(Unmap) [Queue SvmPtr WaitCount WaitList EventOut];
+    CreateSamplerWithProperties "clCreateSamplerWithProperties" 119 Pointer Create(Sampler) [Context Properties Errcode];
+    SetKernelArgSVMPointer "clSetKernelArgSVMPointer" 120 Status Special [Kernel Index SvmPtr];
+    SetKernelExecInfo "clSetKernelExecInfo" 121 Status Special [Kernel ParamName ParamSize ParamValue];
+    SVMAllocAMD "clSVMAllocAMD" 122 Pointer Create(Svm) [Context MemFlags Size Alignment];
+    SVMFreeAMD "clSVMFreeAMD" 123 Nothing Release(Svm) [Context SvmPtr];
+    EnqueueSVMFreeAMD "clEnqueueSVMFreeAMD" 124 Status Enqueue(SvmFree) [Queue Count SvmPtrs Callback UserData WaitCount WaitList EventOut];
+    EnqueueSVMMemcpyAMD "clEnqueueSVMMemcpyAMD" 125 Status Enqueue(Copy) [Queue Blocking DstPtr SrcPtr Size WaitCount WaitList EventOut];
+    EnqueueSVMMemFillAMD "clEnqueueSVMMemFillAMD" 126 Status Enqueue(Fill) [Queue SvmPtr Pattern PatternSize Size WaitCount WaitList EventOut];
+    EnqueueSVMMapAMD "clEnqueueSVMMapAMD" 127 Status Enqueue(Map) [Queue Blocking MapFlags SvmPtr Size WaitCount WaitList EventOut];
+    EnqueueSVMUnmapAMD "clEnqueueSVMUnmapAMD" 128 Status Enqueue(Unmap) [Queue SvmPtr WaitCount WaitList EventOut];
+    SetKernelArgSVMPointerAMD "clSetKernelArgSVMPointerAMD" 129 Status Special [Kernel Index SvmPtr];
+    SetKernelExecInfoAMD "clSetKernelExecInfoAMD" 130 Status Special [Kernel ParamName ParamSize ParamValue];
+    CreateSsgFileObjectAMD "clCreateSsgFileObjectAMD" 131 Pointer Create(SsgFile) [Context MemFlags Name Errcode];
+    GetSsgFileObjectInfoAMD "clGetSsgFileObjectInfoAMD" 132 Status Query [SsgFile ParamName ParamSize ParamValue ParamSizeOut];
+    RetainSsgFileObjectAMD "clRetainSsgFileObjectAMD" 133 Status Retain(SsgFile) [SsgFile];
+    ReleaseSsgFileObjectAMD "clReleaseSsgFileObjectAMD" 134 Status Release(SsgFile) [SsgFile];
+    EnqueueReadSsgFileAMD "clEnqueueReadSsgFileAMD" 135 Status Enqueue(Other) [Queue Mem Blocking Offset Size SsgFile SrcOffset WaitCount WaitList EventOut];
+    EnqueueWriteSsgFileAMD "clEnqueueWriteSsgFileAMD" 136 Status Enqueue(Other) [Queue Mem Blocking Offset Size SsgFile DstOffset WaitCount WaitList EventOut];
+    CloneKernel "clCloneKernel" 137 Pointer Create(Kernel) [Kernel Errcode];
+    CreateProgramWithIL "clCreateProgramWithIL" 138 Pointer Create(Program) [Context Data Size Errcode];
+    EnqueueSVMMigrateMem "clEnqueueSVMMigrateMem" 139 Status Enqueue(Migrate) [Queue Count SvmPtrs SvmSizes MigrationFlags WaitCount WaitList EventOut];
+    GetDeviceAndHostTimer "clGetDeviceAndHostTimer" 140 Status Query [Device DeviceTimeOut HostTimeOut];
+    GetHostTimer "clGetHostTimer" 141 Status Query [Device HostTimeOut];
+    GetKernelSubGroupInfo "clGetKernelSubGroupInfo" 142 Status Query [Kernel Device ParamName Size Data ParamSize ParamValue ParamSizeOut];
+    SetDefaultDeviceCommandQueue "clSetDefaultDeviceCommandQueue" 143 Status Special [Context Device Queue];
+    SetProgramReleaseCallback "clSetProgramReleaseCallback" 144 Status Special [Program Callback UserData];
+    SetProgramSpecializationConstant "clSetProgramSpecializationConstant" 145 Status Special [Program Index Size Data];
+    CreateBufferWithProperties "clCreateBufferWithProperties" 147 Pointer Create(Memory) [Context Properties MemFlags Size HostPtr Errcode];
+    CreateImageWithProperties "clCreateImageWithProperties" 148 Pointer Create(Memory) [Context Properties MemFlags ImageFormat ImageDescription HostPtr Errcode];
+    SetContextDestructorCallback "clSetContextDestructorCallback" 149 Status Special [Context Callback UserData];
+    CreateFromD3D11BufferKHR "clCreateFromD3D11BufferKHR" 150 Pointer Create(Memory) [Context MemFlags Foreign Errcode];
+    CreateFromD3D11Texture2DKHR "clCreateFromD3D11Texture2DKHR" 151 Pointer Create(Memory) [Context MemFlags Foreign Level Errcode];
+    CreateFromD3D11Texture3DKHR "clCreateFromD3D11Texture3DKHR" 152 Pointer Create(Memory) [Context MemFlags Foreign Level Errcode];
+    EnqueueAcquireD3D11ObjectsKHR "clEnqueueAcquireD3D11ObjectsKHR" 153 Status Enqueue(Acquire) [Queue Count Mems WaitCount WaitList EventOut];
+    EnqueueReleaseD3D11ObjectsKHR "clEnqueueReleaseD3D11ObjectsKHR" 154 Status Enqueue(Release) [Queue Count Mems WaitCount WaitList EventOut];
+    CreateFromEGLImageKHR "clCreateFromEGLImageKHR" 155 Pointer Create(Memory) [Context Data Foreign MemFlags Properties Errcode];
+    EnqueueAcquireEGLObjectsKHR "clEnqueueAcquireEGLObjectsKHR" 156 Status Enqueue(Acquire) [Queue Count Mems WaitCount WaitList EventOut];
+    EnqueueReleaseEGLObjectsKHR "clEnqueueReleaseEGLObjectsKHR" 157 Status Enqueue(Release) [Queue Count Mems WaitCount WaitList EventOut];
+    CreateCommandQueueWithPropertiesKHR "clCreateCommandQueueWithPropertiesKHR" 158 Pointer Create(Queue) [Context Device Properties Errcode];
+    CreateProgramWithILKHR "clCreateProgramWithILKHR" 159 Pointer Create(Program) [Context Data Size Errcode];
+    GetKernelSubGroupInfoKHR "clGetKernelSubGroupInfoKHR" 160 Status Query [Kernel Device ParamName Size Data ParamSize ParamValue ParamSizeOut];
+
+    HsaInit "hsa_init" 0 Status Create(HsaRuntime) [];
+    HsaShutDown "hsa_shut_down" 0 Status Release(HsaRuntime) [];
+    HsaAgentGetInfo "hsa_agent_get_info" 0 Status Query [Agent];
+    HsaQueueCreate "hsa_queue_create" 0 Status Create(HsaQueue) [Agent Skipped Skipped Skipped Skipped Skipped Skipped Resource];
+    HsaSoftQueueCreate "hsa_soft_queue_create" 0 Status Create(HsaQueue) [Skipped Skipped Skipped Skipped Skipped Resource];
+    HsaQueueDestroy "hsa_queue_destroy" 0 Status Release(HsaQueue) [Resource];
+    HsaSignalCreate "hsa_signal_create" 0 Status Create(HsaSignal) [Skipped Skipped Skipped Resource];
+    HsaAmdSignalCreate "hsa_amd_signal_create" 0 Status Create(HsaSignal) [Skipped Skipped Skipped Skipped Resource];
+    HsaSignalDestroy "hsa_signal_destroy" 0 Status Release(HsaSignal) [Resource];
+    HsaExecutableCreate "hsa_executable_create" 0 Status Create(HsaExecutable) [Skipped Skipped Skipped Resource];
+    HsaExecutableCreateAlt "hsa_executable_create_alt" 0 Status Create(HsaExecutable) [Skipped Skipped Skipped Resource];
+    HsaExecutableDestroy "hsa_executable_destroy" 0 Status Release(HsaExecutable) [Resource];
+    HsaMemoryAllocate "hsa_memory_allocate" 0 Status Create(HsaMemory) [Skipped Size Resource];
+    HsaMemoryFree "hsa_memory_free" 0 Status Release(HsaMemory) [Resource];
+    HsaAmdMemoryPoolAllocate "hsa_amd_memory_pool_allocate" 0 Status Create(HsaMemory) [Skipped Size Skipped Resource];
+    HsaAmdMemoryPoolFree "hsa_amd_memory_pool_free" 0 Status Release(HsaMemory) [Resource];
+    HsaMemoryRegister "hsa_memory_register" 0 Status Create(HsaRegistration) [Resource Size];
+    HsaMemoryDeregister "hsa_memory_deregister" 0 Status Release(HsaRegistration) [Resource Size];
+    HsaAmdMemoryLock "hsa_amd_memory_lock" 0 Status Create(HsaLock) [Resource Size];
+    HsaAmdMemoryUnlock "hsa_amd_memory_unlock" 0 Status Release(HsaLock) [Resource];
+    HsaAmdInteropMapBuffer "hsa_amd_interop_map_buffer" 0 Status Create(HsaInterop) [Skipped Skipped Skipped Skipped Skipped Resource];
+    HsaAmdInteropUnmapBuffer "hsa_amd_interop_unmap_buffer" 0 Status Release(HsaInterop) [Resource];
+    HsaAmdIpcMemoryAttach "hsa_amd_ipc_memory_attach" 0 Status Create(HsaIpc) [Skipped Size Skipped Skipped Resource];
+    HsaAmdIpcMemoryDetach "hsa_amd_ipc_memory_detach" 0 Status Release(HsaIpc) [Resource];
+    HsaExtProgramCreate "hsa_ext_program_create" 0 Status Create(HsaProgram) [Skipped Skipped Skipped Skipped Resource];
+    HsaExtProgramDestroy "hsa_ext_program_destroy" 0 Status Release(HsaProgram) [Resource];
+    HsaExtImageCreate "hsa_ext_image_create" 0 Status Create(HsaImage) [Skipped Skipped Skipped Skipped Resource];
+    HsaExtImageDestroy "hsa_ext_image_destroy" 0 Status Release(HsaImage) [Skipped Resource];
+    HsaExtSamplerCreate "hsa_ext_sampler_create" 0 Status Create(HsaSampler) [Skipped Skipped Resource];
+    HsaExtSamplerDestroy "hsa_ext_sampler_destroy" 0 Status Release(HsaSampler) [Skipped Resource];
+    HsaAmdMemoryAsyncCopy "hsa_amd_memory_async_copy" 0 Status Special [DstPtr DstAgent SrcPtr SrcAgent Size];
+    HsaAmdMemoryAsyncCopyRect "hsa_amd_memory_async_copy_rect" 0 Status Special [Skipped Skipped Skipped Skipped Region Agent];
+
+    /// An OpenCL call that has no row. The record keeps its name and any handles it was given.
+    Unknown "(unknown call)" 999 Status Special [];
+    /// An HSA call that has no row. The record keeps its name.
+    HsaOther "hsa_(other)" 0 Status Query [];
+
+    /// A kernel dispatch of HSA, which no host call stands for.
+    HsaDispatch "hsa_(dispatch)" 0 Nothing Pseudo [Name Agent GlobalSize LocalSize];
+    /// The driver enters a callback for `Resource`. `Type` is the [`Api`] that registered it, as
+    /// an index into [`Api::ALL`].
+    CallbackEnter "(callback entry)" 0 Nothing Pseudo [Type Resource ExecutionStatus];
+    CallbackExit "(callback exit)" 0 Nothing Pseudo [];
+    MarkerBegin "(marker begin)" 0 Nothing Pseudo [Name Group];
+    /// Closes the thread's latest marker, and renames it if it has a name.
+    MarkerEnd "(marker end)" 0 Nothing Pseudo [Name Group];
+    /// Calls are missing here, or could not be read.
+    Gap "(gap)" 0 Nothing Pseudo [];
+}
