@@ -243,6 +243,8 @@ table! {
     MarkerBegin "(marker begin)" 0 Nothing Pseudo [Name Group];
     /// Closes the thread's latest marker, and renames it if it has a name.
     MarkerEnd "(marker end)" 0 Nothing Pseudo [Name Group];
+    /// A log names the device behind a handle.
+    DeviceNamed "(device)" 0 Nothing Pseudo [Device Name DeviceType];
     /// Calls are missing here, or could not be read.
     Gap "(gap)" 0 Nothing Pseudo [];
 }

@@ -1,0 +1,267 @@
+//! A typed call record, the same for every trace format.
+
+use std::borrow::Cow;
+
+use crate::api::{Api, Arg, Effect, Status};
+use crate::device::DeviceKind;
+
+/// A call stack in [`crate::Outcome::frames`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct StackId(pub u32);
+
+impl StackId {
+    /// The trace has no call site for the call.
+    pub const NONE: Self = Self(0);
+}
+
+/// Which call, and when it began. Small enough to keep for every live object.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Place {
+    /// Nanoseconds on the host's clock.
+    pub time: u64,
+    /// The operating system's id of the thread.
+    pub thread: u64,
+    /// The 0-based position among the thread's calls.
+    pub index: u32,
+    /// The 1-based line of the trace file.
+    pub line: u32,
+    pub stack: StackId,
+    pub api: Api,
+}
+
+/// A run of items in an [`Arena`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Span {
+    pub start: u32,
+    pub len: u32,
+}
+
+impl Span {
+    pub fn between(start: usize, end: usize) -> Self {
+        Self { start: start as u32, len: (end - start) as u32 }
+    }
+
+    #[inline]
+    pub fn of<T>(self, items: &[T]) -> &[T] {
+        &items[self.start as usize..][..self.len as usize]
+    }
+}
+
+/// An argument as an [`Arena`] holds it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Stored {
+    Unknown,
+    Null,
+    Number(u64),
+    List(Span),
+    Text(Span),
+}
+
+/// The variable-length parts of many records, so that a record needs no allocation of its own.
+#[derive(Debug, Default)]
+pub(crate) struct Arena {
+    pub values: Vec<Stored>,
+    pub numbers: Vec<u64>,
+    pub text: Vec<u8>,
+}
+
+impl Arena {
+    pub fn add_text(&mut self, text: &[u8]) -> Span {
+        let start = self.text.len();
+        self.text.extend_from_slice(text);
+        Span::between(start, self.text.len())
+    }
+
+    pub fn add_numbers(&mut self, numbers: impl IntoIterator<Item = u64>) -> Span {
+        let start = self.numbers.len();
+        self.numbers.extend(numbers);
+        Span::between(start, self.numbers.len())
+    }
+
+    pub fn add_values(&mut self, values: impl IntoIterator<Item = Stored>) -> Span {
+        let start = self.values.len();
+        self.values.extend(values);
+        Span::between(start, self.values.len())
+    }
+}
+
+/// An argument's value. Named constants are numbers, and an out-parameter is its content.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Value<'a> {
+    /// The trace does not show it.
+    Unknown,
+    Null,
+    Number(u64),
+    List(&'a [u64]),
+    Text(Cow<'a, str>),
+}
+
+/// When a command ran, on the host's clock. Only times that can be trusted get here.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct DeviceTimes {
+    pub started: u64,
+    /// Never before `started`.
+    pub ended: u64,
+    /// False where the two lie on another clock, so that only their difference means something.
+    pub on_host_clock: bool,
+}
+
+impl DeviceTimes {
+    #[inline]
+    pub fn duration(self) -> u64 {
+        self.ended - self.started
+    }
+}
+
+/// What the trace says of a command beyond its call.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Execution<'a> {
+    pub times: Option<DeviceTimes>,
+    /// Queues and contexts are numbered in order of creation.
+    pub queue_number: u32,
+    pub context_number: u32,
+    pub device: &'a [u8],
+    pub kernel: &'a [u8],
+    pub bytes: Option<u64>,
+}
+
+/// What only our own recorder adds to a call.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Details {
+    /// The recorder's own time just before the call's start, in nanoseconds.
+    pub own_before: u64,
+    /// The recorder's own time just after the call's end.
+    pub own_after: u64,
+    /// Of the bytes transferred, or of a program's source.
+    pub hash: Option<u64>,
+    /// Of a read's destination before the read.
+    pub host_hash: Option<u64>,
+    /// The hashed bytes repeat one short pattern.
+    pub uniform: bool,
+    /// The program's source includes other files.
+    pub includes: bool,
+    /// Keys of [`crate::TraceInfo::kernels`], one for each kernel created.
+    pub kernels: Box<[u32]>,
+    /// The negative status that the command ended with.
+    pub failed: Option<Status>,
+    /// A key of [`crate::TraceInfo::build_logs`].
+    pub log: Option<u32>,
+}
+
+/// One call, or a pseudo-call such as a marker. Borrowed from the reader's current batch.
+#[derive(Clone, Copy, Debug)]
+pub struct Call<'a> {
+    pub place: Place,
+    /// When the call returned. Never before `place.time`.
+    pub end: u64,
+    pub status: Status,
+    /// The handle or address returned, else 0.
+    pub result: u64,
+    /// How many calls this record stands for: more than 1 for collapsed polling.
+    pub repeats: u32,
+    /// False if the program ended inside the call.
+    pub returned: bool,
+    /// The kind of device that a map's comment names.
+    pub map_device: DeviceKind,
+    pub execution: Option<Execution<'a>>,
+    pub details: Option<&'a Details>,
+    pub(crate) own_name: Span,
+    pub(crate) values: &'a [Stored],
+    pub(crate) arena: &'a Arena,
+}
+
+impl<'a> Call<'a> {
+    #[inline]
+    pub fn api(&self) -> Api {
+        self.place.api
+    }
+
+    /// The function's name, also for a call that the table lacks.
+    pub fn name(&self) -> Cow<'a, str> {
+        match self.own_name.len {
+            0 => Cow::Borrowed(self.api().name()),
+            _ => String::from_utf8_lossy(self.own_name.of(&self.arena.text)),
+        }
+    }
+
+    /// False for markers, callbacks and the like.
+    #[inline]
+    pub fn is_record(&self) -> bool {
+        self.api().effect() != Effect::Pseudo
+    }
+
+    #[inline]
+    pub fn succeeded(&self) -> bool {
+        self.returned && !self.status.is_error()
+    }
+
+    #[inline]
+    pub fn duration(&self) -> u64 {
+        self.end - self.place.time
+    }
+
+    #[inline]
+    fn stored(&self, arg: Arg) -> Stored {
+        let value = self.api().position(arg).and_then(|position| self.values.get(position));
+        value.copied().unwrap_or(Stored::Unknown)
+    }
+
+    fn view(&self, stored: Stored) -> Value<'a> {
+        match stored {
+            Stored::Unknown => Value::Unknown,
+            Stored::Null => Value::Null,
+            Stored::Number(number) => Value::Number(number),
+            Stored::List(span) => Value::List(span.of(&self.arena.numbers)),
+            Stored::Text(span) => Value::Text(String::from_utf8_lossy(span.of(&self.arena.text))),
+        }
+    }
+
+    pub fn value(&self, arg: Arg) -> Value<'a> {
+        self.view(self.stored(arg))
+    }
+
+    /// Every argument in C order. Those of an unknown call are [`Arg::Skipped`].
+    pub fn arguments(&self) -> impl Iterator<Item = (Arg, Value<'a>)> + '_ {
+        let roles = self.api().signature().args.iter().copied();
+        roles.chain(std::iter::repeat(Arg::Skipped)).zip(self.values.iter().map(|v| self.view(*v)))
+    }
+
+    /// A scalar argument, where null is 0. `None` if the call lacks it or the trace hides it.
+    #[inline]
+    pub fn number(&self, arg: Arg) -> Option<u64> {
+        match self.stored(arg) {
+            Stored::Number(number) => Some(number),
+            Stored::Null => Some(0),
+            _ => None,
+        }
+    }
+
+    /// A handle or an address that is known and not null.
+    #[inline]
+    pub fn handle(&self, arg: Arg) -> Option<u64> {
+        self.number(arg).filter(|&handle| handle != 0)
+    }
+
+    /// An array argument, where null is empty.
+    #[inline]
+    pub fn list(&self, arg: Arg) -> Option<&'a [u64]> {
+        match self.values.get(self.api().position(arg)?)? {
+            Stored::List(span) => Some(span.of(&self.arena.numbers)),
+            Stored::Number(number) => Some(std::slice::from_ref(number)),
+            Stored::Null => Some(&[]),
+            _ => None,
+        }
+    }
+
+    pub fn text(&self, arg: Arg) -> Option<Cow<'a, str>> {
+        match self.value(arg) {
+            Value::Text(text) => Some(text),
+            _ => None,
+        }
+    }
+
+    /// The value of `key` in the call's property list.
+    pub fn property(&self, key: u64) -> Option<u64> {
+        self.list(Arg::Properties)?.chunks_exact(2).find(|pair| pair[0] == key).map(|pair| pair[1])
+    }
+}

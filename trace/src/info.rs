@@ -1,0 +1,160 @@
+//! What a trace says of itself: before its calls are read, and after.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use crate::StackId;
+use crate::api::Api;
+use crate::device::DeviceFacts;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Format {
+    /// An `.atp` from the AMD APP Profiler, CodeXL or RCP.
+    #[default]
+    LegacyAtp,
+    /// An `.atp` from our own recorder.
+    Recorded,
+    InterceptLog,
+}
+
+impl Format {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::LegacyAtp => "atp",
+            Self::Recorded => "recorded",
+            Self::InterceptLog => "intercept-log",
+        }
+    }
+}
+
+/// Known once a trace is open. The header's environment variables are never kept.
+#[derive(Clone, Debug, Default)]
+pub struct TraceInfo {
+    pub format: Format,
+    pub profiler_version: Option<String>,
+    pub application: Option<String>,
+    pub working_directory: Option<String>,
+    pub coverage: Coverage,
+    /// The devices that the header lists, used or not, with their handles where known.
+    pub devices: Vec<(Option<u64>, DeviceFacts)>,
+    pub kernels: FxHashMap<u32, Arc<KernelFacts>>,
+    pub build_logs: FxHashMap<u32, String>,
+}
+
+/// Which data the trace has.
+#[derive(Clone, Debug, Default)]
+pub struct Coverage {
+    /// Calls that a filter left out.
+    pub filtered: Vec<Api>,
+    pub host_times: bool,
+    pub device_times: bool,
+    pub query_results: bool,
+    pub build_options: bool,
+    /// False where a pointer-sized kernel argument keeps only its low 32 bits.
+    pub whole_arguments: bool,
+    pub data_hashes: bool,
+    pub callbacks: bool,
+}
+
+impl Coverage {
+    pub fn is_filtered(&self, api: Api) -> bool {
+        self.filtered.contains(&api)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct KernelFacts {
+    pub name: String,
+    pub argument_count: Option<u32>,
+    pub max_work_group_size: Option<u64>,
+    pub preferred_multiple: Option<u64>,
+    pub required_work_group_size: Option<[u64; 3]>,
+    /// By index. Empty where the driver gave no qualifiers.
+    pub arguments: Vec<ArgumentFacts>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AddressSpace {
+    Global,
+    Constant,
+    Local,
+    Private,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ImageAccess {
+    ReadOnly,
+    WriteOnly,
+    ReadWrite,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ArgumentFacts {
+    pub name: String,
+    pub space: AddressSpace,
+    /// Only images and pipes have one.
+    pub access: Option<ImageAccess>,
+    pub is_const: bool,
+    pub is_restrict: bool,
+    pub is_sampler: bool,
+}
+
+/// One frame of a call stack. Unknown text is empty and unknown numbers are 0.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Frame {
+    pub function: String,
+    pub file: String,
+    pub line: u32,
+    pub column: u32,
+    pub module: String,
+}
+
+/// Something that could not be read.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Problem {
+    pub line: u32,
+    pub message: String,
+}
+
+/// Known once every call has been read.
+#[derive(Clone, Debug, Default)]
+pub struct Outcome {
+    pub records: u64,
+    /// The number of threads with at least one record.
+    pub threads: usize,
+    /// The first of them, in line order.
+    pub problems: Vec<Problem>,
+    /// How many more there were.
+    pub problems_omitted: u64,
+    /// Why the trace does not reach the program's normal end, if that is known.
+    pub cut: Option<String>,
+    /// The time from which calls may be missing or out of order.
+    pub damaged_from: Option<u64>,
+    pub(crate) stacks: FxHashMap<StackId, Vec<Frame>>,
+}
+
+impl Outcome {
+    const MAX_PROBLEMS: usize = 100;
+
+    /// Innermost first. Empty where the trace has no call site.
+    pub fn frames(&self, stack: StackId) -> &[Frame] {
+        self.stacks.get(&stack).map_or(&[], Vec::as_slice)
+    }
+
+    pub(crate) fn problem(&mut self, line: u32, message: impl Into<String>) {
+        if self.problems.len() < Self::MAX_PROBLEMS {
+            self.problems.push(Problem { line, message: message.into() });
+        } else {
+            self.problems_omitted += 1;
+        }
+    }
+
+    pub(crate) fn damage(&mut self, from: u64) {
+        self.damaged_from = Some(self.damaged_from.map_or(from, |earlier| earlier.min(from)));
+    }
+
+    pub(crate) fn cut_short(&mut self, reason: impl Into<String>) {
+        self.cut.get_or_insert_with(|| reason.into());
+    }
+}

@@ -1,0 +1,337 @@
+//! Buffers, images and SVM: where their bytes lie, what is mapped, and what is still in use.
+
+use std::ops::Range;
+
+use rustc_hash::FxHashMap;
+
+use super::object::Data;
+use super::{
+    AddressMap, Bytes, Command, CommandId, Model, Object, ObjectId, Order, PastAccess, Touch,
+};
+use crate::api::constants::*;
+use crate::api::{Api, Arg, CommandKind, Interop, ObjectKind};
+use crate::{Call, Place};
+
+/// Per allocation. Older ones are dropped, which can only hide a finding.
+const MAX_UNFINISHED: usize = 32;
+const MAX_MAPPINGS: usize = 256;
+
+const KERNEL_ACCESS: u64 = CL_MEM_READ_WRITE | CL_MEM_WRITE_ONLY | CL_MEM_READ_ONLY;
+const HOST_ACCESS: u64 = CL_MEM_HOST_WRITE_ONLY | CL_MEM_HOST_READ_ONLY | CL_MEM_HOST_NO_ACCESS;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shape {
+    Buffer,
+    /// Its size is known unless `element` is 0.
+    Image {
+        element: u8,
+        row_pitch: u32,
+        rows: u32,
+    },
+    Pipe,
+    Svm,
+    /// Foreign, or shared with another API.
+    Unknown,
+}
+
+#[derive(Clone, Debug)]
+pub struct Memory {
+    pub shape: Shape,
+    /// With those that it inherits.
+    pub flags: u64,
+    pub size: Option<u64>,
+    pub context: Option<ObjectId>,
+    /// The buffer or SVM allocation that it is a part or a view of.
+    pub parent: Option<ObjectId>,
+    /// The object that owns the bytes: itself, or its outermost parent.
+    pub root: ObjectId,
+    /// Of its first byte in the root.
+    pub offset: u64,
+    /// The host memory that it lives in, under `CL_MEM_USE_HOST_PTR` or as SVM; else 0.
+    pub host_address: u64,
+    pub interop: Option<Interop>,
+}
+
+impl Memory {
+    #[inline]
+    pub fn has(&self, flags: u64) -> bool {
+        self.flags & flags != 0
+    }
+
+    pub fn is_image(&self) -> bool {
+        matches!(self.shape, Shape::Image { .. })
+    }
+
+    /// All of it, in the root.
+    #[inline]
+    pub fn bytes(&self) -> Bytes {
+        Bytes::run(self.offset, self.size.unwrap_or(u64::MAX))
+    }
+
+    pub fn host_range(&self) -> Option<Range<u64>> {
+        (self.host_address != 0)
+            .then_some(self.host_address..self.host_address.saturating_add(self.size?))
+    }
+
+    pub fn noun(&self) -> &'static str {
+        match self.shape {
+            Shape::Buffer if self.parent.is_some() && self.offset > 0 => "sub-buffer",
+            Shape::Buffer => "buffer",
+            Shape::Image { .. } => "image",
+            Shape::Pipe => "pipe",
+            Shape::Svm => "SVM allocation",
+            Shape::Unknown => "memory object",
+        }
+    }
+
+    fn new(shape: Shape, flags: u64, context: Option<ObjectId>) -> Self {
+        let root = ObjectId::default();
+        Self {
+            shape,
+            flags,
+            size: None,
+            context,
+            parent: None,
+            root,
+            offset: 0,
+            host_address: 0,
+            interop: None,
+        }
+    }
+
+    fn derive_from(&mut self, id: ObjectId, parent: &Memory, origin: u64) {
+        let inherited = |group: u64| if self.has(group) { 0 } else { parent.flags & group };
+        self.flags |= inherited(KERNEL_ACCESS)
+            | inherited(HOST_ACCESS)
+            | parent.flags & !(KERNEL_ACCESS | HOST_ACCESS);
+        (self.parent, self.root, self.context) = (Some(id), parent.root, parent.context);
+        self.offset = parent.offset.saturating_add(origin);
+        self.host_address =
+            if parent.host_address == 0 { 0 } else { parent.host_address.saturating_add(origin) };
+        self.interop = parent.interop;
+    }
+}
+
+/// A region that the host has mapped.
+#[derive(Clone, Copy, Debug)]
+pub struct Mapping {
+    pub object: ObjectId,
+    /// In the root.
+    pub bytes: Bytes,
+    /// Where the host sees it.
+    pub address: u64,
+    /// How far the host's view reaches; 0 if unknown.
+    pub host_len: u64,
+    pub flags: u64,
+    pub map: CommandId,
+    pub mapped_at: Place,
+    /// Once an unmap is enqueued, until it is known to be complete.
+    pub unmap: Option<(CommandId, Place)>,
+}
+
+impl Mapping {
+    pub fn is_for_writing(&self) -> bool {
+        self.flags & (CL_MAP_WRITE | CL_MAP_WRITE_INVALIDATE_REGION) != 0
+    }
+
+    pub fn host_range(&self) -> Range<u64> {
+        self.address..self.address.saturating_add(self.host_len)
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Storage {
+    /// Both by root.
+    mappings: FxHashMap<ObjectId, Vec<Mapping>>,
+    unfinished: FxHashMap<ObjectId, Vec<PastAccess>>,
+    /// The size of `unfinished` at which finished entries are next swept out.
+    sweep_at: usize,
+    mapped: AddressMap<(CommandId, ObjectId)>,
+    host_backed: AddressMap<ObjectId>,
+    svm: AddressMap<ObjectId>,
+}
+
+impl Storage {
+    pub fn add(&mut self, id: ObjectId, memory: &mut Memory) {
+        if memory.parent.is_some() {
+            return;
+        }
+        memory.root = id;
+        if let Some(range) = memory.host_range() {
+            if memory.shape == Shape::Svm { &mut self.svm } else { &mut self.host_backed }
+                .insert(range, id);
+        }
+    }
+
+    pub fn release(&mut self, object: &Object, memory: &Memory) {
+        self.svm.remove(memory.host_address, object.id);
+        self.host_backed.remove(memory.host_address, object.id);
+        self.drop_mappings(memory.root, |mapping| mapping.object == object.id);
+    }
+
+    pub fn forget_mappings(&mut self) {
+        (self.mappings, self.mapped) = Default::default();
+    }
+
+    fn drop_mappings(&mut self, root: ObjectId, mut unwanted: impl FnMut(&Mapping) -> bool) {
+        let Some(mappings) = self.mappings.get_mut(&root) else { return };
+        for dropped in mappings.extract_if(.., |mapping| unwanted(mapping)) {
+            self.mapped.remove(dropped.address, (dropped.map, dropped.object));
+        }
+        if mappings.is_empty() {
+            self.mappings.remove(&root);
+        }
+    }
+
+    /// Adds what a new command maps, unmaps and touches.
+    #[inline]
+    pub fn record(&mut self, command: &Command, order: &Order) {
+        if let (Some(mapping), Some(access)) = (command.mapping, command.accesses.first()) {
+            self.record_mapping(command, mapping, access.root, order);
+        }
+        if self.unfinished.len() > self.sweep_at {
+            self.unfinished
+                .retain(|_, past| past.iter().any(|past| !order.is_complete(past.command)));
+            self.sweep_at = 2 * self.unfinished.len() + 256;
+        }
+        for access in command.accesses.iter().filter(|access| !command.blocking && access.touches())
+        {
+            let unfinished = self.unfinished.entry(access.root).or_default();
+            // Whatever races with an access that this one follows and includes races with this too.
+            unfinished.retain(|past| {
+                let is_included = past.access.object == access.object
+                    && access.writes >= past.access.writes
+                    && access.reads.max(access.writes) >= past.access.reads.min(Touch::May)
+                    && access.bytes.covers(&past.access.bytes);
+                !(order.is_complete(past.command)
+                    || (is_included && command.follows(order, past.command)))
+            });
+            if unfinished.len() == MAX_UNFINISHED {
+                unfinished.remove(0);
+            }
+            unfinished.reserve_exact(1);
+            unfinished.push(command.past(*access));
+        }
+    }
+
+    fn record_mapping(
+        &mut self,
+        command: &Command,
+        mapping: &Mapping,
+        root: ObjectId,
+        order: &Order,
+    ) {
+        self.drop_mappings(root, |old| {
+            old.unmap.is_some_and(|(unmap, _)| order.is_complete(unmap))
+        });
+        let mappings = self.mappings.entry(root).or_default();
+        if command.kind == CommandKind::Map {
+            if mappings.len() == MAX_MAPPINGS {
+                let oldest = mappings.remove(0);
+                self.mapped.remove(oldest.address, (oldest.map, oldest.object));
+            }
+            mappings.push(*mapping);
+            self.mapped.insert(mapping.host_range(), (mapping.map, mapping.object));
+        } else if let Some(open) = mappings.iter_mut().find(|open| open.map == mapping.map) {
+            open.unmap = Some((command.id, command.place));
+            self.mapped.remove(open.address, (open.map, open.object));
+        }
+    }
+}
+
+impl Model<'_> {
+    /// The mappings of `root` and its parts: open ones, and those whose unmap may be unfinished.
+    #[inline]
+    pub fn mappings(&self, root: ObjectId) -> impl DoubleEndedIterator<Item = &Mapping> {
+        let mappings =
+            (!self.storage.mappings.is_empty()).then(|| self.storage.mappings.get(&root));
+        let is_current = |mapping: &&Mapping| {
+            mapping.unmap.is_none_or(|(unmap, _)| !self.order.is_complete(unmap))
+        };
+        mappings.flatten().into_iter().flatten().filter(is_current)
+    }
+
+    /// The latest accesses to `root` by commands not known to be complete, oldest first.
+    #[inline]
+    pub fn unfinished_accesses(
+        &self,
+        root: ObjectId,
+    ) -> impl DoubleEndedIterator<Item = &PastAccess> {
+        self.storage
+            .unfinished
+            .get(&root)
+            .into_iter()
+            .flatten()
+            .filter(|past| !self.order.is_complete(past.command))
+    }
+
+    /// The object that has an open mapping at this host address.
+    #[inline]
+    pub fn mapped_at(&self, address: u64) -> Option<ObjectId> {
+        self.storage.mapped.containing(address).map(|(_, (_, object))| object)
+    }
+
+    /// The live `CL_MEM_USE_HOST_PTR` objects, not counting their parts, that lie in this range.
+    pub fn host_backed_in(&self, range: Range<u64>) -> impl Iterator<Item = ObjectId> + '_ {
+        self.storage.host_backed.overlapping(range).map(|(_, id)| id)
+    }
+
+    /// The live SVM allocation at this address, and the offset in it.
+    #[inline]
+    pub fn svm_at(&self, address: u64) -> Option<(ObjectId, u64)> {
+        self.storage.svm.containing(address).map(|(range, id)| (id, address - range.start))
+    }
+
+    /// The memory object with this handle, adopted if its creation is not in the trace.
+    #[inline]
+    pub(super) fn memory_of(&mut self, handle: u64, at: Place) -> ObjectId {
+        if let Some(object) = self.objects.find_current(ObjectKind::Memory, handle) {
+            return object.id;
+        }
+        let id = self.adopt(
+            ObjectKind::Memory,
+            handle,
+            at,
+            Data::Memory(Box::new(Memory::new(Shape::Unknown, 0, None))),
+        );
+        if let Some(memory) = self.objects.get_mut(id).and_then(Object::memory_mut) {
+            memory.root = id;
+        }
+        id
+    }
+
+    pub(super) fn new_memory(&mut self, call: &Call, context: Option<ObjectId>) -> Memory {
+        let api = call.api();
+        let mut memory =
+            Memory::new(Shape::Buffer, call.number(Arg::MemFlags).unwrap_or(0), context);
+        memory.size = call.number(Arg::Size);
+        memory.interop = api.interop();
+        let mut parent = None;
+        if api.has(Arg::Alignment) {
+            (memory.shape, memory.host_address) = (Shape::Svm, call.result);
+        } else if api == Api::CreatePipe {
+            memory.shape = Shape::Pipe;
+        } else if memory.interop.is_some() {
+            memory.shape = Shape::Unknown;
+        } else if let (Some(handle), Some(&[origin, size])) =
+            (call.handle(Arg::Mem), call.list(Arg::BufferRegion))
+        {
+            memory.size = Some(size);
+            parent = Some((self.memory_of(handle, call.place), origin));
+        } else if api.has(Arg::ImageFormat) {
+            let image = super::image::Image::created_by(call);
+            (memory.shape, memory.size) = (image.shape, image.size);
+            parent = image.buffer.map(|handle| (self.memory_of(handle, call.place), 0));
+        }
+        if memory.has(CL_MEM_USE_HOST_PTR) && parent.is_none() {
+            memory.host_address = call.number(Arg::HostPtr).unwrap_or(0);
+            parent = self.svm_at(memory.host_address);
+        }
+        if let Some((id, origin)) = parent
+            && let Some(parent) = self.memory(id)
+        {
+            memory.derive_from(id, parent, origin);
+        }
+        memory
+    }
+}

@@ -1,0 +1,187 @@
+//! The sections that our own recorder adds. `docs/formats.md` specifies them.
+
+use std::io::{self, BufRead};
+use std::sync::Arc;
+
+use super::call;
+use super::follower::Companion;
+use super::sections::{Content, Section};
+use crate::api::{Api, Status};
+use crate::call::Arena;
+use crate::device::DeviceFacts;
+use crate::read::entry::MAX_TIME;
+use crate::read::token::{self, whole};
+use crate::{
+    AddressSpace, ArgumentFacts, Details, Frame, ImageAccess, KernelFacts, Outcome, StackId,
+    TraceInfo,
+};
+
+const MAX_DEVICES: usize = 2048;
+
+pub(super) struct DetailLine {
+    api: Api,
+    pub stack: StackId,
+    pub running: bool,
+    pub details: Details,
+}
+
+impl Companion for DetailLine {
+    const NOUN: &str = "detail";
+
+    fn api(&self) -> Api {
+        self.api
+    }
+}
+
+pub(super) fn detail_line(line: &[u8], _: &mut Arena) -> Option<DetailLine> {
+    let mut words = line.split(|&byte| byte == b' ');
+    let api = call::api_named(words.next()?)?;
+    let mut line =
+        DetailLine { api, stack: StackId::NONE, running: false, details: Details::default() };
+    let id = |text: &[u8]| u32::try_from(whole(token::decimal, text)?).ok();
+    for word in words {
+        let key_len = word.iter().position(|&byte| byte == b'=').unwrap_or(word.len());
+        let value = word.get(key_len + 1..).unwrap_or_default();
+        let details = &mut line.details;
+        match &word[..key_len] {
+            b"stack" => line.stack = StackId(id(value)?),
+            b"own" => {
+                let (before, (), after) =
+                    whole((token::decimal, token::literal(b","), token::decimal), value)?;
+                (details.own_before, details.own_after) =
+                    (before.min(MAX_TIME), after.min(MAX_TIME));
+            }
+            b"hash" => details.hash = Some(whole(token::hex, value)?),
+            b"host_hash" => details.host_hash = Some(whole(token::hex, value)?),
+            b"uniform" => details.uniform = true,
+            b"includes" => details.includes = true,
+            b"kernels" => {
+                details.kernels =
+                    value.split(|&byte| byte == b',').map(id).collect::<Option<_>>()?
+            }
+            b"failed" => {
+                details.failed = whole(token::status, value).filter(|&s| s != Status::SUCCESS)
+            }
+            b"log" => details.log = id(value),
+            b"running" => line.running = true,
+            _ => {}
+        }
+    }
+    Some(line)
+}
+
+/// Reads `section` if it is one of the tables.
+pub(super) fn read_table(
+    section: &Section,
+    info: &mut TraceInfo,
+    outcome: &mut Outcome,
+) -> io::Result<()> {
+    let read_row: fn(&[String], &mut TraceInfo, &mut Outcome) -> Option<()> = match section.content
+    {
+        Content::Devices => |row, info, _| device(row, info),
+        Content::Kernels => |row, info, _| kernel(row, info),
+        Content::Stacks => |row, _, outcome| frame(row, outcome),
+        Content::BuildLogs => |row, info, _| build_log(row, info),
+        _ => return Ok(()),
+    };
+    for block in section.blocks.iter().map(|thread| &thread.block) {
+        for (number, line) in
+            (block.first_line..).zip(block.source.reader(block.bytes.clone()).split(b'\n'))
+        {
+            let line = line?;
+            let line = String::from_utf8_lossy(line.trim_ascii());
+            let mut row: Vec<String> = line.split('\t').take(16).map(unescape).collect();
+            // An editor may have stripped the tabs before empty last fields.
+            row.resize(16, String::new());
+            if !line.is_empty() && read_row(&row, info, outcome).is_none() {
+                outcome.problem(number, "this table row is damaged");
+            }
+        }
+    }
+    Ok(())
+}
+
+fn unescape(field: &str) -> String {
+    let piece = |piece: &str| piece.replace("\\t", "\t").replace("\\n", "\n").replace("\\r", "\r");
+    field.split("\\\\").map(piece).collect::<Vec<_>>().join("\\")
+}
+
+fn device(row: &[String], info: &mut TraceInfo) -> Option<()> {
+    let handle = Some(whole(token::hex, row[0].as_bytes())?);
+    let known = info.devices.iter().position(|(known, _)| *known == handle);
+    if known.is_none() && info.devices.len() < MAX_DEVICES {
+        info.devices.push((handle, DeviceFacts::default()));
+    }
+    let (_, facts) = info.devices.iter_mut().rfind(|(known, _)| *known == handle)?;
+    facts.set(&row[1], &row[2]);
+    Some(())
+}
+
+fn kernel(row: &[String], info: &mut TraceInfo) -> Option<()> {
+    let id = row[1].parse().ok()?;
+    let positive = |text: &str| text.parse().ok().filter(|&number: &u64| number > 0);
+    match row[0].as_str() {
+        "kernel" => {
+            let required: Option<Vec<u64>> = row[6].split(',').map(positive).collect();
+            let facts = KernelFacts {
+                name: row[2].clone(),
+                argument_count: positive(&row[3]).and_then(|count| count.try_into().ok()),
+                max_work_group_size: positive(&row[4]),
+                preferred_multiple: positive(&row[5]),
+                required_work_group_size: required.and_then(|size| size.try_into().ok()),
+                arguments: Vec::new(),
+            };
+            info.kernels.insert(id, Arc::new(facts));
+        }
+        "arg" => {
+            let arguments = &mut Arc::get_mut(info.kernels.get_mut(&id)?)?.arguments;
+            // Arguments are found by position, so one that follows a lost row is dropped.
+            (row[2].parse() == Ok(arguments.len())).then_some(())?;
+            arguments.push(argument(row)?);
+        }
+        _ => {}
+    }
+    Some(())
+}
+
+fn argument(row: &[String]) -> Option<ArgumentFacts> {
+    let has = |qualifier| row[5].split(',').any(|found| found == qualifier);
+    Some(ArgumentFacts {
+        space: match row[3].as_str() {
+            "global" => AddressSpace::Global,
+            "constant" => AddressSpace::Constant,
+            "local" => AddressSpace::Local,
+            "private" => AddressSpace::Private,
+            _ => return None,
+        },
+        access: match row[4].as_str() {
+            "read_only" => Some(ImageAccess::ReadOnly),
+            "write_only" => Some(ImageAccess::WriteOnly),
+            "read_write" => Some(ImageAccess::ReadWrite),
+            "none" => None,
+            _ => return None,
+        },
+        is_const: has("const"),
+        is_restrict: has("restrict"),
+        is_sampler: row[6] == "sampler_t",
+        name: row[7].clone(),
+    })
+}
+
+fn frame(row: &[String], outcome: &mut Outcome) -> Option<()> {
+    let frame = Frame {
+        function: row[1].clone(),
+        file: row[2].clone(),
+        line: row[3].parse().ok()?,
+        column: row[4].parse().ok()?,
+        module: row[5].clone(),
+    };
+    let stack = StackId(row[0].parse().ok().filter(|&id| id != 0)?);
+    outcome.stacks.entry(stack).or_default().push(frame);
+    Some(())
+}
+
+fn build_log(row: &[String], info: &mut TraceInfo) -> Option<()> {
+    info.build_logs.insert(row[0].parse().ok()?, row[1].clone());
+    Some(())
+}

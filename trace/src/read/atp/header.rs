@@ -1,0 +1,85 @@
+//! The `key=value` lines before the first section.
+
+use std::io::BufRead;
+
+use crate::api::Api;
+use crate::device::DeviceFacts;
+use crate::read::Error;
+use crate::{Format, Outcome, TraceInfo};
+
+const FORMAT_VERSION: u64 = 1;
+const MAX_DEVICES: usize = 1024;
+
+/// A `Device` line's attribute, in both dialects, and the fact that it gives.
+const DEVICE_ATTRIBUTES: [(&str, &str); 7] = [
+    (" Platform Vendor", "vendor"),
+    (" Platform Name", "platform_name"),
+    (" Platform Version", "platform_version"),
+    (" CLDriver Version", "driver_version"),
+    (" Driver Version", "driver_version"),
+    (" CLRuntime Version", "version"),
+    (" CL Runtime", "version"),
+];
+
+pub(super) fn read(header: impl BufRead, outcome: &mut Outcome) -> Result<TraceInfo, Error> {
+    let mut info = TraceInfo::default();
+    info.coverage.query_results = true;
+    info.coverage.build_options = true;
+    for line in header.split(b'\n') {
+        let line = line?;
+        let line = String::from_utf8_lossy(&line);
+        let Some((key, value)) = line.split_once('=') else { continue };
+        let (key, value) = (key.trim(), value.trim());
+        let text = || (!value.is_empty()).then(|| value.to_owned());
+        match key {
+            "ProfilerVersion" => info.profiler_version = text(),
+            "Application" => info.application = text(),
+            "WorkingDirectory" => info.working_directory = text(),
+            "CLExcludedAPIs" | "HSAExcludedAPIs" | "ExcludedAPIs" => {
+                let apis =
+                    value.split(',').filter_map(|name| Api::from_name(name.trim().as_bytes()));
+                info.coverage.filtered.extend(apis);
+                info.coverage.filtered.sort();
+                info.coverage.filtered.dedup();
+            }
+            "TraceLintFormat" => {
+                if let Some(version) = value.parse().ok().filter(|&v: &u64| v > FORMAT_VERSION) {
+                    return Err(Error::NewerFormat(version));
+                }
+                info.format = Format::Recorded;
+                info.coverage.whole_arguments = true;
+            }
+            "TraceLintHashes" => info.coverage.data_hashes = value == "True",
+            "TraceLintEnd" => match value.split_once(' ') {
+                Some(("exit", _)) => {}
+                Some(("signal", number)) => {
+                    outcome.cut_short(format!("signal {number} ended the program"));
+                }
+                Some((_, reason)) => outcome.cut_short(format!("the recording stopped: {reason}")),
+                None => outcome.cut_short("the recording stopped before the program did"),
+            },
+            _ => device_line(key, value, &mut info),
+        }
+    }
+    Ok(info)
+}
+
+fn device_line(key: &str, value: &str, info: &mut TraceInfo) {
+    let Some(key) = key.strip_prefix("Device ") else { return };
+    let attribute =
+        DEVICE_ATTRIBUTES.iter().find_map(|(a, fact)| Some((key.strip_suffix(a)?, fact)));
+    let Some((name, &fact)) = attribute else { return };
+    let name = name.trim();
+    // The vendor opens each device's lines, and a name can repeat.
+    let continues = info.devices.last().is_some_and(|(_, last)| last.is_named(name));
+    if fact == "vendor" || !continues {
+        if info.devices.len() == MAX_DEVICES {
+            return;
+        }
+        info.devices
+            .push((None, DeviceFacts { name: Some(name.to_owned()), ..Default::default() }));
+    }
+    if let Some((_, facts)) = info.devices.last_mut() {
+        facts.set(fact, value);
+    }
+}

@@ -1,0 +1,160 @@
+//! A timestamp line: a call's host times, and for a command its device times.
+
+use nom::Parser;
+
+use super::follower::Companion;
+use super::{call, hsa};
+use crate::api::{Api, CommandKind, Effect};
+use crate::call::{Arena, Span};
+use crate::read::entry::MAX_TIME;
+use crate::read::token::{self, Parsed, column, decimal_column, whole};
+use crate::{DeviceTimes, Execution};
+
+/// A command that seems to start this long after it was queued is on another clock.
+const MAX_QUEUE_DELAY: u64 = 24 * 3600 * 1_000_000_000;
+
+pub(super) struct Stamp {
+    pub api: Api,
+    pub start: u64,
+    pub end: u64,
+    /// In the arena, to keep the many lines that have none small.
+    execution: Span,
+}
+
+impl Companion for Stamp {
+    const NOUN: &str = "timestamp";
+
+    #[inline]
+    fn api(&self) -> Api {
+        self.api
+    }
+}
+
+#[derive(Default)]
+struct Tail {
+    times: Option<DeviceTimes>,
+    queue_number: u64,
+    context_number: u64,
+    device: Span,
+    kernel: Span,
+    bytes: u64,
+}
+
+impl Tail {
+    fn store(self, arena: &mut Arena) -> Span {
+        let pack = |span: Span| u64::from(span.start) << 32 | u64::from(span.len);
+        let (started, ended, clock) =
+            self.times.map_or((0, 0, 0), |t| (t.started, t.ended, 1 + u64::from(t.on_host_clock)));
+        let numbers = self.queue_number << 32 | self.context_number & 0xFFFF_FFFF;
+        arena.add_numbers([
+            started,
+            ended,
+            clock,
+            numbers,
+            pack(self.device),
+            pack(self.kernel),
+            self.bytes,
+        ])
+    }
+}
+
+impl Stamp {
+    #[inline]
+    pub fn execution<'a>(&self, arena: &'a Arena) -> Option<Execution<'a>> {
+        let &[started, ended, clock, numbers, device, kernel, bytes] =
+            self.execution.of(&arena.numbers)
+        else {
+            return None;
+        };
+        let text =
+            |packed: u64| Span { start: (packed >> 32) as u32, len: packed as u32 }.of(&arena.text);
+        Some(Execution {
+            times: (clock != 0).then_some(DeviceTimes {
+                started,
+                ended,
+                on_host_clock: clock == 2,
+            }),
+            queue_number: (numbers >> 32) as u32,
+            context_number: numbers as u32,
+            device: text(device),
+            kernel: text(kernel),
+            bytes: (bytes != 0).then_some(bytes),
+        })
+    }
+}
+
+#[inline]
+fn host_times(api: Api, text: &[u8]) -> Option<(&[u8], Stamp)> {
+    let (rest, (start, end)) = (decimal_column, decimal_column).parse(text).ok()?;
+    (start <= end && end < MAX_TIME)
+        .then_some((rest, Stamp { api, start, end, execution: Span::default() }))
+}
+
+pub(super) fn opencl(line: &[u8], arena: &mut Arena) -> Option<Stamp> {
+    let (rest, (_id, name)) = (decimal_column, column).parse(line).ok()?;
+    let (rest, mut stamp) = host_times(call::api_named(name)?, rest)?;
+    if !rest.is_empty()
+        && let Ok((_, tail)) = command(rest, &stamp, arena)
+    {
+        stamp.execution = tail.store(arena);
+    }
+    Some(stamp)
+}
+
+fn command<'a>(text: &'a [u8], stamp: &Stamp, arena: &mut Arena) -> Parsed<'a, Tail> {
+    let time = decimal_column;
+    let (rest, (_type, _name, queued, _submitted, started, ended)) =
+        (decimal_column, column, time, time, time, time).parse(text)?;
+    let (rest, (queue_number, _queue, context_number, context)) =
+        (decimal_column, column, decimal_column, column).parse(rest)?;
+    // A line can get another command's times, and one that never finished gets none of its own.
+    let is_its_own = queued != 0 && (stamp.start..=stamp.end).contains(&queued);
+    let times = device_times(started, ended, queued).filter(|_| is_its_own && ended != queued);
+    let mut tail = Tail { times, queue_number, context_number, ..Tail::default() };
+    // The column is blank for an unknown queue.
+    let (mut rest, mut device) = match context {
+        b"NULL" => (rest, &[][..]),
+        _ => column(rest).unwrap_or((rest, &[])),
+    };
+    match stamp.api.effect() {
+        Effect::Enqueue(CommandKind::Launch | CommandKind::NativeKernel) => {
+            // A long device name touches the handle.
+            match token::rsplit_once(device, b"0x").filter(|(name, _)| name.len() >= 30) {
+                Some((name, _)) => device = name,
+                None => rest = column(rest).map_or(rest, |(rest, _handle)| rest),
+            }
+            if let Ok((_, name)) = column(rest)
+                && !name.starts_with(b"{")
+            {
+                tail.kernel = arena.add_text(name);
+            }
+        }
+        _ => tail.bytes = decimal_column(rest).map_or(0, |(_, bytes)| bytes),
+    }
+    tail.device = arena.add_text(device);
+    Ok((rest, tail))
+}
+
+pub(super) fn device_times(started: u64, ended: u64, queued: u64) -> Option<DeviceTimes> {
+    let is_plausible = started != 0 && started <= ended && ended - started < MAX_QUEUE_DELAY;
+    let on_host_clock = started >= queued && started - queued < MAX_QUEUE_DELAY;
+    is_plausible.then_some(DeviceTimes { started, ended, on_host_clock })
+}
+
+pub(super) fn hsa(line: &[u8], arena: &mut Arena) -> Option<Stamp> {
+    let (after_id, _) = decimal_column(line).ok()?;
+    let after_id = token::skip_spaces(after_id);
+    let (_, mut name) = column(after_id).ok()?;
+    // A name that overflows its column touches the start time.
+    if name.len() > 45 {
+        name = &name[..=name.iter().rposition(|byte| !byte.is_ascii_digit())?];
+    }
+    let (rest, mut stamp) = host_times(hsa::api_named(name)?, &after_id[name.len()..])?;
+    if let Api::HsaAmdMemoryAsyncCopy | Api::HsaAmdMemoryAsyncCopyRect = stamp.api {
+        // A single extra field is an internal tag, not a time.
+        let times = whole((decimal_column, decimal_column), rest);
+        let times = times.and_then(|(started, ended)| device_times(started, ended, stamp.start));
+        stamp.execution = Tail { times, ..Tail::default() }.store(arena);
+    }
+    Some(stamp)
+}

@@ -1,0 +1,264 @@
+//! Walks the lines of one block, which rayon parses ahead in batches.
+
+use std::cell::RefCell;
+use std::collections::VecDeque;
+use std::io;
+use std::ops::Range;
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
+
+use rayon::{ThreadPool, ThreadPoolBuilder};
+
+use super::source::Source;
+use crate::call::{Arena, Span};
+
+/// Parses one trimmed line. `None` means that it is malformed.
+pub(super) type LineParser<T> = fn(&[u8], &mut Arena) -> Option<T>;
+
+/// A run of lines with one meaning.
+#[derive(Clone)]
+pub(super) struct Block {
+    pub source: Arc<Source>,
+    pub bytes: Range<u64>,
+    pub first_line: u32,
+    /// Those that are not blank.
+    pub lines: u64,
+}
+
+/// How far to parse ahead. Many threads share one budget of memory.
+#[derive(Clone, Copy)]
+pub(super) struct Pace {
+    batch_bytes: u64,
+    batches_ahead: usize,
+}
+
+impl Pace {
+    pub fn for_cursors(cursors: usize) -> Self {
+        const BUDGET: u64 = 24 << 20;
+        let batches_ahead = if cursors <= 64 { 4 } else { 1 };
+        let share = BUDGET / (cursors.max(1) * (batches_ahead + 1)) as u64;
+        Self { batch_bytes: share.clamp(1 << 10, 96 << 10), batches_ahead }
+    }
+}
+
+pub(super) struct Line<T> {
+    /// Counted from the batch's first line.
+    number: u32,
+    /// A malformed line keeps its text, as it may be part of a record of several lines.
+    pub parsed: Result<T, Span>,
+}
+
+struct Batch<T> {
+    lines: Vec<Line<T>>,
+    arena: Arena,
+    /// Blank ones included.
+    line_count: u32,
+}
+
+impl<T> Default for Batch<T> {
+    fn default() -> Self {
+        Self { lines: Vec::new(), arena: Arena::default(), line_count: 0 }
+    }
+}
+
+/// One batch, parsed by whichever thread locks it first. The reader never waits for a job that
+/// has not begun, so a busy pool cannot stall it.
+struct Job<T> {
+    todo: Option<Range<u64>>,
+    batch: Batch<T>,
+    error: Option<io::Error>,
+}
+
+/// One core is left to the thread that replays the calls.
+static POOL: LazyLock<Option<ThreadPool>> = LazyLock::new(|| {
+    let workers = (rayon::current_num_threads() - 1).min(4);
+    (workers > 0).then(|| ThreadPoolBuilder::new().num_threads(workers).build().ok())?
+});
+
+impl<T> Job<T> {
+    fn run(&mut self, block: &Block, parser: LineParser<T>) {
+        thread_local!(static TEXT: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) });
+        let Some(range) = self.todo.take() else { return };
+        TEXT.with_borrow_mut(|buffer| match lines_beginning_in(block, range, buffer) {
+            Ok(text) => self.batch.fill(text, parser),
+            Err(error) => self.error = Some(error),
+        });
+    }
+}
+
+fn lines_beginning_in<'a>(
+    block: &Block,
+    range: Range<u64>,
+    buffer: &'a mut Vec<u8>,
+) -> io::Result<&'a [u8]> {
+    // The byte before the range says whether a line begins with it.
+    let base = if range.start == block.bytes.start { range.start } else { range.start - 1 };
+    let last = (range.end - 1 - base) as usize;
+    let mut len =
+        block.source.read_into(base..(range.end + 512).min(block.bytes.end), buffer, 0)?;
+    let first = match memchr::memchr(b'\n', &buffer[..last]) {
+        _ if base == range.start => 0,
+        Some(found) => found + 1,
+        None => return Ok(&[]),
+    };
+    loop {
+        let offset = base + len as u64;
+        match memchr::memchr(b'\n', &buffer[last..len]) {
+            Some(found) => return Ok(&buffer[first..=last + found]),
+            None if offset >= block.bytes.end => return Ok(&buffer[first..len]),
+            None => {
+                let more = offset..(offset + len as u64).min(block.bytes.end);
+                len = block.source.read_into(more, buffer, len)?;
+            }
+        }
+    }
+}
+
+impl<T> Batch<T> {
+    fn fill(&mut self, text: &[u8], parser: LineParser<T>) {
+        let Self { lines, arena, line_count } = self;
+        lines.clear();
+        arena.values.clear();
+        arena.numbers.clear();
+        arena.text.clear();
+        *line_count = 0;
+        let unterminated = text.last().is_some_and(|&byte| byte != b'\n').then_some(text.len());
+        let mut start = 0;
+        for end in memchr::memchr_iter(b'\n', text).chain(unterminated) {
+            let line = trim(&text[start..end]);
+            if !line.is_empty() {
+                let parsed = parser(line, arena).ok_or_else(|| arena.add_text(line));
+                lines.push(Line { number: *line_count, parsed });
+            }
+            *line_count += 1;
+            start = end + 1;
+        }
+    }
+}
+
+#[inline]
+fn trim(mut line: &[u8]) -> &[u8] {
+    while let Some((rest, [b' ', b' ', b' ', b' ', b' ', b' ', b' ', b' '])) =
+        line.split_last_chunk()
+    {
+        line = rest;
+    }
+    line.trim_ascii()
+}
+
+pub(super) struct Cursor<T> {
+    block: Arc<Block>,
+    parser: LineParser<T>,
+    pace: Pace,
+    unscheduled: u64,
+    jobs: VecDeque<Arc<Mutex<Job<T>>>>,
+    batch: Batch<T>,
+    batch_line: u32,
+    /// Of the next line in the batch.
+    position: usize,
+    /// Lines not yet taken.
+    pub remaining: u64,
+}
+
+impl<T: Send + 'static> Cursor<T> {
+    pub fn new(block: &Block, parser: LineParser<T>, pace: Pace) -> Self {
+        Self {
+            block: Arc::new(block.clone()),
+            parser,
+            pace,
+            unscheduled: block.bytes.start,
+            jobs: VecDeque::new(),
+            batch: Batch::default(),
+            batch_line: block.first_line,
+            position: 0,
+            remaining: block.lines,
+        }
+    }
+
+    /// The next line. This may drop the batch of the line taken last.
+    #[inline]
+    pub fn peek(&mut self) -> io::Result<Option<&Line<T>>> {
+        if self.position == self.batch.lines.len() {
+            self.load()?;
+        }
+        Ok(self.batch.lines.get(self.position))
+    }
+
+    /// The content of the line that is `skip` past the next, if it is in this batch.
+    pub fn at_hand(&self, skip: usize) -> Option<&T> {
+        self.batch.lines.get(self.position + skip)?.parsed.as_ref().ok()
+    }
+
+    /// Takes the line that [`Self::peek`] showed, and returns its number in the file.
+    #[inline]
+    pub fn take(&mut self) -> u32 {
+        self.position += 1;
+        self.remaining = self.remaining.saturating_sub(1);
+        self.batch_line.saturating_add(self.batch.lines[self.position - 1].number)
+    }
+
+    /// The line taken last, until the next [`Self::peek`].
+    #[inline]
+    pub fn taken(&self) -> &Result<T, Span> {
+        &self.batch.lines[self.position - 1].parsed
+    }
+
+    #[inline]
+    pub fn arena(&self) -> &Arena {
+        &self.batch.arena
+    }
+
+    #[cold]
+    fn load(&mut self) -> io::Result<()> {
+        while self.position == self.batch.lines.len() {
+            self.batch_line = self.batch_line.saturating_add(self.batch.line_count);
+            self.position = 0;
+            let mut spare = std::mem::take(&mut self.batch);
+            while self.jobs.len() <= self.pace.batches_ahead
+                && self.unscheduled < self.block.bytes.end
+            {
+                self.schedule(std::mem::take(&mut spare));
+            }
+            let Some(job) = self.jobs.pop_front() else { break };
+            let mut job = self.finish(&job);
+            job.error.take().map_or(Ok(()), Err)?;
+            self.batch = std::mem::take(&mut job.batch);
+        }
+        Ok(())
+    }
+
+    fn schedule(&mut self, batch: Batch<T>) {
+        let end = (self.unscheduled + self.pace.batch_bytes).min(self.block.bytes.end);
+        let job =
+            Arc::new(Mutex::new(Job { todo: Some(self.unscheduled..end), batch, error: None }));
+        self.unscheduled = end;
+        // The first job is needed at once, so handing it over would only add a wait.
+        if let (false, Some(pool)) = (self.jobs.is_empty(), &*POOL) {
+            let (job, block, parser) = (job.clone(), self.block.clone(), self.parser);
+            pool.spawn_fifo(move || {
+                if let Ok(mut job) = job.try_lock() {
+                    job.run(&block, parser);
+                }
+            });
+        }
+        self.jobs.push_back(job);
+    }
+
+    /// While a worker has `job`, parses later ones instead of waiting.
+    fn finish<'a>(&self, job: &'a Mutex<Job<T>>) -> MutexGuard<'a, Job<T>> {
+        let mut later = self.jobs.iter().rev();
+        let mut job = loop {
+            match (job.try_lock(), later.next()) {
+                (Ok(job), _) => break job,
+                (Err(_), Some(other)) => {
+                    other
+                        .try_lock()
+                        .into_iter()
+                        .for_each(|mut job| job.run(&self.block, self.parser));
+                }
+                (Err(_), None) => break job.lock().unwrap_or_else(PoisonError::into_inner),
+            }
+        };
+        job.run(&self.block, self.parser);
+        job
+    }
+}

@@ -1,0 +1,136 @@
+//! Opens a trace of either format and streams its calls in time order.
+
+mod atp;
+mod cursor;
+mod entry;
+mod intercept;
+mod scan;
+mod sniff;
+mod source;
+mod token;
+
+use std::io::{self, Read};
+use std::path::Path;
+use std::sync::Arc;
+
+use crate::{Call, Outcome, TraceInfo};
+use scan::LineIndex;
+use sniff::Sniffed;
+use source::Source;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error("not an .atp trace or an Intercept Layer log: {0}")]
+    NotATrace(&'static str),
+    #[error("the trace holds no calls: {0}")]
+    NoCalls(String),
+    #[error("the trace exceeds a limit: {0}")]
+    Limit(String),
+    #[error("the trace has format version {0}, which needs a newer trace-lint")]
+    NewerFormat(u64),
+}
+
+enum Layout {
+    Atp(atp::Layout),
+    Intercept(intercept::Layout),
+}
+
+/// An open trace. It can be replayed any number of times.
+pub struct Trace {
+    source: Arc<Source>,
+    info: TraceInfo,
+    lines: LineIndex,
+    layout: Layout,
+    /// What opening found, which every replay starts from.
+    opened: Outcome,
+}
+
+impl Trace {
+    /// Opens a file of any name, also gzip-compressed or with a byte-order mark. Markers and call
+    /// sites in side files beside it are read too.
+    pub fn open(path: &Path) -> Result<Self, Error> {
+        Self::new(Source::open(path)?, Some(path))
+    }
+
+    /// Reads a stream that cannot seek, such as standard input, through a private temporary file.
+    pub fn from_reader(reader: impl Read) -> Result<Self, Error> {
+        Self::new(Source::spool(reader)?, None)
+    }
+
+    /// Reads plain trace text from memory.
+    pub fn from_text(text: impl Into<Vec<u8>>) -> Result<Self, Error> {
+        Self::new(Source::memory(text.into()), None)
+    }
+
+    fn new(source: Source, path: Option<&Path>) -> Result<Self, Error> {
+        let source = Arc::new(source);
+        let head = source.read(0..sniff::HEAD)?;
+        let format = sniff::format(&head)?;
+        let scan = scan::scan(&source, format == Sniffed::Atp)?;
+        let mut opened = Outcome::default();
+        if let Some(cause) = &source.broke_off {
+            opened.problem(scan.line_count, format!("the compressed data breaks off: {cause}"));
+            opened.cut_short("the file is cut short");
+        }
+        let (info, layout) = match format {
+            Sniffed::Atp => {
+                let (info, layout) = atp::open(&source, &scan, path, &mut opened)?;
+                (info, Layout::Atp(layout))
+            }
+            Sniffed::InterceptLog => {
+                let (info, layout) = intercept::open(&head);
+                (info, Layout::Intercept(layout))
+            }
+        };
+        Ok(Self { source, info, lines: scan.index, layout, opened })
+    }
+
+    pub fn info(&self) -> &TraceInfo {
+        &self.info
+    }
+
+    /// The number of calls to expect, for a progress bar.
+    pub fn estimated_records(&self) -> u64 {
+        match &self.layout {
+            Layout::Atp(layout) => layout.call_lines(),
+            Layout::Intercept(_) => u64::from(self.lines.line_count() / 2),
+        }
+    }
+
+    /// Hands `sink` every call and pseudo-call of every thread, in time order: a release or
+    /// `clSetUserEventStatus` at its start, since other threads can see its effect before it
+    /// returns, and any other call at its end.
+    pub fn replay(&self, mut sink: impl FnMut(&Call)) -> Result<Outcome, Error> {
+        let mut outcome = self.opened.clone();
+        match &self.layout {
+            Layout::Atp(layout) => layout.replay(&mut outcome, &mut sink)?,
+            Layout::Intercept(layout) => layout.replay(&self.source, &mut outcome, &mut sink)?,
+        }
+        outcome.problems.sort_by_key(|problem| problem.line);
+        if outcome.records == 0 && !self.has_dispatches() {
+            return Err(Error::NoCalls(match outcome.problems.first() {
+                Some(problem) => format!("line {}: {}", problem.line, problem.message),
+                None => "the program probably ended before any was written".to_owned(),
+            }));
+        }
+        Ok(outcome)
+    }
+
+    fn has_dispatches(&self) -> bool {
+        matches!(&self.layout, Layout::Atp(layout) if layout.has_dispatches())
+    }
+
+    /// The numbered text of `line` and of the calls up to `radius` lines around it. The header and
+    /// a program's own output are never included. The text is raw: it may hold control characters.
+    pub fn lines_around(&self, line: u32, radius: u32) -> Result<Vec<(u32, String)>, Error> {
+        let wanted = line.saturating_sub(radius).max(1)..=line.saturating_add(radius);
+        let mut lines = self.lines.read(&self.source, wanted)?;
+        lines.retain(|(number, text)| match &self.layout {
+            Layout::Atp(layout) => !text.is_empty() && layout.are_neighbours(line, *number),
+            Layout::Intercept(_) => text.starts_with(">>>> ") || text.starts_with("<<<< "),
+        });
+        Ok(lines)
+    }
+}

@@ -1,0 +1,62 @@
+//! Tells the format from the content, or says what else the file seems to be.
+
+use memchr::memmem;
+
+use super::Error;
+
+/// How much of a file is looked at. A log can begin with the program's own output.
+pub(super) const HEAD: u64 = 1 << 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Sniffed {
+    Atp,
+    InterceptLog,
+}
+
+const OTHER_FORMATS: [(&[u8], &str); 13] = [
+    (b"\x7fELF", "it is an executable; to record it, use `trace-lint run -- PROGRAM`"),
+    (b"MZ", "it is a Windows executable"),
+    (b"#!", "it is a script; to record it, use `trace-lint run -- PROGRAM`"),
+    (b"PK\x03\x04", "it is a zip archive; unpack it first"),
+    (b"\xfd7zXZ", "it is compressed with xz; unpack it first"),
+    (b"\x28\xb5\x2f\xfd", "it is compressed with zstd; unpack it first"),
+    (b"BZh", "it is compressed with bzip2; unpack it first"),
+    (b"%PDF", "it is a PDF document"),
+    (b"\x89PNG", "it is a PNG image"),
+    (b"//", "it seems to be a graphics frame trace or source code"),
+    (b"#", "it seems to be a CSV profile, such as an .occupancy file, or source code"),
+    (b"<", "it seems to be HTML or XML"),
+    (b"{", "it seems to be JSON"),
+];
+
+pub(super) fn format(head: &[u8]) -> Result<Sniffed, Error> {
+    let head = head.trim_ascii_start();
+    let lines = || head.split(|&byte| byte == b'\n' || byte == 0).map(<[u8]>::trim_ascii);
+    let starts_atp = |line: &[u8]| {
+        line.starts_with(b"TraceFileVersion=")
+            || (line.starts_with(b"=====") && line.ends_with(b" Output====="))
+    };
+    let starts_log = |line: &[u8]| {
+        line.starts_with(b"CLIntercept (")
+            || (line.starts_with(b">>>> ") && memmem::find(line, b" cl").is_some())
+    };
+    let found = lines().find_map(|line| match () {
+        () if starts_atp(line) => Some(Sniffed::Atp),
+        () if starts_log(line) => Some(Sniffed::InterceptLog),
+        () => None,
+    });
+    let other = OTHER_FORMATS.iter().find(|(magic, _)| head.starts_with(magic));
+    let is_tar = head.get(257..262) == Some(b"ustar");
+    match (found, other) {
+        _ if is_tar => Err(Error::NotATrace("it is a tar archive; unpack it first")),
+        // A log starts with whatever the program printed, but never with a binary header.
+        (Some(Sniffed::InterceptLog), Some((magic, _))) if magic.len() == 1 => {
+            Ok(Sniffed::InterceptLog)
+        }
+        (_, Some((_, seems))) => Err(Error::NotATrace(seems)),
+        (Some(format), None) => Ok(format),
+        (None, None) if head.is_empty() => Err(Error::NotATrace("it is empty")),
+        (None, None) if head.contains(&0) => Err(Error::NotATrace("it is binary data")),
+        (None, None) => Err(Error::NotATrace("it is text with no trace header and no logged call")),
+    }
+}
