@@ -1,0 +1,60 @@
+//! What a rule can ask, and how it reports.
+
+use trace_lint_trace::Outcome;
+use trace_lint_trace::model::Model;
+
+use crate::{Cause, Diagnostic, Group, Groups, Meta, Settings, Threshold};
+
+/// What one rule has reported so far.
+pub(crate) struct Reports {
+    pub meta: &'static Meta,
+    pub grouped: Groups<Diagnostic>,
+    pub whole: Vec<Group<Diagnostic>>,
+    pub skipped: Option<String>,
+}
+
+pub struct Context<'a> {
+    pub model: &'a Model<'a>,
+    /// Only in [`crate::Rule::finish`].
+    pub outcome: Option<&'a Outcome>,
+    pub(crate) settings: &'a Settings,
+    pub(crate) reports: &'a mut Reports,
+    pub(crate) is_subscribed: bool,
+    /// Some rule has reported the current call.
+    pub(crate) is_reported: bool,
+}
+
+impl Context<'_> {
+    /// Counts an occurrence. The first of each cause words the finding.
+    #[inline]
+    pub fn report(&mut self, cause: Cause, word: impl FnOnce() -> Diagnostic) {
+        self.is_reported = true;
+        self.reports.grouped.add(cause, word);
+    }
+
+    /// Reports occurrences that the rule has grouped itself.
+    pub fn report_group<T>(&mut self, group: Group<T>, diagnostic: Diagnostic) {
+        let Group { cause, count, occurrences, .. } = group;
+        self.reports.whole.push(Group { cause, count, occurrences, data: diagnostic });
+    }
+
+    /// Lists the rule as skipped for some of the trace, with what would enable it.
+    pub fn skip(&mut self, reason: &str) {
+        self.reports.skipped.get_or_insert_with(|| reason.to_owned());
+    }
+
+    /// The configured value of one of the rule's thresholds.
+    #[inline]
+    pub fn threshold(&self, threshold: &Threshold) -> u64 {
+        self.settings
+            .thresholds
+            .get(&(self.reports.meta.id, threshold.name))
+            .copied()
+            .unwrap_or(threshold.default)
+    }
+
+    /// The rule does not implement the current hook, so it need not be called again.
+    pub(crate) fn unsubscribe(&mut self) {
+        self.is_subscribed = false;
+    }
+}

@@ -1,0 +1,3 @@
+//! Failed calls, races and misuse of memory.
+
+crate::registry::rules! {}

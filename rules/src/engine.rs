@@ -1,0 +1,258 @@
+//! Replays a trace once, feeds every rule, and gathers the findings.
+
+use std::cmp::Reverse;
+
+use trace_lint_trace::api::Api;
+use trace_lint_trace::device::DeviceKind;
+use trace_lint_trace::model::{Command, Device, Model, Object, Observer, Wait};
+use trace_lint_trace::summary::{Summarizer, Summary};
+use trace_lint_trace::{Call, Error, Outcome, Trace};
+
+use crate::context::Reports;
+use crate::{Context, Finding, Groups, Need, Registry, Rule, Settings, Severity, TimeReport};
+
+/// The rule whose finding any other rule's on the same failed call replaces.
+const FALLBACK: &str = "failed-call";
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Skipped {
+    pub rule: &'static str,
+    pub reason: String,
+}
+
+/// All that one trace gave.
+#[derive(Clone, Debug)]
+pub struct Analysis {
+    pub outcome: Outcome,
+    pub devices: Vec<Device>,
+    pub summary: Summary,
+    /// `None` for a trace without times.
+    pub time: Option<TimeReport>,
+    /// Errors first, then by saving.
+    pub findings: Vec<Finding>,
+    pub skipped: Vec<Skipped>,
+}
+
+/// Runs the enabled rules over `trace`. `observer` sees the same replay, for a timeline, say.
+pub fn analyze(
+    trace: &Trace,
+    registry: &Registry,
+    settings: &Settings,
+    observer: &mut impl Observer,
+) -> Result<Analysis, Error> {
+    let mut model = Model::new(trace.info(), &settings.devices);
+    let mut observers = ((Summarizer::default(), Engine::new(trace, registry, settings)), observer);
+    let outcome = trace.replay(|call| model.apply(call, &mut observers))?;
+    let ((summarizer, engine), _) = observers;
+    let (findings, skipped) = engine.finish(&model, &outcome);
+    Ok(Analysis {
+        devices: model.devices(),
+        summary: summarizer.finish(&model),
+        time: None,
+        findings,
+        skipped,
+        outcome,
+    })
+}
+
+/// The hooks that come often enough for a rule to be left out of those it does not implement.
+#[derive(Clone, Copy)]
+enum Hook {
+    Created,
+    Released,
+    Command,
+    Wait,
+}
+
+struct Engine<'s> {
+    settings: &'s Settings,
+    rules: Vec<(Box<dyn Rule>, Reports)>,
+    /// Indices into `rules`: of all, by [`Hook`], and by watched [`Api`].
+    everyone: Vec<usize>,
+    subscribers: [Vec<usize>; 4],
+    watchers: Vec<Vec<usize>>,
+    skipped: Vec<Skipped>,
+    /// A rule has reported a released handle in the current call.
+    stale_reported: bool,
+}
+
+/// Calls `hook` on some rules, drops those that lack it, and says whether any reported.
+#[inline]
+fn dispatch(
+    rules: &mut [(Box<dyn Rule>, Reports)],
+    chosen: &mut Vec<usize>,
+    model: &Model,
+    settings: &Settings,
+    mut hook: impl FnMut(&mut dyn Rule, &mut Context),
+) -> bool {
+    let mut is_reported = false;
+    chosen.retain(|&index| {
+        let (rule, reports) = &mut rules[index];
+        let mut cx =
+            Context { model, outcome: None, settings, reports, is_subscribed: true, is_reported };
+        hook(rule.as_mut(), &mut cx);
+        is_reported = cx.is_reported;
+        cx.is_subscribed
+    });
+    is_reported
+}
+
+impl<'s> Engine<'s> {
+    fn new(trace: &Trace, registry: &Registry, settings: &'s Settings) -> Self {
+        let (mut rules, mut skipped) = (Vec::new(), Vec::new());
+        for entry in registry.entries().iter().filter(|entry| settings.is_enabled(entry.meta)) {
+            let meta = entry.meta;
+            match meta.needs.iter().find_map(|need| need.lacking_in(trace.info())) {
+                Some(reason) => skipped.push(Skipped { rule: meta.id, reason }),
+                None => rules.push((
+                    (entry.new)(),
+                    Reports { meta, grouped: Groups::default(), whole: Vec::new(), skipped: None },
+                )),
+            }
+        }
+        rules.sort_by_key(|(_, reports)| reports.meta.id == FALLBACK);
+        let everyone: Vec<usize> = (0..rules.len()).collect();
+        let watching =
+            |&api| everyone.iter().copied().filter(|&index| rules[index].0.watches(api)).collect();
+        let watchers = Api::ALL.iter().map(watching).collect();
+        let subscribers = std::array::from_fn(|_| everyone.clone());
+        Self { settings, rules, everyone, subscribers, watchers, skipped, stale_reported: false }
+    }
+
+    #[inline]
+    fn publish(
+        &mut self,
+        hook: Hook,
+        model: &Model,
+        call: impl FnMut(&mut dyn Rule, &mut Context),
+    ) {
+        dispatch(&mut self.rules, &mut self.subscribers[hook as usize], model, self.settings, call);
+    }
+
+    fn broadcast(&mut self, model: &Model, call: impl FnMut(&mut dyn Rule, &mut Context)) -> bool {
+        dispatch(&mut self.rules, &mut self.everyone, model, self.settings, call)
+    }
+
+    fn finish(mut self, model: &Model, outcome: &Outcome) -> (Vec<Finding>, Vec<Skipped>) {
+        let damage =
+            outcome.damaged_from.map(|_| "parts of the trace could not be read".to_owned());
+        let incomplete = outcome.cut.clone().or(damage);
+        let unknown_device = model
+            .devices()
+            .into_iter()
+            .find(|device| device.is_used && device.kind == DeviceKind::Unknown);
+        let mut findings = Vec::new();
+        for (mut rule, mut reports) in self.rules {
+            let (meta, settings) = (reports.meta, self.settings);
+            if let (true, Some(cause)) = (meta.needs.contains(&Need::WholeRun), &incomplete) {
+                self.skipped.push(Skipped {
+                    rule: meta.id,
+                    reason: format!("it needs a whole run, and {cause}"),
+                });
+                continue;
+            }
+            let mut cx = Context {
+                model,
+                outcome: Some(outcome),
+                settings,
+                reports: &mut reports,
+                is_subscribed: true,
+                is_reported: false,
+            };
+            rule.finish(&mut cx);
+            if let (true, Some(device)) = (meta.needs.contains(&Need::DeviceKind), &unknown_device)
+            {
+                cx.skip(&format!(
+                    "the kind of {} is unknown; pass --device-kind or --devices",
+                    device.name()
+                ));
+            }
+            self.skipped.extend(reports.skipped.map(|reason| Skipped { rule: meta.id, reason }));
+            for group in reports.grouped.drain().chain(reports.whole) {
+                let configured = settings.severities.get(meta.id).copied();
+                let mut finding = Finding {
+                    rule: meta,
+                    severity: configured.or(group.data.severity).unwrap_or(meta.severity),
+                    diagnostic: group.data,
+                    kernel: group.cause.kernel.map(|name| model.name(name).to_owned()),
+                    variant: group.cause.variant,
+                    count: group.count,
+                    occurrences: group.occurrences,
+                };
+                soften_after_damage(&mut finding, outcome);
+                findings.push(finding);
+            }
+        }
+        findings.sort_by_key(|finding| {
+            let saving = finding.diagnostic.saving.map(|saving| saving.ns);
+            (
+                Reverse((finding.severity == Severity::Error, saving, finding.severity)),
+                finding.place().line,
+                finding.rule.id,
+            )
+        });
+        self.skipped.sort_by_key(|skipped| skipped.rule);
+        (findings, self.skipped)
+    }
+}
+
+/// A failed call proves itself. Any other error rests on earlier calls, some of which may be lost.
+fn soften_after_damage(finding: &mut Finding, outcome: &Outcome) {
+    let follows_damage = outcome.damaged_from.is_some_and(|from| finding.place().time >= from);
+    if follows_damage && finding.severity == Severity::Error && !finding.diagnostic.is_about_failure
+    {
+        finding.severity = Severity::Warning;
+        finding
+            .diagnostic
+            .notes
+            .push("part of the trace is unreadable, so this is not proven".to_owned());
+    }
+}
+
+impl Observer for Engine<'_> {
+    fn stale(&mut self, model: &Model, call: &Call, object: &Object) {
+        self.stale_reported |= self.broadcast(model, |rule, cx| rule.stale(cx, call, object));
+    }
+
+    #[inline]
+    fn call(&mut self, model: &Model, call: &Call) {
+        let watchers = &mut self.watchers[call.api() as usize];
+        if !watchers.is_empty() {
+            dispatch(&mut self.rules, watchers, model, self.settings, |rule, cx| {
+                rule.call(cx, call)
+            });
+        }
+        let is_explained = std::mem::take(&mut self.stale_reported);
+        if call.status.is_error() && call.returned && !is_explained {
+            self.broadcast(model, |rule, cx| {
+                if !cx.is_reported {
+                    rule.failed(cx, call);
+                }
+            });
+        }
+    }
+
+    #[inline]
+    fn created(&mut self, model: &Model, call: &Call, object: &Object) {
+        self.publish(Hook::Created, model, |rule, cx| rule.created(cx, call, object));
+    }
+
+    #[inline]
+    fn released(&mut self, model: &Model, call: &Call, object: &Object) {
+        self.publish(Hook::Released, model, |rule, cx| rule.released(cx, call, object));
+    }
+
+    #[inline]
+    fn command(&mut self, model: &Model, call: &Call, command: &Command) {
+        self.publish(Hook::Command, model, |rule, cx| rule.command(cx, call, command));
+    }
+
+    #[inline]
+    fn wait(&mut self, model: &Model, call: &Call, wait: &Wait) {
+        self.publish(Hook::Wait, model, |rule, cx| rule.wait(cx, call, wait));
+    }
+
+    fn gap(&mut self, model: &Model) {
+        self.broadcast(model, |rule, cx| rule.gap(cx));
+    }
+}

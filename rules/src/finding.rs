@@ -1,0 +1,121 @@
+//! What rules report. It is data: rendering is elsewhere.
+
+use trace_lint_trace::Place;
+use trace_lint_trace::model::Object;
+
+use crate::{Meta, Severity};
+
+/// Another call that a finding involves.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Related {
+    pub place: Place,
+    pub label: String,
+}
+
+/// The life of an object that a finding involves.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct History {
+    pub noun: &'static str,
+    pub handle: u64,
+    /// In time order.
+    pub events: Vec<Related>,
+}
+
+/// Wall time that the fix gives back, over all occurrences.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Saving {
+    pub ns: u64,
+    /// The recorder's overhead is unknown, so the figure is to be worded "at most".
+    pub is_upper_bound: bool,
+}
+
+/// The wording of a finding. Text may come from the trace, and must stay text in every output.
+#[derive(Clone, Debug, Default)]
+pub struct Diagnostic {
+    /// What is wrong: one line, in lower case, with no full stop.
+    pub message: String,
+    /// The smallest fix.
+    pub help: String,
+    /// Causes and caveats.
+    pub notes: Vec<String>,
+    pub related: Vec<Related>,
+    pub objects: Vec<History>,
+    pub saving: Option<Saving>,
+    /// Where it differs from the rule's.
+    pub severity: Option<Severity>,
+    /// The call returned an error, which stays proven whatever else the trace has lost.
+    pub is_about_failure: bool,
+}
+
+impl Diagnostic {
+    pub fn new(message: impl Into<String>, help: impl Into<String>) -> Self {
+        Self { message: message.into(), help: help.into(), ..Self::default() }
+    }
+
+    pub fn severity(self, severity: Severity) -> Self {
+        Self { severity: Some(severity), ..self }
+    }
+
+    pub fn about_failure(self) -> Self {
+        Self { is_about_failure: true, ..self }
+    }
+
+    pub fn saving(self, saving: Option<Saving>) -> Self {
+        Self { saving, ..self }
+    }
+
+    pub fn note(mut self, note: impl Into<String>) -> Self {
+        self.notes.push(note.into());
+        self
+    }
+
+    pub fn related(mut self, place: Place, label: impl Into<String>) -> Self {
+        self.related.push(Related { place, label: label.into() });
+        self
+    }
+
+    /// Adds the object's history.
+    pub fn object(mut self, object: &Object) -> Self {
+        let event = |place, label: &str| Related { place, label: label.to_owned() };
+        let mut events =
+            vec![event(object.created, if object.is_foreign { "first seen" } else { "created" })];
+        if object.counted != object.created {
+            events.push(match object.references {
+                0 => event(object.counted, "released"),
+                count => event(object.counted, &format!("reference count became {count}")),
+            });
+        }
+        self.objects.push(History { noun: object.noun(), handle: object.handle, events });
+        self
+    }
+
+    /// Adds the object's history, and its creation as a related place.
+    pub fn created(self, object: &Object) -> Self {
+        if object.is_foreign {
+            return self.object(object);
+        }
+        self.related(object.created, format!("the {} was created here", object.noun()))
+            .object(object)
+    }
+}
+
+/// One cause, with all its occurrences.
+#[derive(Clone, Debug)]
+pub struct Finding {
+    pub rule: &'static Meta,
+    pub severity: Severity,
+    pub diagnostic: Diagnostic,
+    pub kernel: Option<String>,
+    /// Tells apart causes at one place. It is the same in every run of the program.
+    pub variant: u64,
+    /// Exact.
+    pub count: u64,
+    /// The first few, and never none. The first is the finding's place.
+    pub occurrences: Vec<Place>,
+}
+
+impl Finding {
+    pub fn place(&self) -> Place {
+        self.occurrences[0]
+    }
+}

@@ -1,0 +1,90 @@
+//! One finding per cause: occurrences group by call stack and kernel.
+
+use std::hash::{BuildHasher, Hash};
+
+use indexmap::IndexMap;
+use rustc_hash::FxBuildHasher;
+use trace_lint_trace::api::Api;
+use trace_lint_trace::model::Name;
+use trace_lint_trace::{Place, StackId};
+
+const MAX_OCCURRENCES: usize = 10;
+/// Further causes are counted with the last, which bounds memory and keeps the total exact.
+const MAX_GROUPS: usize = 1000;
+
+/// One occurrence, and what it is grouped by.
+#[derive(Clone, Copy, Debug)]
+pub struct Cause {
+    pub place: Place,
+    pub kernel: Option<Name>,
+    pub variant: u64,
+}
+
+impl Cause {
+    /// Groups by the call's stack, or by its function where the trace has no call sites.
+    #[inline]
+    pub fn at(place: Place) -> Self {
+        Self { place, kernel: None, variant: 0 }
+    }
+
+    #[inline]
+    pub fn kernel(self, kernel: impl Into<Option<Name>>) -> Self {
+        Self { kernel: kernel.into(), ..self }
+    }
+
+    /// Also groups by `variant`, which must not depend on addresses, times or threads.
+    #[inline]
+    pub fn variant(self, variant: impl Hash) -> Self {
+        Self { variant: FxBuildHasher.hash_one(variant), ..self }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Group<T> {
+    /// The first.
+    pub cause: Cause,
+    pub count: u64,
+    pub occurrences: Vec<Place>,
+    pub data: T,
+}
+
+/// Occurrences by cause, for a rule that decides only once it has counted them.
+#[derive(Debug)]
+pub struct Groups<T>(IndexMap<(StackId, Api, Option<Name>, u64), Group<T>, FxBuildHasher>);
+
+impl<T> Default for Groups<T> {
+    fn default() -> Self {
+        Self(IndexMap::default())
+    }
+}
+
+impl<T> Groups<T> {
+    /// Counts an occurrence. `first` gives the data of a new group.
+    #[inline]
+    pub fn add(&mut self, cause: Cause, first: impl FnOnce() -> T) -> &mut Group<T> {
+        let key = (cause.place.stack, cause.place.api, cause.kernel, cause.variant);
+        let index = match self.0.get_index_of(&key) {
+            Some(index) => index,
+            None if self.0.len() == MAX_GROUPS => MAX_GROUPS - 1,
+            None => {
+                self.0
+                    .insert_full(
+                        key,
+                        Group { cause, count: 0, occurrences: Vec::new(), data: first() },
+                    )
+                    .0
+            }
+        };
+        let group = &mut self.0[index];
+        group.count += 1;
+        if group.occurrences.len() < MAX_OCCURRENCES {
+            group.occurrences.push(cause.place);
+        }
+        group
+    }
+
+    /// Takes the groups out, in the order in which they first occurred.
+    pub fn drain(&mut self) -> impl Iterator<Item = Group<T>> + use<T> {
+        std::mem::take(&mut self.0).into_values()
+    }
+}

@@ -1,0 +1,3 @@
+//! Objects that live too long or not long enough.
+
+crate::registry::rules! {}

@@ -1,0 +1,3 @@
+//! Rules about wasted time.
+
+crate::registry::rules! {}

@@ -1,0 +1,3 @@
+//! Waits that can hang.
+
+crate::registry::rules! {}
