@@ -74,6 +74,13 @@ impl Diagnostic {
         self
     }
 
+    /// For a finding that the absence of a call proves, in a trace that may lack its last calls.
+    pub fn may_be_among_lost_calls(self, missing: &str) -> Self {
+        self.severity(Severity::Note).note(format!(
+            "the legacy profiler can lose a program's last calls, and the {missing} may be among them"
+        ))
+    }
+
     /// Adds the object's history.
     pub fn object(mut self, object: &Object) -> Self {
         let event = |place, label: &str| Related { place, label: label.to_owned() };

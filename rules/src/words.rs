@@ -8,6 +8,12 @@ pub fn count(number: u64, noun: &str) -> String {
     format!("{} {noun}{}", grouped(number), if number == 1 { "" } else { "s" })
 }
 
+/// `a buffer`, `an image`, `an HSA signal`.
+pub fn a(noun: &str) -> String {
+    let is_spoken_with_vowel = noun.starts_with(['a', 'e', 'i', 'o', 'H', 'S']);
+    format!("{} {noun}", if is_spoken_with_vowel { "an" } else { "a" })
+}
+
 /// `1,234,567`.
 pub fn grouped(number: u64) -> String {
     match number {

@@ -1,3 +1,43 @@
 //! Failed calls, races and misuse of memory.
 
-crate::registry::rules! {}
+mod failure_cause;
+
+use trace_lint_trace::model::Touch;
+
+use crate::Severity;
+
+crate::registry::rules! {
+    aliased_kernel_arguments::AliasedKernelArguments,
+    blocking_call_in_callback::BlockingCallInCallback,
+    failed_call::FailedCall,
+    host_memory_reused_in_flight::HostMemoryReusedInFlight,
+    kernel_argument_race::KernelArgumentRace,
+    map_conflicts_with_flags::MapConflictsWithFlags,
+    overlapping_host_pointers::OverlappingHostPointers,
+    stale_mapped_pointer::StaleMappedPointer,
+    unacquired_shared_object::UnacquiredSharedObject,
+    unawaited_read::UnawaitedRead,
+    uninitialized_read::UninitializedRead,
+    unordered_access::UnorderedAccess,
+    unset_kernel_argument::UnsetKernelArgument,
+    use_while_mapped::UseWhileMapped,
+    write_only_buffer_as_input::WriteOnlyBufferAsInput,
+}
+
+/// A transfer certainly touches its bytes. A kernel need not, so it proves no error.
+pub(crate) fn severity_of(touch: Touch) -> Severity {
+    if touch == Touch::Yes { Severity::Error } else { Severity::Warning }
+}
+
+/// The smallest change that puts the command at hand after an earlier one.
+pub(crate) fn ordering_fix(is_same_queue: bool) -> &'static str {
+    if is_same_queue {
+        "the queue is out-of-order: put the earlier command's event in this one's wait list"
+    } else {
+        "put the earlier command's event in this one's wait list, and `clFlush` the earlier \
+         command's queue"
+    }
+}
+
+#[cfg(test)]
+pub(crate) static FAILED_CALL: &crate::Meta = &failed_call::META;

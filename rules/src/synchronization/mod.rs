@@ -1,3 +1,8 @@
 //! Waits that can hang.
 
-crate::registry::rules! {}
+mod unflushed;
+
+crate::registry::rules! {
+    poll_without_flush::PollWithoutFlush,
+    unflushed_cross_queue_wait::UnflushedCrossQueueWait,
+}

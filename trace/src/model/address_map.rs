@@ -15,6 +15,11 @@ impl<T: Ord + Copy + Default> AddressMap<T> {
     /// How many ranges a look-up passes. It can miss one that encloses more than this many.
     const REACH: usize = 16;
 
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn insert(&mut self, range: Range<u64>, value: T) {
         self.0.insert((range.start, value), range.end);
     }

@@ -25,6 +25,16 @@ pub enum Binding {
     Unknown,
 }
 
+impl Binding {
+    #[inline]
+    pub fn object(self) -> Option<ObjectId> {
+        match self {
+            Self::Object(id) | Self::Svm { allocation: id, .. } => Some(id),
+            Self::Plain | Self::Unknown => None,
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub struct Argument {
     pub binding: Binding,

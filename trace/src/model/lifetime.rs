@@ -3,7 +3,7 @@
 use super::object::Data;
 use super::{Model, Object, ObjectId, Observer};
 use crate::api::{Api, Arg, ArgKind, Effect, ObjectKind};
-use crate::{Call, Place, Value};
+use crate::{Call, Format, Place, Value};
 
 impl Model<'_> {
     /// Whether the trace shows every creation, retain and release of the object.
@@ -38,14 +38,19 @@ impl Model<'_> {
     /// Reports released handles among the arguments, and returns the object of the first one.
     #[inline]
     pub(super) fn check_handles(
-        &self,
+        &mut self,
         call: &Call,
         observer: &mut impl Observer,
     ) -> Option<ObjectId> {
         let mut subject = None;
         let signature = call.api().signature();
         let mut check = |kind, handle| {
-            let object = self.objects.find(kind, handle)?;
+            let Some(object) = self.objects.find(kind, handle) else {
+                if call.succeeded() && self.info.format != Format::Recorded {
+                    self.objects.expect_unseen_creations(kind);
+                }
+                return None;
+            };
             // Another thread's release may have begun, but not ended, before this call did.
             if self.is_surely_released(object) && object.counted.time <= call.place.time {
                 observer.stale(self, call, object);

@@ -16,6 +16,7 @@ use crate::{Call, Place};
 const MAX_UNFINISHED: usize = 32;
 const MAX_MAPPINGS: usize = 256;
 
+const VENDOR_FLAGS: u64 = u64::MAX << 16;
 const KERNEL_ACCESS: u64 = CL_MEM_READ_WRITE | CL_MEM_WRITE_ONLY | CL_MEM_READ_ONLY;
 const HOST_ACCESS: u64 = CL_MEM_HOST_WRITE_ONLY | CL_MEM_HOST_READ_ONLY | CL_MEM_HOST_NO_ACCESS;
 
@@ -50,6 +51,9 @@ pub struct Memory {
     /// The host memory that it lives in, under `CL_MEM_USE_HOST_PTR` or as SVM; else 0.
     pub host_address: u64,
     pub interop: Option<Interop>,
+    /// Created with properties or vendor flags that can import it from another API, which may
+    /// then read and write it unseen.
+    pub is_external: bool,
 }
 
 impl Memory {
@@ -96,6 +100,7 @@ impl Memory {
             offset: 0,
             host_address: 0,
             interop: None,
+            is_external: false,
         }
     }
 
@@ -108,7 +113,7 @@ impl Memory {
         self.offset = parent.offset.saturating_add(origin);
         self.host_address =
             if parent.host_address == 0 { 0 } else { parent.host_address.saturating_add(origin) };
-        self.interop = parent.interop;
+        (self.interop, self.is_external) = (parent.interop, parent.is_external);
     }
 }
 
@@ -271,6 +276,11 @@ impl Model<'_> {
         self.storage.mapped.containing(address).map(|(_, (_, object))| object)
     }
 
+    #[inline]
+    pub fn has_host_backed_memory(&self) -> bool {
+        !self.storage.host_backed.is_empty()
+    }
+
     /// The live `CL_MEM_USE_HOST_PTR` objects, not counting their parts, that lie in this range.
     pub fn host_backed_in(&self, range: Range<u64>) -> impl Iterator<Item = ObjectId> + '_ {
         self.storage.host_backed.overlapping(range).map(|(_, id)| id)
@@ -306,6 +316,8 @@ impl Model<'_> {
             Memory::new(Shape::Buffer, call.number(Arg::MemFlags).unwrap_or(0), context);
         memory.size = call.number(Arg::Size);
         memory.interop = api.interop();
+        let has_properties = call.list(Arg::Properties).is_some_and(|list| list.len() > 1);
+        memory.is_external = has_properties || memory.has(VENDOR_FLAGS);
         let mut parent = None;
         if api.has(Arg::Alignment) {
             (memory.shape, memory.host_address) = (Shape::Svm, call.result);

@@ -39,13 +39,15 @@ pub use order::{Clock, CommandId, Order, QueueId};
 pub use wait::{Wait, WaitKind};
 
 use crate::api::{Api, Effect, ObjectKind};
-use crate::{Call, Place, TraceInfo};
+use crate::{Call, Format, Place, TraceInfo};
 
 /// A callback that a thread is inside of.
 #[derive(Clone, Copy, Debug)]
 pub struct Callback {
     /// The call that registered it.
     pub registered_by: Api,
+    /// That call, for an event's callback.
+    pub registered_at: Option<Place>,
     pub entered: u64,
 }
 
@@ -57,6 +59,8 @@ pub struct Model<'t> {
     storage: memory::Storage,
     names: names::Names,
     callbacks: FxHashMap<u64, Vec<Callback>>,
+    /// Where the callbacks of events that have not run yet were registered.
+    registrations: FxHashMap<u64, Place>,
     /// Creation calls so far, failed ones included, which is how a legacy trace numbers them.
     queues_created: u32,
     contexts_created: u32,
@@ -76,6 +80,7 @@ impl<'t> Model<'t> {
             storage: memory::Storage::default(),
             names: names::Names::default(),
             callbacks: FxHashMap::default(),
+            registrations: FxHashMap::default(),
             queues_created: 0,
             contexts_created: 0,
             is_64_bit: false,
@@ -174,9 +179,22 @@ impl<'t> Model<'t> {
         self.object(id)?.memory()
     }
 
+    /// What the object keeps alive: an event's queue, a kernel's program, a sub-buffer's parent.
+    pub fn owner(&self, object: &Object) -> Option<&Object> {
+        self.object(object.owner?)
+    }
+
     /// The objects that the program still references, in no useful order.
     pub fn live_objects(&self) -> impl Iterator<Item = &Object> {
         self.objects.all().filter(|object| object.is_live())
+    }
+
+    /// Whether the last calls may be missing though the trace looks whole. The legacy profiler
+    /// writes on a timer and when a context is released, but not when the program exits.
+    pub fn may_lack_last_calls(&self) -> bool {
+        let is_unflushed = |kind| matches!(kind, ObjectKind::Context | ObjectKind::HsaRuntime);
+        self.info.format == Format::LegacyAtp
+            && self.live_objects().any(|object| is_unflushed(object.kind))
     }
 
     /// The innermost callback that the thread of `place` is inside of.

@@ -24,6 +24,8 @@ pub(super) struct Objects {
     released: [VecDeque<ObjectId>; ObjectKind::COUNT],
     /// Goes up whenever an object of the kind may have been created unseen.
     epochs: [u32; ObjectKind::COUNT],
+    /// The trace lacks some calls that create the kind, so any address may have come back.
+    has_unseen_creations: [bool; ObjectKind::COUNT],
     /// Objects up to this serial number lived through a gap.
     doubted: u32,
 }
@@ -77,12 +79,17 @@ impl Objects {
     pub fn is_surely_released(&self, object: &Object) -> bool {
         !object.is_live()
             && self.is_counted(object)
+            && !self.has_unseen_creations[object.kind as usize]
             && object.epoch == self.epochs[object.kind as usize]
     }
 
     /// Released handles of this kind may have come back.
     pub fn doubt_released(&mut self, kind: ObjectKind) {
         self.epochs[kind as usize] += 1;
+    }
+
+    pub fn expect_unseen_creations(&mut self, kind: ObjectKind) {
+        self.has_unseen_creations[kind as usize] = true;
     }
 
     pub fn doubt_all_released(&mut self) {

@@ -148,6 +148,16 @@ impl Order {
         self.lane(queue).complete.prefix() == self.lane(queue).enqueued
     }
 
+    /// Whether the queue is in-order and no other has unfinished commands, so that nothing can
+    /// race with its commands. May say no although that is so.
+    #[inline]
+    pub fn is_alone(&self, queue: QueueId) -> bool {
+        const WORTH_CHECKING: usize = 8;
+        self.is_in_order(queue)
+            && self.busy.len() <= WORTH_CHECKING
+            && self.busy.iter().all(|&other| other == queue || self.is_idle(other))
+    }
+
     /// The queue's newest command; number 0 if it has had none.
     #[inline]
     pub fn newest(&self, queue: QueueId) -> CommandId {

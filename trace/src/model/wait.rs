@@ -58,6 +58,7 @@ impl Model<'_> {
         }
         if !are_known {
             self.order.add_everything(clock);
+            clock.newest().for_each(|newest| self.order.flush(newest.queue));
         }
         are_known
     }
@@ -121,9 +122,6 @@ impl Model<'_> {
             self.order.flush(command.queue);
             covered_at = self.order.awaited_at(command);
             is_covered &= covered_at.is_some();
-        }
-        if is_uncertain {
-            commands.newest().for_each(|newest| self.order.flush(newest.queue));
         }
         let covered_at = covered_at.filter(|_| is_covered);
         let wait =
@@ -216,6 +214,9 @@ impl Model<'_> {
             self.assume_complete(id);
         }
         let Some(object) = id.and_then(|id| self.objects.get_mut(id)) else { return };
+        if self.info.coverage.callbacks {
+            self.registrations.insert(object.handle, call.place);
+        }
         let Some(event) = object.event_mut() else { return };
         event.has_callback = true;
         // The event must be remembered until the callback says that it is complete.
@@ -232,12 +233,13 @@ impl Model<'_> {
         let registered_by =
             call.number(Arg::Type).and_then(|api| Api::ALL.get(api as usize).copied());
         let registered_by = registered_by.unwrap_or(Api::Unknown);
-        let open = self.callbacks.entry(call.place.thread).or_default();
-        if open.len() < MAX_CALLBACK_DEPTH {
-            open.push(Callback { registered_by, entered: call.place.time });
-        }
         let (handle, status) =
             (call.number(Arg::Resource).unwrap_or(0), call.number(Arg::ExecutionStatus));
+        let registered_at = self.registrations.remove(&handle);
+        let open = self.callbacks.entry(call.place.thread).or_default();
+        if open.len() < MAX_CALLBACK_DEPTH {
+            open.push(Callback { registered_by, registered_at, entered: call.place.time });
+        }
         if registered_by == Api::SetMemObjectDestructorCallback {
             return self.memory_destroyed(handle);
         }

@@ -1,0 +1,88 @@
+use trace_lint_trace::Call;
+use trace_lint_trace::model::{Access, Command, Launch, Touch};
+
+use crate::{Category, Cause, Context, Diagnostic, Meta, Need, Rule, Severity, words};
+
+pub static META: Meta = Meta {
+    id: "aliased-kernel-arguments",
+    category: Category::Correctness,
+    severity: Severity::Warning,
+    on_by_default: true,
+    needs: &[Need::Qualifiers],
+    thresholds: &[],
+    summary: "A launch gets one image under two access qualifiers, or the same memory in a \
+              `restrict` argument and a writable one.",
+    why: "`restrict` promises the compiler that no other argument reaches the same bytes, so it may \
+          keep stale values in registers. Image caches make the same assumption.",
+    fix: "Pass separate memory, or drop `restrict` from the kernel.",
+    silent_when: "Neither argument is `restrict`, as in an ordinary in-place kernel; both are \
+                  `const`; or the sub-buffers are disjoint. The kernel's indices may never meet, so \
+                  only the image case is an error.",
+    basis: "OpenCL specification, `clSetKernelArg`; C99, section 6.7.3.1.",
+};
+
+/// Pairs are compared among this many arguments.
+const MAX_COMPARED: usize = 64;
+
+#[derive(Default)]
+pub struct AliasedKernelArguments;
+
+fn check(cx: &mut Context, command: &Command, launch: &Launch, first: &Access, second: &Access) -> Option<()> {
+    let indices = [first.argument?, second.argument?];
+    let (a, b) = (launch.kernel.declaration(indices[0])?, launch.kernel.declaration(indices[1])?);
+    let is_image_clash = first.object == second.object && a.access.is_some() && b.access.is_some() && a.access != b.access;
+    let breaks_restrict = (a.is_restrict || b.is_restrict) && first.writes.max(second.writes) != Touch::No && first.bytes.overlaps(&second.bytes);
+    let model = cx.model;
+    let object = model.object(first.object).filter(|_| is_image_clash || breaks_restrict)?;
+    cx.report(Cause::at(command.place).kernel(launch.name).variant(indices), || {
+        let [a, b] = indices.map(|index| words::argument(launch.kernel, index));
+        let name = model.name(launch.name);
+        let diagnostic = if is_image_clash {
+            let message = format!("kernel `{name}` gets one image as {a} and {b}, under different access qualifiers");
+            Diagnostic::new(message, "write to a second image, and swap the two between launches").severity(Severity::Error)
+        } else {
+            let message = format!("kernel `{name}` gets the same memory as {a} and {b}, though one is `restrict` and one is writable");
+            Diagnostic::new(message, "pass separate buffers, or drop `restrict` from these arguments")
+        };
+        let settings = launch.kernel.bound().filter(|(index, _)| indices.contains(index));
+        settings.fold(diagnostic, |d, (index, argument)| d.related(argument.set_at, format!("argument {index} was set here"))).object(object)
+    });
+    Some(())
+}
+
+impl Rule for AliasedKernelArguments {
+    fn command(&mut self, cx: &mut Context, _: &Call, command: &Command) {
+        let Some(launch) = &command.launch else { return };
+        for (position, second) in command.accesses.iter().enumerate().take(MAX_COMPARED) {
+            for first in command.accesses[..position].iter().filter(|first| first.root == second.root) {
+                check(cx, command, launch, first, second);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::META;
+    use crate::Severity;
+    use crate::testing::{fires, silent};
+
+    fn launch(first: &str, second: &str, values: [&str; 2]) -> String {
+        format!("%arg global {first}\n%arg global {second}\nI = CreateImage\nS = CreateSubBuffer region=0,64\nT = CreateSubBuffer region=64,64
+            SetKernelArg index=0 value={}\nSetKernelArg index=1 value={}\nEnqueueTask !", values[0], values[1])
+    }
+
+    #[test]
+    fn a_buffer_warns_and_an_image_is_an_error() {
+        assert_eq!(fires(&META, &launch("none const,restrict", "none none", ["A", "S"])).severity, Severity::Warning);
+        assert_eq!(fires(&META, &launch("read_only none", "write_only none", ["I", "I"])).severity, Severity::Error);
+    }
+
+    #[test]
+    fn each_guard_is_silent() {
+        silent(&META, &launch("none const", "none none", ["A", "A"]));
+        silent(&META, &launch("none const,restrict", "none const,restrict", ["A", "A"]));
+        silent(&META, &launch("none restrict", "none restrict", ["S", "T"]));
+        silent(&META, &launch("read_only none", "read_only none", ["I", "I"]));
+    }
+}

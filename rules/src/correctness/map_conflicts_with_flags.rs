@@ -1,0 +1,92 @@
+use trace_lint_trace::Call;
+use trace_lint_trace::api::constants::*;
+use trace_lint_trace::api::{Arg, CommandKind, Effect, Status};
+use trace_lint_trace::model::{Command, Object};
+
+use crate::{Category, Cause, Context, Diagnostic, Meta, Rule, Severity};
+
+pub static META: Meta = Meta {
+    id: "map-conflicts-with-flags",
+    category: Category::Correctness,
+    severity: Severity::Error,
+    on_by_default: true,
+    needs: &[],
+    thresholds: &[],
+    summary: "The host maps, reads or writes a memory object in a way that its flags forbid.",
+    why: "`CL_MEM_HOST_NO_ACCESS`, `CL_MEM_HOST_READ_ONLY` and `CL_MEM_HOST_WRITE_ONLY` are promises \
+          to the driver, which must refuse a call that breaks them. Sub-buffers inherit them.",
+    fix: "Drop the flag where the object is created, or do without that access.",
+    silent_when: "Only `CL_MEM_READ_ONLY` or `CL_MEM_WRITE_ONLY` is set, as these bind kernels; or \
+                  the command is a copy or a fill, which is no host access.",
+    basis: "OpenCL specification, `clEnqueueMapBuffer`, `clEnqueueReadBuffer` and `clEnqueueWriteBuffer`.",
+};
+
+#[derive(Default)]
+pub struct MapConflictsWithFlags;
+
+fn check(cx: &mut Context, call: &Call, object: &Object) {
+    let Some(memory) = object.memory() else { return };
+    let map_flags = call.number(Arg::MapFlags).unwrap_or(0);
+    let (reads, writes) = match call.api().effect() {
+        Effect::Enqueue(CommandKind::Read) => (true, false),
+        Effect::Enqueue(CommandKind::Write) => (false, true),
+        Effect::Enqueue(CommandKind::Map) => (map_flags & CL_MAP_READ != 0, map_flags & !CL_MAP_READ != 0),
+        _ => return,
+    };
+    let forbidding = [(CL_MEM_HOST_NO_ACCESS, reads || writes), (CL_MEM_HOST_WRITE_ONLY, reads), (CL_MEM_HOST_READ_ONLY, writes)];
+    let Some((flag, _)) = forbidding.into_iter().find(|&(flag, applies)| applies && memory.has(flag)) else { return };
+    cx.report(Cause::at(call.place).variant(flag), || {
+        let with = if map_flags == 0 { String::new() } else { format!(" with `{}`", MAP_FLAGS.flags(map_flags)) };
+        let (api, noun, flag) = (call.api().name(), memory.noun(), MEM_FLAGS.flags(flag));
+        let diagnostic = Diagnostic::new(
+            format!("`{api}`{with} conflicts with the {noun}'s `{flag}`"),
+            format!("create the {noun} without `{flag}`, or do without this access"),
+        );
+        match call.status.is_error() {
+            true => diagnostic.note(format!("the call failed with {}", call.status)).about_failure(),
+            false => diagnostic.note("this driver let the call pass; others refuse it"),
+        }
+        .created(object)
+    });
+}
+
+impl Rule for MapConflictsWithFlags {
+    fn failed(&mut self, cx: &mut Context, call: &Call) {
+        // Any other code means that something else is wrong with the call as well.
+        if let (Status(CL_INVALID_OPERATION) | Status::UNKNOWN_ERROR, Some(object)) = (call.status, cx.model.argument(call, Arg::Mem)) {
+            check(cx, call, object);
+        }
+    }
+
+    fn command(&mut self, cx: &mut Context, call: &Call, command: &Command) {
+        if let (None, [access]) = (&command.launch, command.accesses) && let Some(object) = cx.model.object(access.object) {
+            check(cx, call, object);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::META;
+    use crate::correctness::failed_call;
+    use crate::testing::{fires, silent};
+
+    #[test]
+    fn both_flags_are_named_and_the_bare_failure_is_replaced() {
+        let script = "M = CreateBuffer flags=CL_MEM_HOST_WRITE_ONLY\nCL_INVALID_OPERATION = EnqueueMapBuffer memory=M !";
+        assert_eq!(fires(&META, script).diagnostic.message, "`clEnqueueMapBuffer` with `CL_MAP_READ` conflicts with the buffer's `CL_MEM_HOST_WRITE_ONLY`");
+        silent(&failed_call::META, script);
+    }
+
+    #[test]
+    fn a_sub_buffer_inherits_the_flag() {
+        fires(&META, "M = CreateBuffer flags=CL_MEM_HOST_NO_ACCESS\nS = CreateSubBuffer memory=M region=0,64\nEnqueueWriteBuffer memory=S size=64 !");
+    }
+
+    #[test]
+    fn allowed_accesses_are_silent() {
+        silent(&META, "M = CreateBuffer flags=CL_MEM_HOST_READ_ONLY\nX = EnqueueMapBuffer memory=M");
+        silent(&META, "M = CreateBuffer flags=CL_MEM_WRITE_ONLY\nEnqueueReadBuffer memory=M");
+        silent(&META, "M = CreateBuffer flags=CL_MEM_HOST_NO_ACCESS\nEnqueueFillBuffer memory=M\nEnqueueCopyBuffer source=M");
+    }
+}

@@ -1,0 +1,76 @@
+use trace_lint_trace::Call;
+use trace_lint_trace::api::Effect;
+use trace_lint_trace::model::Object;
+
+use super::with_life_of;
+use crate::{Category, Cause, Context, Diagnostic, Meta, Rule, Severity, words};
+
+pub static META: Meta = Meta {
+    id: "excess-release",
+    category: Category::Lifetime,
+    severity: Severity::Error,
+    on_by_default: true,
+    needs: &[],
+    thresholds: &[],
+    summary: "An object is released more often than it was created and retained.",
+    why: "The extra release frees memory twice, or takes away a reference that the driver or \
+          another object still counts on.",
+    fix: "Remove one release, or retain the object for its second owner.",
+    silent_when: "The object is a root device, or was created before the trace began; or retains \
+                  may be missing from a filtered or damaged trace.",
+    basis: "OpenCL specification, the `clRelease` functions; the HSA runtime's destroy and free functions.",
+};
+
+#[derive(Default)]
+pub struct ExcessRelease;
+
+impl Rule for ExcessRelease {
+    fn stale(&mut self, cx: &mut Context, call: &Call, object: &Object) {
+        if matches!(call.api().effect(), Effect::Release(_)) {
+            cx.report(Cause::at(call.place), || {
+                let message = format!("`{}` releases {} that has no reference left", call.api().name(), words::a(object.noun()));
+                with_life_of(Diagnostic::new(message, "remove this release, or retain the object where its second owner gets it"), object, call)
+            });
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::META;
+    use crate::Severity;
+    use crate::testing::{fires, silent};
+
+    #[test]
+    fn one_release_too_many_fires() {
+        let finding = fires(&META, "RetainMemObject\nReleaseMemObject\nReleaseMemObject\nReleaseMemObject !");
+        assert_eq!(finding.diagnostic.message, "`clReleaseMemObject` releases a buffer that has no reference left");
+        fires(&META, "V = SVMAlloc\nEnqueueSVMFree svm_pointers=V\nSVMFree svm_ptr=V !");
+    }
+
+    #[test]
+    fn each_guard_is_silent() {
+        for script in [
+            "ReleaseDevice\nReleaseDevice",
+            "ReleaseEvent event=Foreign\nReleaseEvent event=Foreign",
+            "%filter clRetainMemObject\nReleaseMemObject\nReleaseMemObject",
+            "CL_OUT_OF_RESOURCES = ReleaseMemObject\nReleaseMemObject",
+            "damage\nReleaseMemObject\nReleaseMemObject",
+            "V = SVMAlloc\nEnqueueSVMFree svm_pointers=V callback=0x1\nSVMFree svm_ptr=V",
+        ] {
+            silent(&META, script);
+        }
+    }
+
+    #[test]
+    fn a_release_may_end_after_its_address_is_reissued() {
+        silent(&META, "ReleaseMemObject took=9000\nA = CreateBuffer thread=2 at=500\nReleaseMemObject thread=2 after=20000");
+    }
+
+    #[test]
+    fn only_what_precedes_damage_is_proven() {
+        let twice = "M = CreateBuffer\nReleaseMemObject memory=M\nReleaseMemObject memory=M !";
+        assert_eq!(fires(&META, &format!("{twice}\ndamage")).severity, Severity::Error);
+        assert_eq!(fires(&META, &format!("damage\n{twice}")).severity, Severity::Warning);
+    }
+}

@@ -1,0 +1,106 @@
+use trace_lint_trace::Call;
+use trace_lint_trace::api::Effect;
+use trace_lint_trace::model::Object;
+
+use super::with_life_of;
+use crate::{Category, Cause, Context, Diagnostic, Meta, Rule, Severity, words};
+
+pub static META: Meta = Meta {
+    id: "use-after-release",
+    category: Category::Lifetime,
+    severity: Severity::Error,
+    on_by_default: true,
+    needs: &[],
+    thresholds: &[],
+    summary: "A handle is used after the program released its last reference.",
+    why: "The handle points to freed memory. The call may fail, crash, or act on another object \
+          that has the address by now.",
+    fix: "Move the release after the last use, or retain the object for the second user.",
+    silent_when: "The address was handed out again, or may have been by a call that the trace lacks; \
+                  a query returned the handle; or the driver keeps the event for a callback. If the \
+                  call succeeded while another object or an unfinished command kept the object \
+                  alive, the finding is a note.",
+    basis: "OpenCL specification, the `clRelease` functions.",
+};
+
+#[derive(Default)]
+pub struct UseAfterRelease;
+
+impl Rule for UseAfterRelease {
+    fn stale(&mut self, cx: &mut Context, call: &Call, object: &Object) {
+        let model = cx.model;
+        let is_callbacks_own = object.event().is_some_and(|event| event.has_callback)
+            && (model.callback(call.place).is_some() || !model.info().coverage.callbacks);
+        if is_callbacks_own || matches!(call.api().effect(), Effect::Release(_)) {
+            return;
+        }
+        let is_kept_alive = call.succeeded() && model.is_kept_alive(object);
+        cx.report(Cause::at(call.place).variant((object.noun(), is_kept_alive)), || {
+            let message = format!("`{}` uses {} after its last release", call.api().name(), words::a(object.noun()));
+            let diagnostic = with_life_of(Diagnostic::new(message, "move the release after this call"), object, call);
+            match is_kept_alive {
+                true => diagnostic.severity(Severity::Note).note("it works only because another object or an unfinished command keeps it alive"),
+                false => diagnostic,
+            }
+        });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::META;
+    use crate::Severity;
+    use crate::correctness::FAILED_CALL;
+    use crate::testing::{fires, silent};
+
+    #[test]
+    fn creation_release_and_use_are_shown() {
+        let script = "ReleaseMemObject\nCL_INVALID_MEM_OBJECT = EnqueueReadBuffer !";
+        let finding = fires(&META, script);
+        assert_eq!(finding.diagnostic.message, "`clEnqueueReadBuffer` uses a buffer after its last release");
+        assert_eq!((finding.severity, finding.diagnostic.related.len()), (Severity::Error, 2));
+        silent(FAILED_CALL, script);
+    }
+
+    #[test]
+    fn wait_lists_arguments_and_crashes_count() {
+        fires(&META, "EnqueueTask event=E\nFinish\nReleaseEvent event=E\nEnqueueTask wait_list=E !");
+        fires(&META, "ReleaseMemObject\nSetKernelArg value=A !");
+        fires(&META, "%cut\nReleaseKernel\nEnqueueTask running !");
+    }
+
+    #[test]
+    fn what_is_kept_alive_gives_a_note() {
+        for script in [
+            "ReleaseProgram\nK2 = CreateKernel !",
+            "S = CreateSubBuffer region=0,64\nReleaseMemObject\nEnqueueFillBuffer !",
+            "EnqueueTask event=E\nReleaseEvent event=E\nWaitForEvents wait_list=E !",
+        ] {
+            assert_eq!(fires(&META, script).severity, Severity::Note, "{script}");
+        }
+    }
+
+    #[test]
+    fn the_address_may_be_reissued() {
+        for between in [
+            "A = CreateBuffer",
+            "CreateBufferNV memory=NULL",
+            "%legacy\nEnqueueFillBuffer memory=Unseen",
+            "%filter clRetainMemObject",
+            "damage",
+        ] {
+            silent(&META, &format!("ReleaseMemObject\n{between}\nEnqueueFillBuffer"));
+        }
+    }
+
+    #[test]
+    fn a_query_or_a_callback_hands_the_object_back() {
+        silent(&META, "ReleaseContext\nGetCommandQueueInfo param_name=CL_QUEUE_CONTEXT param_value=C\nM = CreateBuffer");
+        silent(&META, "EnqueueTask event=E\nSetEventCallback event=E\nReleaseEvent event=E\nenter SetEventCallback E\nGetEventProfilingInfo event=E\nexit");
+    }
+
+    #[test]
+    fn another_thread_may_release_during_a_call() {
+        silent(&META, "EnqueueTask event=E\nWaitForEvents wait_list=E took=9000\nReleaseEvent event=E thread=2 at=500");
+    }
+}

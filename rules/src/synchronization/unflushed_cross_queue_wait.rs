@@ -1,0 +1,115 @@
+use std::collections::VecDeque;
+
+use trace_lint_trace::api::Api;
+use trace_lint_trace::model::{Command, QueueId, Wait};
+use trace_lint_trace::{Call, Place};
+
+use super::unflushed::{Suspect, Unflushed};
+use crate::{Category, Cause, Context, Diagnostic, Meta, Need, Rule, Severity};
+
+pub static META: Meta = Meta {
+    id: "unflushed-cross-queue-wait",
+    category: Category::Synchronization,
+    severity: Severity::Warning,
+    on_by_default: true,
+    needs: &[Need::Ordering, Need::Calls(&[Api::ReleaseCommandQueue])],
+    thresholds: &[],
+    summary: "The host waits on one queue for work that depends on an event of another queue, which was never flushed.",
+    why: "A driver may hold commands back until their queue is flushed, and a wait flushes only its \
+          own queue. On such a driver the program hangs.",
+    fix: "Call `clFlush` on the queue that the event belongs to.",
+    silent_when: "That queue got a flush, a wait, a blocking command or a release, from any thread, \
+                  before the wait ended; or the event is a user event.",
+    basis: "OpenCL specification, Flush and Finish.",
+};
+
+const REMEMBERED: usize = 16;
+
+#[derive(Default)]
+pub struct UnflushedCrossQueueWait {
+    /// By queue, the number and place of its latest commands that have events.
+    with_events: Vec<VecDeque<(u32, Place)>>,
+    suspects: Unflushed,
+}
+
+impl Rule for UnflushedCrossQueueWait {
+    fn watches(&self, api: Api) -> bool {
+        matches!(api, Api::Flush | Api::ReleaseCommandQueue)
+    }
+
+    fn call(&mut self, cx: &mut Context, call: &Call) {
+        self.suspects.settle(cx, call);
+    }
+
+    fn command(&mut self, _: &mut Context, _: &Call, command: &Command) {
+        if !command.has_event {
+            return;
+        }
+        let index = command.id.queue.index();
+        if self.with_events.len() <= index {
+            self.with_events.resize_with(index + 1, VecDeque::new);
+        }
+        self.with_events[index].truncate(REMEMBERED - 1);
+        self.with_events[index].push_front((command.id.number, command.place));
+    }
+
+    fn wait(&mut self, cx: &mut Context, call: &Call, wait: &Wait) {
+        if !wait.kind.blocks() {
+            return;
+        }
+        self.suspects.settle(cx, call);
+        let order = cx.model.order();
+        let Some(command) = wait.commands.newest().find(|id| id.queue != QueueId::USER_EVENTS && !order.is_flushed(*id)) else { return };
+        let mut diagnostic = Diagnostic::new(
+            format!("`{}` waits for work that depends on a command of another queue, which was not flushed", call.api().name()),
+            "call `clFlush` on that command's queue after enqueueing it",
+        );
+        let mut places = self.with_events.get(command.queue.index()).into_iter().flatten();
+        if let Some((_, place)) = places.find(|(number, _)| *number == command.number) {
+            diagnostic = diagnostic.related(*place, "nothing flushes the queue after this command");
+        }
+        if !call.returned {
+            diagnostic = diagnostic.note("the program ended inside this wait");
+        }
+        self.suspects.hold(cx, Suspect { command, deadline: call.end, cause: Cause::at(call.place), diagnostic });
+    }
+
+    fn finish(&mut self, cx: &mut Context) {
+        self.suspects.finish(cx);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::META;
+    use crate::testing::{fires, silent};
+
+    fn chain(between: &str) -> String {
+        format!("EnqueueTask event=E\nEnqueueTask queue=Q2 wait_list=E\n{between}\nFinish queue=Q2 took=9000 !")
+    }
+
+    #[test]
+    fn the_unflushed_command_is_shown() {
+        assert_eq!(fires(&META, &chain("")).diagnostic.related.len(), 1);
+        fires(&META, &format!("Flush\n{}\nFlush", chain("")));
+        fires(&META, &format!("%cut\n{}", chain("").replace("took=9000", "running")));
+    }
+
+    #[test]
+    fn any_flush_will_do() {
+        for flush in ["Flush", "Flush thread=2", "Finish", "WaitForEvents wait_list=E", "EnqueueWriteBuffer blocking=1", "ReleaseCommandQueue"] {
+            silent(&META, &chain(flush));
+        }
+    }
+
+    #[test]
+    fn another_threads_wait_flushes_when_it_begins() {
+        silent(&META, &format!("{}\nFinish thread=2 at=500 took=90000", chain("")));
+    }
+
+    #[test]
+    fn user_events_and_unknown_events_have_no_queue() {
+        silent(&META, "U = CreateUserEvent\nEnqueueTask wait_list=U\nSetUserEventStatus event=U\nFinish");
+        silent(&META, "EnqueueTask\nEnqueueTask queue=Q2 wait_list=Foreign\nFinish queue=Q2");
+    }
+}
