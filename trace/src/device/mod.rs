@@ -136,6 +136,22 @@ facts! {
     command_ns: u64,
     /// Measured without profiling: one short command and a wait for it, in nanoseconds.
     round_trip_ns: u64,
+    /// Measured without profiling: the host's time in one enqueue of an empty kernel.
+    enqueue_ns: u64,
+    /// Measured: what profiling reports as the duration of an empty kernel.
+    empty_kernel_ns: u64,
+    /// Measured without profiling: one non-blocking write of a few bytes in a long run of them.
+    small_write_ns: u64,
+    /// Measured: what profiling adds to `small_write_ns`.
+    profiling_write_ns: u64,
+    /// Measured without profiling: one blocking write of a few bytes.
+    blocking_write_ns: u64,
+    /// Measured: what profiling adds to `blocking_write_ns`.
+    profiling_blocking_write_ns: u64,
+    /// Measured, in bytes per second, from ordinary host memory to the device.
+    pageable_write_bandwidth: u64,
+    /// Measured, in bytes per second, from one buffer to another.
+    copy_bandwidth: u64,
 }
 
 const CLASSES: u64 =
