@@ -1,1 +1,13 @@
-//! The pipeline and the renderers.
+//! The command line, the configuration, the pipeline from traces to a report, and the renderers.
+//!
+//! To run rules of your own, register them and pass the registry to [`cli::main`].
+
+mod baseline;
+pub mod cli;
+mod config;
+mod output;
+mod pipeline;
+mod render;
+mod report;
+mod sources;
+mod text;

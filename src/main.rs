@@ -1,1 +1,3 @@
-fn main() {}
+fn main() -> std::process::ExitCode {
+    trace_lint::cli::main(&trace_lint_rules::Registry::default())
+}

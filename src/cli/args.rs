@@ -1,0 +1,153 @@
+//! Every flag, defined once for the parser, the help, the manual page and the completions.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
+
+use crate::config::{FailOn, Kind};
+
+pub const EXIT_STATUS: &str = "Exit status:
+  0  nothing was found at or above --fail-on
+  1  something was
+  2  trace-lint could not do its job, as when a trace cannot be read";
+
+/// Finds bugs and wasted time in OpenCL and HSA host code, from a trace of its calls
+#[derive(Parser)]
+#[command(
+    name = "trace-lint",
+    version,
+    args_conflicts_with_subcommands = true,
+    subcommand_negates_reqs = true,
+    arg_required_else_help = true,
+    after_help = EXIT_STATUS,
+    max_term_width = 100,
+)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Option<Command>,
+
+    /// .atp traces or Intercept Layer logs, plain or gzip; `-` is standard input
+    #[arg(value_name = "TRACE", required_unless_present = "atpfile", value_hint = ValueHint::FilePath)]
+    pub traces: Vec<PathBuf>,
+
+    #[command(flatten)]
+    pub check: CheckArgs,
+
+    /// A trace, as rcprof takes it
+    #[arg(short = 'a', long, value_name = "FILE", help_heading = "Flags of rcprof")]
+    pub atpfile: Vec<PathBuf>,
+
+    /// The same as --summary
+    #[arg(short = 'T', long, help_heading = "Flags of rcprof")]
+    pub tracesummary: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// List every rule
+    Rules {
+        #[arg(long, value_enum, default_value_t = RulesFormat::Text)]
+        format: RulesFormat,
+    },
+    /// Say what a rule finds, why it matters and what to do
+    Explain { rule: String },
+    /// Print a trace's calls, with all threads in time order
+    Calls {
+        /// The trace; `-` is standard input
+        #[arg(value_hint = ValueHint::FilePath)]
+        trace: PathBuf,
+        /// With json, one object per line
+        #[arg(long, value_enum, default_value_t = PlainFormat::Text)]
+        format: PlainFormat,
+    },
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+    /// Print the manual page, in roff
+    Man,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    Text,
+    Short,
+    Json,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum PlainFormat {
+    Text,
+    #[value(alias = "jsonl")]
+    Json,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum RulesFormat {
+    Text,
+    Json,
+    Markdown,
+}
+
+/// How to report on traces.
+#[derive(Args)]
+#[command(about = None, next_help_heading = "Output")]
+pub struct CheckArgs {
+    /// The form of the report; short is one line per finding
+    #[arg(long, value_enum, default_value_t = Format::Text)]
+    pub format: Format,
+
+    /// Write the report to a file, not to standard output
+    #[arg(short, long, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+
+    /// Add the tables of calls, kernels, transfers and contexts to the text
+    #[arg(long)]
+    pub summary: bool,
+
+    /// Show every finding in full, however many there are
+    #[arg(short, long)]
+    pub verbose: bool,
+
+    /// Report only what this earlier JSON report does not have
+    #[arg(long, value_name = "FILE")]
+    pub baseline: Option<PathBuf>,
+
+    #[command(flatten)]
+    pub analysis: AnalysisArgs,
+}
+
+/// What to look for.
+#[derive(Args)]
+#[command(about = None, next_help_heading = "Analysis")]
+pub struct AnalysisArgs {
+    /// Run only these rules or categories, or `all`; separated by commas
+    #[arg(long, value_name = "IDS", value_delimiter = ',')]
+    pub select: Vec<String>,
+
+    /// Do not run these rules or categories
+    #[arg(long, value_name = "IDS", value_delimiter = ',')]
+    pub ignore: Vec<String>,
+
+    /// The least severity that gives exit status 1 [default: error]
+    #[arg(long, value_enum, value_name = "LEVEL")]
+    pub fail_on: Option<FailOn>,
+
+    /// The configuration [default: the nearest trace-lint.toml]
+    #[arg(long, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+
+    /// Read no trace-lint.toml
+    #[arg(long, conflicts_with = "config")]
+    pub no_config: bool,
+
+    /// A rules file of rcprof
+    #[arg(short = 'R', long, value_name = "FILE")]
+    pub apirulesfile: Option<PathBuf>,
+
+    /// The kind of every device in the trace
+    #[arg(long, value_enum, value_name = "KIND")]
+    pub device_kind: Option<Kind>,
+
+    /// Look for the program's source files here too, not only under the working directory
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
+    pub source_root: Option<PathBuf>,
+}

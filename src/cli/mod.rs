@@ -1,0 +1,137 @@
+//! The command line.
+
+mod args;
+mod check;
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, anyhow, bail};
+use clap::{CommandFactory, Parser};
+use trace_lint_rules::{Registry, Severity};
+
+use crate::pipeline::Input;
+use crate::render::{calls, rules};
+use crate::text::{self, Text};
+use crate::{config, output};
+use args::{Cli, Command, PlainFormat, RulesFormat};
+use check::Check;
+
+const CLEAN: u8 = 0;
+const FINDINGS: u8 = 1;
+const FAILURE: u8 = 2;
+
+/// Runs the command of this process's arguments, with the rules of `registry`.
+pub fn main(registry: &Registry) -> ExitCode {
+    ExitCode::from(dispatch(Cli::parse(), registry).unwrap_or_else(|error| {
+        output::say(Severity::Error, format!("{error:#}"));
+        FAILURE
+    }))
+}
+
+fn dispatch(mut cli: Cli, registry: &Registry) -> Result<u8> {
+    let Some(command) = cli.command else {
+        cli.check.summary |= cli.tracesummary;
+        let paths = [cli.atpfile, cli.traces].concat();
+        catch_mistyped_command(&paths[0])?;
+        let inputs = inputs(&paths);
+        let paths: Vec<&Path> = paths.iter().map(PathBuf::as_path).collect();
+        return Check::prepare(&cli.check, &paths, registry)?.run(&inputs);
+    };
+    match command {
+        Command::Calls { trace, format } => return print_calls(&Input::new(&trace), format),
+        Command::Rules { format } => output::stdout(|out| match format {
+            RulesFormat::Text => rules::list(out, registry),
+            RulesFormat::Json => rules::as_json(out, registry),
+            RulesFormat::Markdown => rules::reference(out, registry),
+        })?,
+        Command::Explain { rule } => {
+            let rule = config::rule(&rule, registry).map_err(|message| anyhow!(message))?;
+            output::stdout(|out| rules::explain(out, rule))?;
+        }
+        Command::Completions { shell } => {
+            // The generator panics on a closed pipe.
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "trace-lint", &mut script);
+            output::stdout(|out| out.write_all(&script))?;
+        }
+        Command::Man => output::stdout(manual)?,
+    }
+    Ok(CLEAN)
+}
+
+/// Without repeats, since standard input can be read only once and no trace should count twice.
+fn inputs(paths: &[PathBuf]) -> Vec<Input> {
+    let paths: indexmap::IndexSet<_> = paths.iter().collect();
+    paths.into_iter().map(|path| Input::new(path)).collect()
+}
+
+fn catch_mistyped_command(path: &Path) -> Result<()> {
+    let (cli, word) = (Cli::command(), path.to_string_lossy());
+    let nearest = text::nearest(&word, cli.get_subcommands().map(|command| command.get_name()));
+    match nearest.filter(|name| {
+        !path.exists() && word.len() > 2 && strsim::damerau_levenshtein(name, &word) <= 2
+    }) {
+        Some(name) if name == word => {
+            bail!("`{name}` must come before the options: `trace-lint {name} [OPTIONS] ...`")
+        }
+        Some(name) => {
+            bail!("there is no file `{}`; did you mean `trace-lint {name}`?", Text::path(path))
+        }
+        None => Ok(()),
+    }
+}
+
+fn print_calls(input: &Input, format: PlainFormat) -> Result<u8> {
+    let trace = input.open().with_context(|| input.name.clone())?;
+    let has_times = trace.info().coverage.host_times;
+    let (mut replayed, mut origin) = (None, None);
+    output::stdout(|out| {
+        let mut written = Ok(());
+        replayed = Some(trace.replay(|call| {
+            if call.is_record() && written.is_ok() {
+                let origin = *origin.get_or_insert(call.place.time);
+                written = match format {
+                    PlainFormat::Text => calls::write_text(out, call, has_times.then_some(origin)),
+                    PlainFormat::Json => calls::write_json(out, call, has_times),
+                };
+            }
+        }));
+        written
+    })?;
+    let outcome = replayed.transpose().with_context(|| input.name.clone())?.unwrap_or_default();
+    for problem in &outcome.problems {
+        output::say(
+            Severity::Warning,
+            format!("{}:{}: {}", input.name, problem.line, Text::from(&problem.message)),
+        );
+    }
+    if let Some(reason) = outcome.cut {
+        output::say(Severity::Note, format!("{} ends early: {}", input.name, Text::from(reason)));
+    }
+    Ok(CLEAN)
+}
+
+/// One page for all commands.
+fn manual(out: &mut dyn Write) -> io::Result<()> {
+    let mut cli = Cli::command().disable_help_subcommand(true);
+    cli.build();
+    let man = clap_mangen::Man::new(cli.clone());
+    man.render_title(out)?;
+    man.render_name_section(out)?;
+    man.render_synopsis_section(out)?;
+    man.render_options_section(out)?;
+    for command in cli.get_subcommands() {
+        let (man, mut page) = (clap_mangen::Man::new(command.clone()), Vec::new());
+        man.render_synopsis_section(&mut page)?;
+        man.render_description_section(&mut page)?;
+        man.render_options_section(&mut page)?;
+        writeln!(out, ".SH \"TRACE-LINT {}\"", command.get_name().to_uppercase())?;
+        out.write_all(String::from_utf8_lossy(&page).replace("\n.SH ", "\n.SS ").as_bytes())?;
+    }
+    let statuses =
+        args::EXIT_STATUS.lines().skip(1).filter_map(|line| line.trim().split_once("  "));
+    writeln!(out, ".SH \"EXIT STATUS\"")?;
+    statuses.into_iter().try_for_each(|(status, meaning)| writeln!(out, ".TP\n{status}\n{meaning}"))
+}

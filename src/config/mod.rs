@@ -1,0 +1,166 @@
+//! What to check: `trace-lint.toml`, then a legacy rules file, then `--select` and `--ignore`.
+
+mod file;
+mod legacy;
+mod suppress;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, anyhow};
+use clap::ValueEnum;
+use trace_lint_rules::{Category, Meta, Registry, Settings, Severity};
+use trace_lint_trace::device::DeviceKind;
+
+use crate::report::Finding;
+use crate::text;
+use suppress::Suppression;
+
+pub const FILE_NAME: &str = "trace-lint.toml";
+
+#[derive(Clone, Copy, Debug, Default, ValueEnum)]
+pub enum FailOn {
+    #[default]
+    Error,
+    Warning,
+    Note,
+    Never,
+}
+
+impl FailOn {
+    pub fn fails(self, worst: Option<Severity>) -> bool {
+        let least = match self {
+            Self::Error => Severity::Error,
+            Self::Warning => Severity::Warning,
+            Self::Note => Severity::Note,
+            Self::Never => return false,
+        };
+        worst >= Some(least)
+    }
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+pub enum Kind {
+    /// A GPU that shares the host's memory
+    Integrated,
+    /// A GPU with memory of its own
+    Discrete,
+    /// The host's processor
+    Cpu,
+}
+
+impl From<Kind> for DeviceKind {
+    fn from(kind: Kind) -> Self {
+        match kind {
+            Kind::Integrated => Self::Integrated,
+            Kind::Discrete => Self::Discrete,
+            Kind::Cpu => Self::Cpu,
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Config {
+    pub settings: Settings,
+    pub fail_on: FailOn,
+    pub source_root: Option<PathBuf>,
+    /// The files that it was read from.
+    pub files: Vec<PathBuf>,
+    suppressions: Vec<Suppression>,
+    /// Rules that are off for HSA calls alone (`true`) or OpenCL calls alone.
+    half_off: Vec<(&'static str, bool)>,
+}
+
+impl Config {
+    /// The `trace-lint.toml` of the working directory or of the nearest above it.
+    pub fn nearest() -> Option<PathBuf> {
+        let directory = std::env::current_dir().ok()?;
+        directory.ancestors().map(|directory| directory.join(FILE_NAME)).find(|path| path.is_file())
+    }
+
+    pub fn load(path: &Path, registry: &Registry) -> Result<Self> {
+        file::parse(path, &text::read_file(path)?, registry)
+    }
+
+    /// Applies `--select` and `--ignore`.
+    pub fn select(
+        &mut self,
+        select: &[String],
+        ignore: &[String],
+        registry: &Registry,
+    ) -> Result<()> {
+        let parse = |names: &[String]| -> Result<Vec<Selector>> {
+            let names = names.iter().map(|name| name.trim()).filter(|name| !name.is_empty());
+            names
+                .map(|name| Selector::parse(name, registry).map_err(|message| anyhow!(message)))
+                .collect()
+        };
+        self.switch(parse(select)?, parse(ignore)?, registry);
+        Ok(())
+    }
+
+    /// With `on`, only those rules run. A name wins over a wider one, and `off` on a tie.
+    fn switch(&mut self, on: Vec<Selector>, off: Vec<Selector>, registry: &Registry) {
+        let reset = (!on.is_empty()).then_some((Selector::All, false));
+        let mut switches: Vec<_> = (reset.into_iter())
+            .chain(on.into_iter().map(|selector| (selector, true)))
+            .chain(off.into_iter().map(|selector| (selector, false)))
+            .collect();
+        switches.sort_by_key(|(selector, _)| selector.precision());
+        for (selector, is_on) in switches {
+            self.settings.enabled.extend(selector.rules(registry).map(|rule| (rule.id, is_on)));
+        }
+    }
+
+    pub fn suppresses(&self, finding: &Finding) -> bool {
+        self.half_off.contains(&(finding.rule.id, finding.at.place.api.is_hsa()))
+            || self.suppressions.iter().any(|suppression| suppression.covers(finding))
+    }
+}
+
+/// A name for some rules.
+#[derive(Clone, Copy)]
+enum Selector {
+    All,
+    Category(Category),
+    Rule(&'static str),
+}
+
+impl Selector {
+    fn parse(name: &str, registry: &Registry) -> Result<Self, String> {
+        let categories =
+            Category::ALL.map(|category| (category.as_str(), Self::Category(category)));
+        let rules = registry.rules().map(|rule| (rule.id, Self::Rule(rule.id)));
+        let known: Vec<_> = rules.chain(categories).chain([("all", Self::All)]).collect();
+        match known.iter().find(|(known, _)| *known == name) {
+            Some((_, selector)) => Ok(*selector),
+            None => {
+                Err(text::unknown("rule or category", name, known.iter().map(|(name, _)| *name)))
+            }
+        }
+    }
+
+    fn precision(self) -> u8 {
+        match self {
+            Self::All => 0,
+            Self::Category(_) => 1,
+            Self::Rule(_) => 2,
+        }
+    }
+
+    fn covers(self, rule: &Meta) -> bool {
+        match self {
+            Self::All => true,
+            Self::Category(category) => rule.category == category,
+            Self::Rule(id) => rule.id == id,
+        }
+    }
+
+    fn rules(self, registry: &Registry) -> impl Iterator<Item = &'static Meta> {
+        registry.rules().filter(move |rule| self.covers(rule))
+    }
+}
+
+/// The rule with this id, or a message with the nearest.
+pub fn rule(id: &str, registry: &Registry) -> Result<&'static Meta, String> {
+    registry.get(id).ok_or_else(|| text::unknown("rule", id, registry.rules().map(|rule| rule.id)))
+}

@@ -1,0 +1,186 @@
+//! From trace files to one report.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use rayon::prelude::*;
+use rustc_hash::FxHashMap;
+use trace_lint_rules::{Analysis, Registry, analyze};
+use trace_lint_trace::api::CommandKind;
+use trace_lint_trace::summary::Summary;
+use trace_lint_trace::{Error, Trace};
+
+use crate::baseline::{Baseline, Known, Verdict};
+use crate::config::Config;
+use crate::report::tables::Tables;
+use crate::report::{self, Finding, Locator, Report, Times, TraceReport};
+use crate::sources::Sources;
+use crate::text::Text;
+
+/// How many findings of one rule in one trace get the lines around them.
+const EXCERPTS_PER_RULE: usize = 25;
+
+/// A trace, and what the report calls it.
+pub struct Input {
+    pub path: PathBuf,
+    pub name: Text,
+}
+
+impl Input {
+    pub fn new(path: &Path) -> Self {
+        let name = if path == Path::new("-") { "<stdin>".into() } else { Text::path(path) };
+        Self { path: path.to_owned(), name }
+    }
+
+    pub fn is_stdin(&self) -> bool {
+        self.path == Path::new("-")
+    }
+
+    pub fn open(&self) -> Result<Trace, Error> {
+        if self.is_stdin() {
+            Trace::from_reader(io::stdin().lock())
+        } else {
+            Trace::open(&self.path)
+        }
+    }
+}
+
+pub struct Pipeline<'a> {
+    pub registry: &'a Registry,
+    pub config: Config,
+    pub sources: Sources,
+    pub baseline: Option<Baseline>,
+}
+
+/// All that one trace gave.
+#[derive(Default)]
+pub struct Checked {
+    pub trace: TraceReport,
+    pub findings: Vec<Finding>,
+    pub known: Vec<Known>,
+    pub summary: Summary,
+}
+
+impl Pipeline<'_> {
+    /// In the order of `inputs`. A trace that cannot be read has only its error.
+    pub fn check_all(&self, inputs: &[Input]) -> Vec<Checked> {
+        let check = |(index, input): (usize, &Input)| {
+            self.check(index, input).unwrap_or_else(|error| {
+                let message = Text::from(error.to_string());
+                let problems = vec![report::Problem { line: 1, message: message.clone() }];
+                let trace = TraceReport {
+                    path: input.name.clone(),
+                    error: Some(message),
+                    problems,
+                    ..TraceReport::default()
+                };
+                Checked { trace, ..Checked::default() }
+            })
+        };
+        match inputs {
+            [only] => vec![check((0, only))],
+            _ => inputs.par_iter().enumerate().map(check).collect(),
+        }
+    }
+
+    fn check(&self, index: usize, input: &Input) -> Result<Checked, Error> {
+        let trace = input.open()?;
+        let analysis = analyze(&trace, self.registry, &self.config.settings, &mut ())?;
+
+        let mut locator = Locator::new(&trace, &input.name, &analysis.outcome, &self.sources);
+        let fingerprints = report::fingerprint(&analysis.findings, &analysis.outcome);
+        let mut findings: Vec<Finding> = (analysis.findings.iter().zip(fingerprints))
+            .map(|(finding, fingerprint)| locator.finding(finding, fingerprint, index))
+            .collect();
+        let (is_kept, known) = self.sift(&mut findings);
+        let mut keeps = is_kept.iter();
+        findings.retain(|_| keeps.next() == Some(&true));
+
+        let mut excerpts = FxHashMap::<_, usize>::default();
+        for finding in &mut findings {
+            let count = excerpts.entry(finding.rule.id).or_default();
+            *count += 1;
+            if *count <= EXCERPTS_PER_RULE {
+                locator.add_excerpts(finding)?;
+            }
+        }
+        let kept_ns =
+            findings.iter().filter_map(|finding| finding.saving_ns).fold(0, u64::saturating_add);
+        let described = TraceReport {
+            suppressed: (is_kept.len() - findings.len() - known.len()) as u64,
+            time: analysis.time.as_ref().map(|time| Times::new(time, kept_ns)),
+            ..describe(&input.name, &trace, &analysis)
+        };
+        Ok(Checked { trace: described, findings, known, summary: analysis.summary })
+    }
+
+    /// Which findings are to be reported, and those that the baseline has.
+    fn sift(&self, findings: &mut [Finding]) -> (Vec<bool>, Vec<Known>) {
+        let mut is_kept: Vec<bool> =
+            findings.iter().map(|finding| !self.config.suppresses(finding)).collect();
+        let mut known = Vec::new();
+        let verdicts = self
+            .baseline
+            .as_ref()
+            .map_or(Vec::new(), |baseline| baseline.compare(findings).verdicts);
+        for ((finding, verdict), is_kept) in findings.iter_mut().zip(verdicts).zip(&mut is_kept) {
+            match verdict {
+                Verdict::Worse(reason) => {
+                    finding.notes.push(format!("it is in the baseline, but {reason}").into())
+                }
+                Verdict::Known if *is_kept => {
+                    known.push(Known::from(&*finding));
+                    *is_kept = false;
+                }
+                Verdict::Known | Verdict::New => {}
+            }
+        }
+        (is_kept, known)
+    }
+}
+
+pub fn gather(checked: Vec<Checked>) -> Report {
+    let (mut traces, mut findings, mut known) = (Vec::new(), Vec::new(), Vec::new());
+    for one in checked {
+        traces.push(one.trace);
+        findings.extend(one.findings);
+        known.extend(one.known);
+    }
+    Report::new(traces, findings, known)
+}
+
+fn describe(name: &Text, trace: &Trace, analysis: &Analysis) -> TraceReport {
+    let Analysis { outcome, summary, .. } = analysis;
+    let problems = (outcome.problems.iter()).map(|problem| report::Problem {
+        line: problem.line,
+        message: problem.message.as_str().into(),
+    });
+    let devices = analysis.devices.iter().map(|device| report::Device {
+        name: device.name().into(),
+        kind: device.kind.as_str(),
+        evidence: device.evidence.as_str().into(),
+        used: device.is_used,
+    });
+    let skipped = (analysis.skipped.iter()).map(|skipped| report::SkippedRule {
+        rule: skipped.rule,
+        reason: skipped.reason.as_str().into(),
+    });
+    let moved = summary.transfers.iter().filter(|row| row.kind != CommandKind::Fill);
+    TraceReport {
+        path: name.clone(),
+        format: Some(trace.info().format.as_str()),
+        application: trace.info().application.as_ref().map(Text::from),
+        records: outcome.records,
+        threads: outcome.threads,
+        problems: problems.collect(),
+        problems_omitted: outcome.problems_omitted,
+        cut: outcome.cut.as_ref().map(Text::from),
+        devices: devices.collect(),
+        launches: summary.launches,
+        kernel_ns: summary.kernel_ns,
+        bytes_moved: moved.map(|row| row.transfers.bytes).fold(0, u64::saturating_add),
+        skipped_rules: skipped.collect(),
+        summary: Tables::new(summary),
+        ..TraceReport::default()
+    }
+}

@@ -1,0 +1,126 @@
+//! One finding in the terminal, in the manner of rustc.
+
+use std::ops::Range;
+
+use annotate_snippets::{AnnotationKind, Element, Group, Level, Origin, Renderer, Snippet};
+use trace_lint_rules::{Severity, words};
+
+use super::style::{self, WIDTH};
+use crate::report::{Location, Merged, Report, share, some_of};
+use crate::text::Text;
+
+const FRAMES: usize = 4;
+/// The gutter and the longest label.
+const MARGIN: usize = 16;
+
+/// `explains` adds why the rule matters, which one finding of each rule is enough for.
+pub fn render(report: &Report, merged: &Merged, explains: bool) -> String {
+    let finding = merged.finding;
+    let level = match finding.severity {
+        Severity::Error => Level::ERROR,
+        Severity::Warning => Level::WARNING,
+        Severity::Note => Level::NOTE,
+    };
+    let mut group =
+        Group::with_title(level.primary_title(finding.message.to_string()).id(finding.rule.id));
+    let count = (finding.count > 1).then(|| words::count(finding.count, "occurrence"));
+    group = group.elements(excerpt(&finding.trace, &finding.at, AnnotationKind::Primary, count));
+    for related in &finding.related {
+        let label = Some(related.label.to_string());
+        group =
+            group.elements(excerpt(&finding.trace, &related.at, AnnotationKind::Context, label));
+    }
+
+    let mut lines = Vec::new();
+    lines.extend(
+        finding
+            .at
+            .via
+            .as_ref()
+            .map(|via| ("via", format!("{via}, which calls `{}`", finding.at.place.api.name()))),
+    );
+    lines.extend(callers(&finding.at).map(|callers| ("in", callers)));
+    if report.traces.len() > 1 {
+        let traces: Vec<_> =
+            [finding].iter().chain(&merged.others).map(|finding| &finding.trace).collect();
+        lines.push((if traces.len() == 1 { "trace" } else { "traces" }, some_of(&traces, 4)));
+    }
+    lines.extend(explains.then(|| ("why", finding.rule.why.to_owned())));
+    lines.extend(finding.notes.iter().map(|note| ("note", note.multiline())));
+    if let (Some(ns), Some(saving)) = (finding.saving_ns, finding.saving()) {
+        let time = report.traces[finding.trace_index].time.as_ref();
+        let of_run = time.map(|time| format!(" ({} of the run)", share(ns, time.whole.total_ns)));
+        lines.push(("saves", style::paint(style::GAIN, saving) + &of_run.unwrap_or_default()));
+    }
+    lines.push(("help", finding.help.multiline()));
+    let footers = lines
+        .into_iter()
+        .map(|(name, text)| Level::NOTE.with_name(name).message(style::wrap(&text, MARGIN, "")));
+    Renderer::styled().term_width(WIDTH + 20).render(&[group.elements(footers)])
+}
+
+fn callers(at: &Location) -> Option<String> {
+    let (first, callers) = at.frames().split_first()?;
+    let mut text = match &first.function {
+        Some(function) if at.is_in_source() => function.to_string(),
+        _ => first.to_string(),
+    };
+    let mut callers: Vec<_> = callers.iter().map(ToString::to_string).collect();
+    callers.dedup();
+    callers.iter().take(FRAMES - 1).for_each(|caller| text += &format!("\ncalled from {caller}"));
+    Some(text)
+}
+
+/// The source line if it may be shown, else the place in the source and the line of the trace.
+fn excerpt<'a>(
+    trace: &Text,
+    at: &Location,
+    kind: AnnotationKind,
+    label: Option<String>,
+) -> Vec<Element<'a>> {
+    let api = at.place.api.name();
+    let snippet = |file: &Text, line: u32, text: &Text, column: u32| {
+        let (text, span) = underline(text, api, column);
+        let annotation = kind.span(span).label(label.clone());
+        Element::from(
+            Snippet::source(text)
+                .path(file.to_string())
+                .line_start(line as usize)
+                .annotation(annotation),
+        )
+    };
+    if let Some(text) = &at.source_line {
+        return vec![snippet(&at.file, at.line, text, at.column)];
+    }
+    let origin =
+        Origin::path(at.file.to_string()).line(at.line as usize).char_column(at.column as usize);
+    match at.call() {
+        Some(call) if at.is_in_source() => {
+            vec![origin.into(), snippet(trace, at.place.line, call, 1)]
+        }
+        Some(call) => vec![snippet(trace, at.place.line, call, 1)],
+        None => {
+            let label = label.map(|label| format!(": {label}")).unwrap_or_default();
+            vec![origin.into(), Level::NOTE.no_name().message(format!("`{api}`{label}")).into()]
+        }
+    }
+}
+
+/// The printable line, and in it the function's name, else the word at `column`, else all of it.
+fn underline(line: &Text, api: &str, column: u32) -> (String, Range<usize>) {
+    let text = line.to_string();
+    let column = line
+        .raw()
+        .get(..column as usize - 1)
+        .map_or(0, |start| Text::from(start).to_string().len());
+    let is_name = |c: char| c.is_alphanumeric() || c == '_';
+    let named = text[column..].find(api).map(|at| column + at).or_else(|| text.find(api));
+    let span = match named {
+        Some(start) => start..start + api.len(),
+        None if column > 0 && text[column..].starts_with(is_name) => {
+            column..text[column..].find(|c| !is_name(c)).map_or(text.len(), |len| column + len)
+        }
+        None => text.len() - text.trim_start().len()..text.len(),
+    };
+    (text, span)
+}

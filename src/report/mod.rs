@@ -1,0 +1,354 @@
+//! What every renderer shows. Serialized, it is the JSON report, so fields are only ever added.
+
+mod fingerprint;
+mod locate;
+pub mod tables;
+mod time;
+
+use std::cmp::Reverse;
+
+use indexmap::IndexMap;
+use serde::{Serialize, Serializer};
+use trace_lint_rules::{Meta, Severity, words};
+use trace_lint_trace::Place;
+
+use crate::baseline::Known;
+use crate::text::Text;
+pub use fingerprint::{cause_of, fingerprint};
+pub use locate::Locator;
+use tables::Tables;
+pub use time::{Time, Times};
+
+pub const VERSION: u32 = 1;
+
+#[derive(Serialize)]
+pub struct Report {
+    pub version: u32,
+    pub traces: Vec<TraceReport>,
+    /// Errors first, then by saving.
+    pub findings: Vec<Finding>,
+    /// Those that the baseline has, so that this report can be the next one.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub known_findings: Vec<Known>,
+}
+
+#[derive(Default, Serialize)]
+pub struct TraceReport {
+    pub path: Text,
+    /// Why nothing of it could be read.
+    pub error: Option<Text>,
+    pub format: Option<&'static str>,
+    pub application: Option<Text>,
+    pub records: u64,
+    pub threads: usize,
+    pub problems: Vec<Problem>,
+    pub problems_omitted: u64,
+    /// Why it does not reach the program's normal end.
+    pub cut: Option<Text>,
+    pub devices: Vec<Device>,
+    pub launches: u64,
+    pub kernel_ns: u64,
+    pub bytes_moved: u64,
+    pub time: Option<Times>,
+    pub suppressed: u64,
+    pub skipped_rules: Vec<SkippedRule>,
+    pub summary: Tables,
+}
+
+#[derive(Serialize)]
+pub struct Problem {
+    pub line: u32,
+    pub message: Text,
+}
+
+#[derive(Serialize)]
+pub struct Device {
+    pub name: Text,
+    pub kind: &'static str,
+    pub evidence: Text,
+    pub used: bool,
+}
+
+#[derive(Serialize)]
+pub struct SkippedRule {
+    pub rule: &'static str,
+    pub reason: Text,
+}
+
+#[derive(Serialize)]
+pub struct Finding {
+    #[serde(serialize_with = "rule_id")]
+    pub rule: &'static Meta,
+    #[serde(serialize_with = "severity_name")]
+    pub severity: Severity,
+    pub message: Text,
+    pub help: Text,
+    pub notes: Vec<Text>,
+    pub trace: Text,
+    /// Its position in [`Report::traces`].
+    #[serde(skip)]
+    pub trace_index: usize,
+    #[serde(flatten)]
+    pub at: Location,
+    pub kernel: Option<Text>,
+    pub count: u64,
+    pub saving_ns: Option<u64>,
+    pub saving_is_upper_bound: bool,
+    pub fingerprint: String,
+    pub occurrences: Vec<Occurrence>,
+    pub related: Vec<Related>,
+    pub objects: Vec<History>,
+}
+
+/// Where a call was made.
+#[derive(Clone, Serialize)]
+pub struct Location {
+    /// The program's source file, else the trace.
+    pub file: Text,
+    pub line: u32,
+    pub column: u32,
+    pub function: Option<Text>,
+    pub module: Option<Text>,
+    /// The library function that made the call for `function`.
+    pub via: Option<Text>,
+    /// The text of `line`, if that is in a source file that may be shown.
+    pub source_line: Option<Text>,
+    /// Innermost first.
+    pub stack: Vec<Frame>,
+    #[serde(skip)]
+    pub place: Place,
+    /// The position in `stack` of the frame that gives `file`.
+    #[serde(skip)]
+    pub frame: Option<usize>,
+    /// Lines of the source file and of the trace around the call, where they were fetched.
+    #[serde(skip)]
+    pub source: Vec<(u32, Text)>,
+    #[serde(skip)]
+    pub calls: Vec<(u32, Text)>,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash, Serialize)]
+pub struct Frame {
+    pub function: Option<Text>,
+    pub file: Option<Text>,
+    pub line: Option<u32>,
+    pub module: Option<Text>,
+}
+
+#[derive(Serialize)]
+pub struct Occurrence {
+    pub thread: u64,
+    pub index: u32,
+    pub api: &'static str,
+    pub trace_line: u32,
+    #[serde(skip)]
+    pub time: u64,
+}
+
+#[derive(Serialize)]
+pub struct Related {
+    pub label: Text,
+    #[serde(flatten)]
+    pub at: Location,
+    #[serde(flatten)]
+    pub call: Occurrence,
+}
+
+#[derive(Serialize)]
+pub struct History {
+    pub kind: &'static str,
+    pub handle: String,
+    pub events: Vec<Related>,
+}
+
+fn rule_id<S: Serializer>(rule: &&'static Meta, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(rule.id)
+}
+
+fn severity_name<S: Serializer>(severity: &Severity, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(severity.as_str())
+}
+
+impl From<Place> for Occurrence {
+    fn from(place: Place) -> Self {
+        let Place { thread, index, line, time, api, .. } = place;
+        Self { thread, index, api: api.name(), trace_line: line, time }
+    }
+}
+
+/// A finding, and those with the same cause in the run's other traces.
+pub struct Merged<'r> {
+    pub finding: &'r Finding,
+    pub others: Vec<&'r Finding>,
+}
+
+impl Report {
+    pub fn new(traces: Vec<TraceReport>, mut findings: Vec<Finding>, known: Vec<Known>) -> Self {
+        findings.sort_by_key(|finding| {
+            Reverse((finding.severity == Severity::Error, finding.saving_ns, finding.severity))
+        });
+        Self { version: VERSION, traces, findings, known_findings: known }
+    }
+
+    /// For people, who want a fault in shared code once, however many traces have it.
+    pub fn merged(&self) -> Vec<Merged<'_>> {
+        let mut merged = IndexMap::<_, Merged>::new();
+        for finding in &self.findings {
+            let wording = finding.at.stack.is_empty().then_some(&finding.message);
+            merged
+                .entry((&finding.fingerprint, &finding.at.stack, wording))
+                .and_modify(|first| first.others.push(finding))
+                .or_insert(Merged { finding, others: Vec::new() });
+        }
+        merged.into_values().collect()
+    }
+
+    pub fn has_unreadable_trace(&self) -> bool {
+        self.traces.iter().any(|trace| trace.error.is_some())
+    }
+
+    /// Lines that could not be read count as a warning, since they may hide anything.
+    pub fn worst(&self) -> Option<Severity> {
+        let is_damaged = self.traces.iter().any(|trace| !trace.problems.is_empty());
+        let severities = self.findings.iter().map(|finding| finding.severity);
+        severities.chain(is_damaged.then_some(Severity::Warning)).max()
+    }
+
+    /// The verdict on a report without findings.
+    pub fn nothing_found(&self) -> String {
+        let is_whole =
+            self.traces.iter().all(|trace| trace.problems.is_empty() && trace.cut.is_none());
+        let new = if self.known_findings.is_empty() { "" } else { " new" };
+        format!("No{new} findings{}", if is_whole { "" } else { " in what could be read" })
+    }
+
+    /// What the findings leave out, in a phrase each.
+    pub fn caveats(&self) -> Vec<String> {
+        let traces =
+            |has: fn(&TraceReport) -> bool| self.traces.iter().filter(|t| has(t)).count() as u64;
+        [
+            (traces(|trace| trace.error.is_some()), "trace", "could not be read"),
+            (
+                traces(|trace| trace.error.is_none() && !trace.problems.is_empty()),
+                "trace",
+                "could be read only in part",
+            ),
+            (traces(|trace| trace.cut.is_some()), "trace", "ended early"),
+            (self.known_findings.len() as u64, "finding", "already in the baseline"),
+            (self.traces.iter().map(|trace| trace.suppressed).sum(), "finding", "suppressed"),
+        ]
+        .into_iter()
+        .filter(|(count, ..)| *count > 0)
+        .map(|(count, noun, phrase)| format!("{} {phrase}", words::count(count, noun)))
+        .collect()
+    }
+
+    /// Rules by the reason that they were skipped for.
+    pub fn skipped(&self) -> IndexMap<&Text, Vec<&'static str>> {
+        let mut by_reason = IndexMap::<_, Vec<_>>::new();
+        for skipped in self.traces.iter().flat_map(|trace| &trace.skipped_rules) {
+            let rules = by_reason.entry(&skipped.reason).or_default();
+            if !rules.contains(&skipped.rule) {
+                rules.push(skipped.rule);
+            }
+        }
+        by_reason
+    }
+}
+
+impl TraceReport {
+    /// `685 calls on 1 thread, 20 launches on Barts (discrete)`.
+    pub fn headline(&self) -> String {
+        let mut devices: Vec<_> = (self.devices.iter().filter(|device| device.used))
+            .map(|device| match device.kind {
+                "unknown" => format!("{} (kind unknown)", device.name),
+                kind => format!("{} ({kind})", device.name),
+            })
+            .collect();
+        devices.dedup();
+        format!(
+            "{} on {}, {} {}{}{}",
+            words::count(self.records, "call"),
+            words::count(self.threads as u64, "thread"),
+            words::grouped(self.launches),
+            if self.launches == 1 { "launch" } else { "launches" },
+            if devices.is_empty() { "" } else { " on " },
+            some_of(&devices, 3),
+        )
+    }
+}
+
+/// `a, b and 5 more`.
+pub fn some_of(items: &[impl ToString], limit: usize) -> String {
+    let shown: Vec<_> = items.iter().take(limit).map(ToString::to_string).collect();
+    match items.len() - shown.len() {
+        0 => shown.join(", "),
+        rest => format!("{} and {} more", shown.join(", "), words::grouped(rest as u64)),
+    }
+}
+
+/// `12 ms`, or `at most 12 ms`.
+pub fn estimate(ns: u64, is_upper_bound: bool) -> String {
+    format!("{}{}", if is_upper_bound { "at most " } else { "" }, words::duration(ns))
+}
+
+/// `14%`, and `<1%` for a part that would round to nothing.
+pub fn share(part: u64, whole: u64) -> String {
+    match part as f64 * 100.0 / whole.max(1) as f64 {
+        percent if part > 0 && percent < 1.0 => "<1%".to_owned(),
+        percent => format!("{percent:.0}%"),
+    }
+}
+
+impl Finding {
+    pub fn saving(&self) -> Option<String> {
+        self.saving_ns.map(|ns| estimate(ns, self.saving_is_upper_bound))
+    }
+
+    /// The message, with the count and the saving.
+    pub fn one_line(&self) -> String {
+        let count = (self.count > 1).then(|| words::count(self.count, "occurrence"));
+        let saving = self.saving().map(|saving| format!("saves {saving}"));
+        match count.into_iter().chain(saving).collect::<Vec<_>>().as_slice() {
+            [] => self.message.to_string(),
+            figures => format!("{} ({})", self.message, figures.join(", ")),
+        }
+    }
+}
+
+impl Location {
+    pub fn is_in_source(&self) -> bool {
+        self.frame.is_some()
+    }
+
+    /// The frame that gives the place, and its callers.
+    pub fn frames(&self) -> &[Frame] {
+        &self.stack[self.frame.unwrap_or(0)..]
+    }
+
+    /// The call's line in the trace, if it was fetched.
+    pub fn call(&self) -> Option<&Text> {
+        self.calls.iter().find(|(line, _)| *line == self.place.line).map(|(_, text)| text)
+    }
+}
+
+impl std::fmt::Display for Frame {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let place = match (&self.file, self.line, &self.module) {
+            (Some(file), Some(line), _) => Some(format!("{file}:{line}")),
+            (_, _, module) => {
+                module.as_ref().map(|module| Text::from(file_name(module.raw())).to_string())
+            }
+        };
+        match (&self.function, place) {
+            (Some(function), Some(place)) => write!(f, "{function} ({place})"),
+            (Some(function), None) => write!(f, "{function}"),
+            (None, place) => f.write_str(place.as_deref().unwrap_or("an unknown function")),
+        }
+    }
+}
+
+/// Of a path from any operating system.
+pub fn file_name(path: &str) -> &str {
+    path.rsplit(['/', '\\']).next().unwrap_or(path)
+}

@@ -1,0 +1,71 @@
+//! Where the time went.
+
+use serde::Serialize;
+use trace_lint_rules::{Breakdown, TimeReport};
+
+use crate::text::Text;
+
+#[derive(Serialize)]
+pub struct Times {
+    #[serde(flatten)]
+    pub whole: Time,
+    pub avoidable_is_upper_bound: bool,
+    pub marked_ranges: Vec<MarkedRange>,
+}
+
+#[derive(Serialize)]
+pub struct MarkedRange {
+    pub name: Text,
+    pub count: u64,
+    #[serde(flatten)]
+    pub time: Time,
+}
+
+#[derive(Serialize)]
+pub struct Time {
+    pub total_ns: u64,
+    pub kernels_ns: u64,
+    pub transfers_ns: u64,
+    pub builds_ns: u64,
+    pub host_waiting_ns: u64,
+    pub idle_ns: u64,
+    pub avoidable_ns: u64,
+}
+
+impl Time {
+    /// They add up to the total.
+    pub fn parts(&self) -> [(&'static str, u64); 5] {
+        [
+            ("kernels", self.kernels_ns),
+            ("transfers", self.transfers_ns),
+            ("builds", self.builds_ns),
+            ("host waiting", self.host_waiting_ns),
+            ("device idle", self.idle_ns),
+        ]
+    }
+}
+
+impl Times {
+    /// `kept_ns` is the saving of the findings that are reported.
+    pub fn new(report: &TimeReport, kept_ns: u64) -> Self {
+        let time = |time: &Breakdown| Time {
+            total_ns: time.total_ns,
+            kernels_ns: time.kernels_ns,
+            transfers_ns: time.transfers_ns,
+            builds_ns: time.builds_ns,
+            host_waiting_ns: time.host_waiting_ns,
+            idle_ns: time.idle_ns,
+            avoidable_ns: time.avoidable_ns.min(kept_ns),
+        };
+        let marked = report.marked.iter().map(|range| MarkedRange {
+            name: range.name.as_str().into(),
+            count: range.count,
+            time: time(&range.time),
+        });
+        Self {
+            whole: time(&report.whole),
+            avoidable_is_upper_bound: report.is_upper_bound,
+            marked_ranges: marked.collect(),
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! Text from outside: reading it, and showing it without letting it act.
+
+use std::fmt::{self, Write};
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use anyhow::Context;
+use encoding_rs_io::DecodeReaderBytes;
+use serde::{Deserialize, Serialize};
+
+/// Text that may come from a trace. It displays with escapes in place of the characters that
+/// steer a terminal or reorder a line, and serializes as it is.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Text(String);
+
+impl Text {
+    pub fn path(path: &Path) -> Self {
+        path.to_string_lossy().into()
+    }
+
+    /// For comparing, never for showing.
+    pub fn raw(&self) -> &str {
+        &self.0
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Like `to_string`, but keeps the line breaks.
+    pub fn multiline(&self) -> String {
+        self.0.lines().map(|line| Self::from(line).to_string()).collect::<Vec<_>>().join("\n")
+    }
+}
+
+impl<S: Into<String>> From<S> for Text {
+    fn from(text: S) -> Self {
+        Self(text.into())
+    }
+}
+
+impl fmt::Display for Text {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if !self.0.contains(is_control) {
+            return f.write_str(&self.0);
+        }
+        self.0.chars().try_for_each(|c| match c {
+            '\t' => f.write_str("    "),
+            _ if is_control(c) => write!(f, "{}", c.escape_default()),
+            _ => f.write_char(c),
+        })
+    }
+}
+
+/// Unicode's `Cc` and `Bidi_Control` characters, and its line and paragraph separators.
+pub fn is_control(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// The bytes as UTF-8, without the byte-order mark that may name another encoding.
+pub fn decode(reader: impl Read) -> std::io::Result<String> {
+    let mut bytes = Vec::new();
+    DecodeReaderBytes::new(reader).read_to_end(&mut bytes)?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
+}
+
+pub fn read_file(path: &Path) -> anyhow::Result<String> {
+    File::open(path).and_then(decode).with_context(|| format!("cannot read {}", Text::path(path)))
+}
+
+/// The name that is fewest edits away from `given`.
+pub fn nearest<'a>(given: &str, names: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let given = given.to_lowercase().replace('_', "-");
+    names.into_iter().min_by_key(|name| {
+        let name = name.to_lowercase();
+        let is_part = given.len() > 3 && name.contains(&given);
+        (!is_part, strsim::damerau_levenshtein(&given, &name))
+    })
+}
+
+/// ``unknown rule `x`; did you mean `y`?``
+pub fn unknown<'a>(what: &str, given: &str, names: impl IntoIterator<Item = &'a str>) -> String {
+    let advice = nearest(given, names).map(|name| format!("; did you mean `{name}`?"));
+    format!("unknown {what} `{}`{}", Text::from(given), advice.unwrap_or_default())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn controls_are_shown_as_escapes() {
+        let text = Text::from("a\x1b[2J\u{9b}\u{202e}é\r\n");
+        assert_eq!(text.to_string(), r"a\u{1b}[2J\u{9b}\u{202e}é\r\n");
+        assert_eq!(Text::from("a\r\nb\x07").multiline(), "a\nb\\u{7}");
+    }
+
+    #[test]
+    fn a_byte_order_mark_names_the_encoding() {
+        for bytes in [&b"\xef\xbb\xbfk"[..], b"\xff\xfek\0", b"\xfe\xff\0k", b"k"] {
+            assert_eq!(decode(bytes).unwrap(), "k");
+        }
+    }
+
+    #[test]
+    fn a_typo_or_a_part_finds_its_name() {
+        let names = ["busy-wait", "leaked-object", "build"];
+        assert_eq!(nearest("Busy_Wiat", names), Some("busy-wait"));
+        assert_eq!(nearest("leak", names), Some("leaked-object"));
+    }
+}
