@@ -1,0 +1,28 @@
+// Uploads host memory that a read on another queue is still filling.
+#include "common.h"
+
+enum { ITEMS = 1024, BYTES = ITEMS * sizeof(float) };
+static float host[ITEMS];
+
+int main(void) {
+  start();
+  cl_command_queue queue = new_queue(0);
+  cl_command_queue other = new_queue(0);
+  cl_mem in = new_buffer(CL_MEM_COPY_HOST_PTR, BYTES, host);
+  cl_mem out = new_buffer(0, BYTES, NULL);
+
+#ifdef FIXED
+  cl_bool blocking = CL_TRUE;
+#else
+  cl_bool blocking = CL_FALSE;
+#endif
+  CHECK(clEnqueueReadBuffer(queue, in, blocking, 0, BYTES, host, 0, NULL, NULL));
+  // next line: host-memory-reused-in-flight
+  CHECK(clEnqueueWriteBuffer(other, out, CL_TRUE, 0, BYTES, host, 0, NULL, NULL));
+  CHECK(clFinish(queue));
+  CHECK(clReleaseMemObject(in));
+  CHECK(clReleaseMemObject(out));
+  CHECK(clReleaseCommandQueue(other));
+  CHECK(clReleaseCommandQueue(queue));
+  CHECK(clReleaseContext(context));
+}

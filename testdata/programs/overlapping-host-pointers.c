@@ -1,0 +1,27 @@
+// Wraps one array in two buffers, and writes through both.
+#include "common.h"
+
+enum { ITEMS = 1024, BYTES = ITEMS * sizeof(float) };
+static float host[ITEMS];
+
+int main(void) {
+  start();
+  cl_command_queue queue = new_queue(0);
+  cl_mem whole = new_buffer(CL_MEM_USE_HOST_PTR, BYTES, host);
+
+#ifdef FIXED
+  cl_buffer_region half = {BYTES / 2, BYTES / 2};
+  cl_mem part = clCreateSubBuffer(whole, 0, CL_BUFFER_CREATE_TYPE_REGION, &half, NULL);
+#else
+  cl_mem part = new_buffer(CL_MEM_USE_HOST_PTR, BYTES / 2, host + ITEMS / 2);
+#endif
+  float one = 1;
+  CHECK(clEnqueueFillBuffer(queue, whole, &one, sizeof one, 0, BYTES, 0, NULL, NULL));
+  // next line: overlapping-host-pointers
+  CHECK(clEnqueueFillBuffer(queue, part, &one, sizeof one, 0, BYTES / 2, 0, NULL, NULL));
+  CHECK(clFinish(queue));
+  CHECK(clReleaseMemObject(part));
+  CHECK(clReleaseMemObject(whole));
+  CHECK(clReleaseCommandQueue(queue));
+  CHECK(clReleaseContext(context));
+}

@@ -1,0 +1,39 @@
+// Launches a kernel on an input that is still mapped for writing.
+#include "common.h"
+
+enum { ITEMS = 1024, BYTES = ITEMS * sizeof(float) };
+static const size_t items = ITEMS;
+
+static const char *SOURCE = "kernel void twice(global const float *in, global float *out) {"
+                            "  out[get_global_id(0)] = 2 * in[get_global_id(0)];"
+                            "}";
+
+int main(void) {
+  start();
+  cl_command_queue queue = new_queue(0);
+  cl_kernel kernel = new_kernel(SOURCE, "twice");
+  cl_mem in = new_buffer(0, BYTES, NULL);
+  cl_mem out = new_buffer(0, BYTES, NULL);
+  cl_int status;
+  float *mapped =
+      clEnqueueMapBuffer(queue, in, CL_TRUE, CL_MAP_WRITE, 0, BYTES, 0, NULL, NULL, &status);
+  CHECK(status);
+  memset(mapped, 0, BYTES);
+
+#ifdef FIXED
+  CHECK(clEnqueueUnmapMemObject(queue, in, mapped, 0, NULL, NULL));
+#endif
+  CHECK(clSetKernelArg(kernel, 0, sizeof in, &in));
+  CHECK(clSetKernelArg(kernel, 1, sizeof out, &out));
+  // next line: use-while-mapped
+  CHECK(clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &items, NULL, 0, NULL, NULL));
+#ifndef FIXED
+  CHECK(clEnqueueUnmapMemObject(queue, in, mapped, 0, NULL, NULL));
+#endif
+  CHECK(clFinish(queue));
+  CHECK(clReleaseMemObject(in));
+  CHECK(clReleaseMemObject(out));
+  CHECK(clReleaseKernel(kernel));
+  CHECK(clReleaseCommandQueue(queue));
+  CHECK(clReleaseContext(context));
+}
