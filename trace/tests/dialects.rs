@@ -36,18 +36,49 @@ fn text(line: &str, arg: Arg) -> String {
 
 #[test]
 fn strings_can_hold_any_separator() {
-    assert_eq!(text(r#"CL_SUCCESS = clBuildProgram ( 0x1;0;NULL;"-DA="x;y" ) /* = */";NULL;NULL )"#, Arg::Options), r#"-DA="x;y" ) /* = */"#);
-    assert_eq!(text("CL_SUCCESS = clBuildProgram ( 0x1;0;NULL;\"-DA=\n5\n-DB\";NULL;NULL )", Arg::Options), "-DA=\n5\n-DB");
+    assert_eq!(
+        text(
+            r#"CL_SUCCESS = clBuildProgram ( 0x1;0;NULL;"-DA="x;y" ) /* = */";NULL;NULL )"#,
+            Arg::Options
+        ),
+        r#"-DA="x;y" ) /* = */"#
+    );
+    assert_eq!(
+        text("CL_SUCCESS = clBuildProgram ( 0x1;0;NULL;\"-DA=\n5\n-DB\";NULL;NULL )", Arg::Options),
+        "-DA=\n5\n-DB"
+    );
     let changed = r#"0x9 = clLinkProgram ( 0x1;0;NULL;"-g" /* original value of NULL modified because environment variable "AMD_OCL_LINK_OPTIONS" was set */;1;[0x2];NULL;NULL;[CL_SUCCESS] )"#;
     assert_eq!(text(changed, Arg::Options), "-g");
-    assert_eq!(text(r#"0x9 = clCreateProgramWithBuiltInKernels ( 0x1;1;[0x2];"a;b";[CL_SUCCESS] )"#, Arg::Name), "a;b");
-    assert_eq!(text(r#"CL_SUCCESS = clGetProgramInfo ( 0x1;CL_PROGRAM_KERNEL_NAMES;9;["a;b\"];[4] )"#, Arg::ParamValue), r"a;b\");
-    assert_eq!(text("CL_SUCCESS = clGetPlatformInfo ( 0x1;CL_PLATFORM_VENDOR;9;[Some Devices, Inc. (R)];NULL )", Arg::ParamValue), "Some Devices, Inc. (R)");
+    assert_eq!(
+        text(
+            r#"0x9 = clCreateProgramWithBuiltInKernels ( 0x1;1;[0x2];"a;b";[CL_SUCCESS] )"#,
+            Arg::Name
+        ),
+        "a;b"
+    );
+    assert_eq!(
+        text(
+            r#"CL_SUCCESS = clGetProgramInfo ( 0x1;CL_PROGRAM_KERNEL_NAMES;9;["a;b\"];[4] )"#,
+            Arg::ParamValue
+        ),
+        r"a;b\"
+    );
+    assert_eq!(
+        text(
+            "CL_SUCCESS = clGetPlatformInfo ( 0x1;CL_PLATFORM_VENDOR;9;[Some Devices, Inc. (R)];NULL )",
+            Arg::ParamValue
+        ),
+        "Some Devices, Inc. (R)"
+    );
 }
 
 #[test]
 fn kernel_arguments_in_every_spelling() {
-    let value = |text| one(&format!("CL_SUCCESS = clSetKernelArg ( 0x1;0;8;{text} )"), |call| call.number(Arg::Value));
+    let value = |text| {
+        one(&format!("CL_SUCCESS = clSetKernelArg ( 0x1;0;8;{text} )"), |call| {
+            call.number(Arg::Value)
+        })
+    };
     assert_eq!(value("[0xA2C4B010]"), Some(0xA2C4_B010));
     assert_eq!(value("[12345678]"), Some(0x1234_5678));
     assert_eq!(value("[0xffffffffa2c4b010]"), Some(0xFFFF_FFFF_A2C4_B010));
@@ -57,20 +88,44 @@ fn kernel_arguments_in_every_spelling() {
 
 #[test]
 fn deviations_from_the_c_signatures() {
-    let pointers = one("CL_SUCCESS = clSetKernelExecInfo ( 0x1;CL_KERNEL_EXEC_INFO_SVM_PTRS;16[0x10,0x20] )", |c| c.list(Arg::ParamValue).unwrap().to_vec());
+    let pointers = one(
+        "CL_SUCCESS = clSetKernelExecInfo ( 0x1;CL_KERNEL_EXEC_INFO_SVM_PTRS;16[0x10,0x20] )",
+        |c| c.list(Arg::ParamValue).unwrap().to_vec(),
+    );
     assert_eq!(pointers, [0x10, 0x20]);
     for (line, api) in [
-        ("CL_SUCCESS = clSetKernelExecInfoAMD ( 0x1;CL_KERNEL_EXEC_INFO_SVM_PTRS;0NULL )", Api::SetKernelExecInfoAMD),
+        (
+            "CL_SUCCESS = clSetKernelExecInfoAMD ( 0x1;CL_KERNEL_EXEC_INFO_SVM_PTRS;0NULL )",
+            Api::SetKernelExecInfoAMD,
+        ),
         ("CL_SUCCESS = clUnloadPlatformCompiler ( 0x1; )", Api::UnloadPlatformCompiler),
         ("CL_SUCCESS = clUnloadCompiler (  )", Api::UnloadCompiler),
         (" = clSVMFree ( 0x1;0x2 )", Api::SVMFree),
-        ("0x3 = clCreateEventFromGLsyncKHR ( 0x1;000001F3A2C4B010;NULL )", Api::CreateEventFromGLsyncKHR),
-        ("0x3 = clCreateFromD3D10Texture2DKHR ( 0x1;0;0x2;NULL;[CL_SUCCESS] )", Api::CreateFromD3D10Texture2DKHR),
+        (
+            "0x3 = clCreateEventFromGLsyncKHR ( 0x1;000001F3A2C4B010;NULL )",
+            Api::CreateEventFromGLsyncKHR,
+        ),
+        (
+            "0x3 = clCreateFromD3D10Texture2DKHR ( 0x1;0;0x2;NULL;[CL_SUCCESS] )",
+            Api::CreateFromD3D10Texture2DKHR,
+        ),
         ("0x3 = clCreateFromGLTexture ( 0x1;0;GL_TEXTURE_2D;0;2;NULL )", Api::CreateFromGLTexture),
-        ("0x3 = clCreateContext ( [{CL_CONTEXT_PLATFORM,0x7FEE1234AB0,CL_NEW_KEY,1,...}];0;[];1;NULL;NULL )", Api::CreateContext),
-        ("CL_SUCCESS = clCreateSubDevicesEXT ( 0x1;[{CL_DEVICE_PARTITION_EQUALLY_EXT,4,CL_PROPERTIES_LIST_END_EXT}];2;[0x2,0x3];NULL )", Api::CreateSubDevicesEXT),
-        ("CL_SUCCESS = Unknown_function_type ( 0x1;1;[0x2];0x7ffc;0;0;NULL;NULL )", Api::EnqueueSVMMigrateMem),
-        ("CL_SUCCESS = clGetEventProfilingInfo ( 0x1;4999;8;-12;NULL )", Api::GetEventProfilingInfo),
+        (
+            "0x3 = clCreateContext ( [{CL_CONTEXT_PLATFORM,0x7FEE1234AB0,CL_NEW_KEY,1,...}];0;[];1;NULL;NULL )",
+            Api::CreateContext,
+        ),
+        (
+            "CL_SUCCESS = clCreateSubDevicesEXT ( 0x1;[{CL_DEVICE_PARTITION_EQUALLY_EXT,4,CL_PROPERTIES_LIST_END_EXT}];2;[0x2,0x3];NULL )",
+            Api::CreateSubDevicesEXT,
+        ),
+        (
+            "CL_SUCCESS = Unknown_function_type ( 0x1;1;[0x2];0x7ffc;0;0;NULL;NULL )",
+            Api::EnqueueSVMMigrateMem,
+        ),
+        (
+            "CL_SUCCESS = clGetEventProfilingInfo ( 0x1;4999;8;-12;NULL )",
+            Api::GetEventProfilingInfo,
+        ),
     ] {
         assert_eq!(one(line, |call| (call.api(), call.succeeded())), (api, true));
     }
@@ -78,12 +133,20 @@ fn deviations_from_the_c_signatures() {
 
 #[test]
 fn an_unknown_call_is_kept() {
-    assert_eq!(one("0x55 = clCreateThingXYZ ( 0x1;what;[0x2] )", |call| (call.name().into_owned(), call.succeeded())), ("clCreateThingXYZ".to_owned(), true));
+    assert_eq!(
+        one("0x55 = clCreateThingXYZ ( 0x1;what;[0x2] )", |call| (
+            call.name().into_owned(),
+            call.succeeded()
+        )),
+        ("clCreateThingXYZ".to_owned(), true)
+    );
 }
 
 #[test]
 fn an_error_code_wins_over_the_result() {
-    let status = |result, code| one(&format!("{result} = clCreateUserEvent ( 0x1;{code} )"), |call| call.status);
+    let status = |result, code| {
+        one(&format!("{result} = clCreateUserEvent ( 0x1;{code} )"), |call| call.status)
+    };
     assert_eq!(status("0x2", "[CL_DEVICE_NOT_FOUND]"), Status(CL_DEVICE_NOT_FOUND));
     assert_eq!(status("NULL", "NULL"), Status::UNKNOWN_ERROR);
     assert_eq!(status("NULL", "[-9999]"), Status(-9999));
@@ -92,29 +155,44 @@ fn an_error_code_wins_over_the_result() {
 #[test]
 fn comments_and_flags() {
     let poll = "CL_SUCCESS = clGetEventInfo ( 0x1;CL_EVENT_COMMAND_EXECUTION_STATUS;4;[CL_RUNNING];NULL /*812 consecutive calls*/ )";
-    assert!(one(poll, |call| call.repeats == 812 && call.value(Arg::ParamValue) == Value::Number(CL_RUNNING)));
+    assert!(one(poll, |call| call.repeats == 812
+        && call.value(Arg::ParamValue) == Value::Number(CL_RUNNING)));
     let map = "0x9 = clEnqueueMapBuffer ( 0x1;0x2;CL_TRUE;CL_MAP_READ|CL_MAP_WRITE|64;0;8;0;NULL;NULL;[CL_SUCCESS] /* Device type = APU;Zero copy = True */ )";
-    assert_eq!(one(map, |call| (call.map_device, call.number(Arg::MapFlags))), (DeviceKind::Integrated, Some(67)));
+    assert_eq!(
+        one(map, |call| (call.map_device, call.number(Arg::MapFlags))),
+        (DeviceKind::Integrated, Some(67))
+    );
 }
 
 #[test]
 fn only_trustworthy_device_times_are_kept() {
     let launch = |times: &str, rest: &str| {
-        let stamp = format!("67 clEnqueueTask 100 200 4592 CL_COMMAND_NDRANGE_KERNEL {times} 0 0x1 0 0x5 {rest}");
+        let stamp = format!(
+            "67 clEnqueueTask 100 200 4592 CL_COMMAND_NDRANGE_KERNEL {times} 0 0x1 0 0x5 {rest}"
+        );
         let text = atp("ocl", "CL_SUCCESS = clEnqueueTask ( 0x1;0x2;0;NULL;NULL )", &stamp);
         let view = |call: &Call| {
             let execution = call.execution.unwrap();
-            (execution.times.map(|t| (t.duration(), t.on_host_clock)), execution.device.len(), execution.kernel.to_vec())
+            (
+                execution.times.map(|t| (t.duration(), t.on_host_clock)),
+                execution.device.len(),
+                execution.kernel.to_vec(),
+            )
         };
         read(&text, view).0.remove(0)
     };
     let tail = "gfx900 0x2 blur {1} {1}";
     assert_eq!(launch("150 160 300 450", tail), (Some((150, true)), 6, b"blur".to_vec()));
     assert_eq!(launch("150 160 900000000000000000 900000000000000007", tail).0, Some((7, false)));
-    for never_finished_or_anothers in ["150 160 300 0", "150 160 300 150", "150 150 150 150", "50 60 300 450"] {
+    for never_finished_or_anothers in
+        ["150 160 300 0", "150 160 300 150", "150 150 150 150", "50 60 300 450"]
+    {
         assert_eq!(launch(never_finished_or_anothers, tail).0, None);
     }
-    assert_eq!(launch("0 0 0 0", "Some_Long_Device_Name_Of_30_Ch0x2 blur {1} {1} 0x77"), (None, 30, b"blur".to_vec()));
+    assert_eq!(
+        launch("0 0 0 0", "Some_Long_Device_Name_Of_30_Ch0x2 blur {1} {1} 0x77"),
+        (None, 30, b"blur".to_vec())
+    );
     assert_eq!(launch("150 160 300 450", "gfx900 0x2 {1} {1}").2, b"");
 }
 
@@ -123,18 +201,22 @@ fn threads_merge_by_time_and_a_release_comes_at_its_start() {
     let text = "TraceFileVersion=3.2\n=====CodeXL ocl API Trace Output=====\n3\n0\n9\n2\nCL_SUCCESS = clFlush ( 0x1 )\nCL_SUCCESS = clReleaseEvent ( 0x2 )
         4\n2\nCL_SUCCESS = clFinish ( 0x1 )\n0x2 = clCreateUserEvent ( 0x3;NULL )
         =====CodeXL ocl Timestamp Output=====\n4\n2\n51 clFinish 1 30\n44 clCreateUserEvent 50 60\n9\n2\n50 clFlush 10 20\n46 clReleaseEvent 40 90\n";
-    let (calls, outcome) = read(text, |call| (call.place.thread, call.place.index, call.place.line));
+    let (calls, outcome) =
+        read(text, |call| (call.place.thread, call.place.index, call.place.line));
     assert_eq!(calls, [(9, 0, 7), (4, 0, 11), (9, 1, 8), (4, 1, 12)]);
     assert_eq!((outcome.threads, outcome.problems), (2, vec![]));
 }
 
 #[test]
 fn pairing_recovers_from_lost_and_damaged_lines() {
-    let calls = ["clFlush", "clFinish", "clRetainEvent", "clReleaseEvent"].map(|name| format!("CL_SUCCESS = {name} ( 0x1 )"));
-    let stamps = ["0 clFlush 10 11", "0 clFinish 20 21", "0 clRetainEvent 30 31", "0 clReleaseEvent 40 41"];
+    let calls = ["clFlush", "clFinish", "clRetainEvent", "clReleaseEvent"]
+        .map(|name| format!("CL_SUCCESS = {name} ( 0x1 )"));
+    let stamps =
+        ["0 clFlush 10 11", "0 clFinish 20 21", "0 clRetainEvent 30 31", "0 clReleaseEvent 40 41"];
     let whole = atp("ocl", &calls.join("\n"), &stamps.join("\n"));
     let after = |old: &str, new: &str| {
-        let (calls, outcome) = read(&whole.replace(old, new), |call| call.is_record().then_some(call.place.time));
+        let (calls, outcome) =
+            read(&whole.replace(old, new), |call| call.is_record().then_some(call.place.time));
         (calls.into_iter().flatten().collect::<Vec<_>>(), outcome.problems[0].line)
     };
     assert_eq!(after(&calls[1], "CL_SUCC#SS = clFin"), (vec![10, 30, 40], 6));
@@ -147,8 +229,14 @@ fn pairing_recovers_from_lost_and_damaged_lines() {
 fn hsa_in_both_dialects() {
     let resource = |line| one(line, |call| call.number(Arg::Resource));
     assert_eq!(resource("HSA_STATUS_SUCCESS = hsa_signal_create ( 1;0;0;[{42}] )"), Some(42));
-    assert_eq!(resource("HSA_STATUS_SUCCESS = hsa_queue_destroy ( queue=[{0,1,0x7000,{9},4096,0,3}] )"), Some(0x7000));
-    assert_eq!(resource("HSA_STATUS_SUCCESS = hsa_memory_allocate ( region={1};size=8;ptr=[0x5000] )"), Some(0x5000));
+    assert_eq!(
+        resource("HSA_STATUS_SUCCESS = hsa_queue_destroy ( queue=[{0,1,0x7000,{9},4096,0,3}] )"),
+        Some(0x7000)
+    );
+    assert_eq!(
+        resource("HSA_STATUS_SUCCESS = hsa_memory_allocate ( region={1};size=8;ptr=[0x5000] )"),
+        Some(0x5000)
+    );
     assert_eq!(resource("HSA_STATUS_SUCCESS = hsa_memory_allocate ( {1};8;0x7ffc0 )"), None);
     let agent = "HSA_STATUS_SUCCESS = hsa_agent_get_info ( agent={handle=2,name=A(R)&nbsp;&#64;&nbsp;3GHz};attribute=1;value=[\"a;b\"] )";
     assert_eq!(text(agent, Arg::Agent), "A(R) @ 3GHz");
@@ -156,10 +244,22 @@ fn hsa_in_both_dialects() {
 
     let long = "hsa_amd_profiling_convert_tick_to_system_domain";
     let copy = "HSA_STATUS_SUCCESS = hsa_amd_memory_async_copy ( 0x1;{1};0x2;{2};8;0;NULL;{3} )";
-    let stamps = format!("1 {long}100 200\n2 hsa_amd_memory_async_copy 300 400 77\n2 hsa_amd_memory_async_copy 500 600 700 950");
-    let (seen, _) = read(&atp("hsa", &format!("HSA_STATUS_SUCCESS = {long} ( {{1}};2;[3] )\n{copy}\n{copy}"), &stamps), |call| {
-        (call.place.time, call.execution.and_then(|execution| execution.times).map(|times| times.duration()))
-    });
+    let stamps = format!(
+        "1 {long}100 200\n2 hsa_amd_memory_async_copy 300 400 77\n2 hsa_amd_memory_async_copy 500 600 700 950"
+    );
+    let (seen, _) = read(
+        &atp(
+            "hsa",
+            &format!("HSA_STATUS_SUCCESS = {long} ( {{1}};2;[3] )\n{copy}\n{copy}"),
+            &stamps,
+        ),
+        |call| {
+            (
+                call.place.time,
+                call.execution.and_then(|execution| execution.times).map(|times| times.duration()),
+            )
+        },
+    );
     assert_eq!(seen, [(100, None), (300, None), (500, Some(250))]);
 }
 
@@ -168,31 +268,53 @@ fn hsa_dispatches_skip_other_packets() {
     let text = "TraceFileVersion=3.2\n=====hsa Kernel Timestamp Output=====\n3\na<b&comma;&nbsp;4> 7F20 100 250 gfx900 {2} 0 0
         gfx900 {2} 0 0 HSA_PACKET_TYPE_BARRIER_AND 1 {0}
         c 0x7F21 300 310 gfx900 {2} 0 0 HSA_PACKET_TYPE_KERNEL_DISPATCH 12345678901{5122,2,16,8,1,0,640,480,1,0,0,3,0x7f,0,{0}}\n";
-    let (seen, outcome) = read(text, |call| (call.text(Arg::Name).unwrap().into_owned(), call.list(Arg::GlobalSize).map(<[u64]>::to_vec)));
+    let (seen, outcome) = read(text, |call| {
+        (
+            call.text(Arg::Name).unwrap().into_owned(),
+            call.list(Arg::GlobalSize).map(<[u64]>::to_vec),
+        )
+    });
     assert_eq!(seen, [("a<b, 4>".to_owned(), None), ("c".to_owned(), Some(vec![640, 480]))]);
     assert_eq!(outcome.problems, []);
 }
 
-const MARKERS: &str = "7\n4\nclBeginPerfMarker   my&nbsp;step   1   Default\nclBeginPerfMarker inner 2 A group
+const MARKERS: &str =
+    "7\n4\nclBeginPerfMarker   my&nbsp;step   1   Default\nclBeginPerfMarker inner 2 A group
     clEndPerfMarkerEx   3   new name      new group\nclEndPerfMarker     99\n";
 
 fn markers(call: &Call) -> Option<String> {
-    (!call.is_record()).then(|| format!("{}/{}", call.text(Arg::Name).unwrap_or_default(), call.text(Arg::Group).unwrap_or_default()))
+    (!call.is_record()).then(|| {
+        format!(
+            "{}/{}",
+            call.text(Arg::Name).unwrap_or_default(),
+            call.text(Arg::Group).unwrap_or_default()
+        )
+    })
 }
 
 #[test]
 fn call_sites_and_markers() {
-    let calls = atp("ocl", &["CL_SUCCESS = clFlush ( 0x1 )"; 4].join("\n"), &["50 clFlush 10 20"; 4].join("\n"));
+    let calls = atp(
+        "ocl",
+        &["CL_SUCCESS = clFlush ( 0x1 )"; 4].join("\n"),
+        &["50 clFlush 10 20"; 4].join("\n"),
+    );
     let sites = "7\n4\nclFlush\nclFlush\tNA\t9\t\nclFlush\tmain\t12\tC:\\my&nbsp;app\\a.c\nclFlush\t0x401000+NULL\n";
-    let text = format!("{calls}=====ocl Stack Trace Output=====\n{sites}=====Perfmarker Output=====\n{MARKERS}=====Later=====\n1\n2\nx\n");
+    let text = format!(
+        "{calls}=====ocl Stack Trace Output=====\n{sites}=====Perfmarker Output=====\n{MARKERS}=====Later=====\n1\n2\nx\n"
+    );
     let (seen, outcome) = read(&text, |call| (call.place.stack, markers(call)));
     assert_eq!(outcome.problems, []);
     let labels: Vec<_> = seen.iter().filter_map(|(_, marker)| marker.as_deref()).collect();
     assert_eq!(labels, ["my step/Default", "inner/A group", "new name/new group", "/"]);
-    let stacks: Vec<_> = seen.iter().filter(|(_, marker)| marker.is_none()).map(|(stack, _)| *stack).collect();
+    let stacks: Vec<_> =
+        seen.iter().filter(|(_, marker)| marker.is_none()).map(|(stack, _)| *stack).collect();
     assert_eq!(stacks[..2], [StackId::NONE; 2]);
     let frame = &outcome.frames(stacks[2])[0];
-    assert_eq!((frame.function.as_str(), frame.file.as_str(), frame.line), ("main", r"C:\my app\a.c", 12));
+    assert_eq!(
+        (frame.function.as_str(), frame.file.as_str(), frame.line),
+        ("main", r"C:\my app\a.c", 12)
+    );
     assert_eq!(outcome.frames(stacks[3])[0].function, "0x401000+NULL");
 }
 
@@ -201,7 +323,9 @@ fn markers_can_be_in_a_side_file() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("x.apt.atp");
     std::fs::write(&path, atp("ocl", "CL_SUCCESS = clFlush ( 0x1 )", "50 clFlush 10 20")).unwrap();
-    let side = format!("=====AMD APP Profiler clPerfMarker Output=====\nProfilerVersion=2.5.1804\n{MARKERS}");
+    let side = format!(
+        "=====AMD APP Profiler clPerfMarker Output=====\nProfilerVersion=2.5.1804\n{MARKERS}"
+    );
     std::fs::write(folder.path().join("x.clperfmarker"), side).unwrap();
     let mut labels = Vec::new();
     let outcome = Trace::open(&path).unwrap().replay(|call| labels.extend(markers(call))).unwrap();
@@ -210,18 +334,32 @@ fn markers_can_be_in_a_side_file() {
 
 #[test]
 fn the_header_never_shows_among_the_lines_around_a_call() {
-    let text = format!("EnvVar=TOKEN=secret\n{}", atp("ocl", "CL_SUCCESS = clFlush ( 0x1 )", "50 clFlush 10 20"));
+    let text = format!(
+        "EnvVar=TOKEN=secret\n{}",
+        atp("ocl", "CL_SUCCESS = clFlush ( 0x1 )", "50 clFlush 10 20")
+    );
     let lines = Trace::from_text(text).unwrap().lines_around(6, 50).unwrap();
     assert_eq!(lines, [(6, "CL_SUCCESS = clFlush ( 0x1 )".to_owned())]);
 }
 
 #[test]
 fn other_files_are_named_for_what_they_seem() {
-    for (content, seems) in [(&b""[..], "empty"), (b"\x7fELF\x02", "executable"), (b"<html>", "HTML"), (b"{}", "JSON"), (b"//CodeXL", "frame trace"), (b"a,b\n", "text"), (b"\xfd7zXZ\0", "xz")] {
+    for (content, seems) in [
+        (&b""[..], "empty"),
+        (b"\x7fELF\x02", "executable"),
+        (b"<html>", "HTML"),
+        (b"{}", "JSON"),
+        (b"//CodeXL", "frame trace"),
+        (b"a,b\n", "text"),
+        (b"\xfd7zXZ\0", "xz"),
+    ] {
         let message = Trace::from_text(content).err().unwrap().to_string();
         assert!(message.contains(seems), "{message}");
     }
-    assert!(matches!(Trace::from_text("TraceFileVersion=3.2\nTraceLintFormat=2\n"), Err(Error::NewerFormat(2))));
+    assert!(matches!(
+        Trace::from_text("TraceFileVersion=3.2\nTraceLintFormat=2\n"),
+        Err(Error::NewerFormat(2))
+    ));
 }
 
 #[test]
@@ -229,11 +367,16 @@ fn stated_limits_are_refused() {
     let long_line = format!("TraceFileVersion=3.2\n{}", "x".repeat(9 << 20));
     assert!(matches!(Trace::from_text(long_line), Err(Error::Limit(_))));
     let threads: String = (0..100_001).map(|thread| format!("{thread}\n0\n")).collect();
-    assert!(matches!(Trace::from_text(format!("=====ocl API Trace Output=====\n{threads}")), Err(Error::Limit(_))));
+    assert!(matches!(
+        Trace::from_text(format!("=====ocl API Trace Output=====\n{threads}")),
+        Err(Error::Limit(_))
+    ));
 }
 
 fn log(version: &str, body: &str) -> String {
-    format!("CLIntercept (64-bit) is loading...\nCLIntercept git description: {version}\n{body}\nCLIntercept is shutting down...\n")
+    format!(
+        "CLIntercept (64-bit) is loading...\nCLIntercept git description: {version}\n{body}\nCLIntercept is shutting down...\n"
+    )
 }
 
 #[test]
@@ -243,22 +386,37 @@ fn a_log_pairs_calls_by_thread_among_other_output() {
         ERROR! something else
         <<<< Time: 7 TID = 9 clCreateUserEvent: returned 000001F3A2C4B010 -> CL_SUCCESS
         <<<< Time: 9 TID = 8 clReleaseEvent: [ ref count = 0 ] -> CL_SUCCESS";
-    let (calls, outcome) = read(&log("v3.0.6", body), |call| (call.api(), call.duration(), call.handle(Arg::Event).unwrap_or(call.result)));
-    assert_eq!(calls, [(Api::ReleaseEvent, 4000, 0x1F3_A2C4_B010), (Api::CreateUserEvent, 1000, 0x1F3_A2C4_B010)]);
+    let (calls, outcome) = read(&log("v3.0.6", body), |call| {
+        (call.api(), call.duration(), call.handle(Arg::Event).unwrap_or(call.result))
+    });
+    assert_eq!(
+        calls,
+        [(Api::ReleaseEvent, 4000, 0x1F3_A2C4_B010), (Api::CreateUserEvent, 1000, 0x1F3_A2C4_B010)]
+    );
     assert_eq!((outcome.threads, outcome.cut, outcome.problems), (2, None, vec![]));
 }
 
 #[test]
 fn an_old_log_hides_wait_lists_and_statuses() {
     let body = ">>>> clEnqueueReadBuffer: queue = 0x1, buffer = 0x2, non-blocking, offset = 8, cb = 16, ptr = 0x3, EnqueueCounter: 1\n<<<< clEnqueueReadBuffer";
-    let view = |call: &Call| (call.list(Arg::WaitList).map(<[u64]>::len), call.number(Arg::Size), call.number(Arg::Blocking), call.succeeded());
+    let view = |call: &Call| {
+        (
+            call.list(Arg::WaitList).map(<[u64]>::len),
+            call.number(Arg::Size),
+            call.number(Arg::Blocking),
+            call.succeeded(),
+        )
+    };
     assert_eq!(read(&log("v2.2.1", body), view).0, [(None, Some(16), Some(0), true)]);
     assert_eq!(read(&log("v3.0.3", body), view).0[0].0, Some(0));
 }
 
 #[test]
 fn a_log_that_a_child_overwrote_has_lost_its_beginning() {
-    let text = format!("{}\0\0\0>>>> clFinish: queue = 0x1\n<<<< clFinish -> CL_SUCCESS\n", log("v3.0.6", ""));
+    let text = format!(
+        "{}\0\0\0>>>> clFinish: queue = 0x1\n<<<< clFinish -> CL_SUCCESS\n",
+        log("v3.0.6", "")
+    );
     let (calls, outcome) = read(&text, |call| call.api());
     assert_eq!(calls, [Api::Gap, Api::Finish]);
     assert!(outcome.cut.is_some() && outcome.damaged_from.is_some());

@@ -68,18 +68,27 @@ struct Naive {
 
 impl Naive {
     fn closure(&self, direct: impl IntoIterator<Item = usize>) -> BTreeSet<usize> {
-        direct.into_iter().flat_map(|node| self.nodes[node].before.iter().copied().chain([node])).collect()
+        direct
+            .into_iter()
+            .flat_map(|node| self.nodes[node].before.iter().copied().chain([node]))
+            .collect()
     }
 
     fn pick(&self, list: &[Index]) -> (Vec<usize>, String) {
-        let nodes: Vec<usize> = list.iter().filter(|_| !self.nodes.is_empty()).map(|pick| pick.index(self.nodes.len())).collect();
+        let nodes: Vec<usize> = list
+            .iter()
+            .filter(|_| !self.nodes.is_empty())
+            .map(|pick| pick.index(self.nodes.len()))
+            .collect();
         let names: Vec<String> = nodes.iter().map(|node| format!("E{node}")).collect();
         (nodes, if names.is_empty() { "NULL".to_owned() } else { names.join(",") })
     }
 
     fn on_queue(&self, queue: usize) -> impl Iterator<Item = (usize, Kind)> + '_ {
         let nodes = self.nodes.iter().enumerate();
-        nodes.filter_map(move |(index, node)| node.queue.filter(|on| on.0 == queue).map(|on| (index, on.1)))
+        nodes.filter_map(move |(index, node)| {
+            node.queue.filter(|on| on.0 == queue).map(|on| (index, on.1))
+        })
     }
 
     fn host_learns(&mut self, nodes: Vec<usize>, call: String) {
@@ -92,8 +101,13 @@ impl Naive {
         match step {
             &Step::Enqueue(kind, queue, ref list) => {
                 let (mut direct, names) = self.pick(list);
-                let waits_for_all = queue < 2 || (direct.is_empty() && matches!(kind, Kind::Marker | Kind::Barrier));
-                direct.extend(self.on_queue(queue).filter(|(_, kind)| waits_for_all || *kind == Kind::Barrier).map(|(node, _)| node));
+                let waits_for_all = queue < 2
+                    || (direct.is_empty() && matches!(kind, Kind::Marker | Kind::Barrier));
+                direct.extend(
+                    self.on_queue(queue)
+                        .filter(|(_, kind)| waits_for_all || *kind == Kind::Barrier)
+                        .map(|(node, _)| node),
+                );
                 let before = self.closure(direct).union(&self.complete).copied().collect();
                 self.nodes.push(Node { queue: Some((queue, kind)), before });
                 let call = match kind {
@@ -103,17 +117,27 @@ impl Naive {
                     Kind::Barrier => "EnqueueBarrierWithWaitList",
                 };
                 let call = format!("{call} queue={} wait_list={names} event=E{id}", QUEUES[queue]);
-                self.host_learns(if kind == Kind::BlockingRead { vec![id] } else { Vec::new() }, call);
+                self.host_learns(
+                    if kind == Kind::BlockingRead { vec![id] } else { Vec::new() },
+                    call,
+                );
             }
             &Step::Finish(queue) => {
-                self.host_learns(self.on_queue(queue).map(|(node, _)| node).collect(), format!("Finish queue={}", QUEUES[queue]));
+                self.host_learns(
+                    self.on_queue(queue).map(|(node, _)| node).collect(),
+                    format!("Finish queue={}", QUEUES[queue]),
+                );
             }
             Step::UserEvent => {
                 self.nodes.push(Node { queue: None, before: BTreeSet::new() });
                 _ = write!(self.script, "E{id} = CreateUserEvent");
             }
             Step::SetUserEvent => {
-                let Some(node) = (0..id).find(|node| self.nodes[*node].queue.is_none() && !self.complete.contains(node)) else { return };
+                let Some(node) = (0..id).find(|node| {
+                    self.nodes[*node].queue.is_none() && !self.complete.contains(node)
+                }) else {
+                    return;
+                };
                 self.host_learns(vec![node], format!("SetUserEventStatus event=E{node}"));
             }
             _ if id == 0 => return,
@@ -144,7 +168,11 @@ struct Answers {
 
 impl Observer for Answers {
     fn command(&mut self, model: &Model, _: &Call, command: &Command) {
-        self.before.push((0..self.ids.len()).filter(|&earlier| command.follows(model.order(), self.ids[earlier])).collect());
+        self.before.push(
+            (0..self.ids.len())
+                .filter(|&earlier| command.follows(model.order(), self.ids[earlier]))
+                .collect(),
+        );
         self.ids.push(command.id);
     }
 }
@@ -154,17 +182,26 @@ fn both(steps: &[(Step, u8)]) -> [Vec<BTreeSet<usize>>; 2] {
     let script = "O1 = CreateCommandQueue properties=1\nO2 = CreateCommandQueue properties=1\n";
     let mut naive = Naive { script: script.to_owned(), ..Naive::default() };
     steps.iter().for_each(|(step, thread)| naive.add(step, *thread));
-    let commands: Vec<usize> = (0..naive.nodes.len()).filter(|&node| naive.nodes[node].queue.is_some()).collect();
-    let positions = |&node: &usize| naive.nodes[node].before.iter().filter_map(|n| commands.binary_search(n).ok()).collect();
+    let commands: Vec<usize> =
+        (0..naive.nodes.len()).filter(|&node| naive.nodes[node].queue.is_some()).collect();
+    let positions = |&node: &usize| {
+        naive.nodes[node].before.iter().filter_map(|n| commands.binary_search(n).ok()).collect()
+    };
 
     let trace = Script::new(&naive.script).trace();
-    let (mut model, mut answers) = (Model::new(trace.info(), &DeviceHints::default()), Answers::default());
+    let (mut model, mut answers) =
+        (Model::new(trace.info(), &DeviceHints::default()), Answers::default());
     trace.replay(|call| model.apply(call, &mut answers)).unwrap();
     [commands.iter().map(positions).collect(), answers.before]
 }
 
 fn seeded(cases: u32) -> ProptestConfig {
-    ProptestConfig { cases, rng_seed: RngSeed::Fixed(4), failure_persistence: None, ..ProptestConfig::default() }
+    ProptestConfig {
+        cases,
+        rng_seed: RngSeed::Fixed(4),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    }
 }
 
 proptest! {

@@ -218,6 +218,14 @@ impl Api {
         }
     }
 
+    /// The OpenCL call that has this number in an `.atp` timestamp line.
+    #[inline]
+    pub fn from_id(id: u64) -> Option<Self> {
+        // The rows are in order of their ids, of which only 146 is unused.
+        let row = Self::ALL.get((id - u64::from(id > 146)) as usize)?;
+        (u64::from(row.signature().id) == id).then_some(*row)
+    }
+
     /// The call of this name. Vendor spellings of a core call, such as `clSVMAllocAMD`, have rows
     /// of their own.
     #[inline]

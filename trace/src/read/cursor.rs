@@ -8,11 +8,9 @@ use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
+use super::batch::{Batch, BatchParser, Line};
 use super::source::Source;
 use crate::call::{Arena, Span};
-
-/// Parses one trimmed line. `None` means that it is malformed.
-pub(super) type LineParser<T> = fn(&[u8], &mut Arena) -> Option<T>;
 
 /// A run of lines with one meaning.
 #[derive(Clone)]
@@ -40,26 +38,6 @@ impl Pace {
     }
 }
 
-pub(super) struct Line<T> {
-    /// Counted from the batch's first line.
-    number: u32,
-    /// A malformed line keeps its text, as it may be part of a record of several lines.
-    pub parsed: Result<T, Span>,
-}
-
-struct Batch<T> {
-    lines: Vec<Line<T>>,
-    arena: Arena,
-    /// Blank ones included.
-    line_count: u32,
-}
-
-impl<T> Default for Batch<T> {
-    fn default() -> Self {
-        Self { lines: Vec::new(), arena: Arena::default(), line_count: 0 }
-    }
-}
-
 /// One batch, parsed by whichever thread locks it first. The reader never waits for a job that
 /// has not begun, so a busy pool cannot stall it.
 struct Job<T> {
@@ -75,11 +53,11 @@ static POOL: LazyLock<Option<ThreadPool>> = LazyLock::new(|| {
 });
 
 impl<T> Job<T> {
-    fn run(&mut self, block: &Block, parser: LineParser<T>) {
+    fn run(&mut self, block: &Block, parser: BatchParser<T>) {
         thread_local!(static TEXT: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) });
         let Some(range) = self.todo.take() else { return };
         TEXT.with_borrow_mut(|buffer| match lines_beginning_in(block, range, buffer) {
-            Ok(text) => self.batch.fill(text, parser),
+            Ok(text) => parser(&mut self.batch, text),
             Err(error) => self.error = Some(error),
         });
     }
@@ -113,41 +91,9 @@ fn lines_beginning_in<'a>(
     }
 }
 
-impl<T> Batch<T> {
-    fn fill(&mut self, text: &[u8], parser: LineParser<T>) {
-        let Self { lines, arena, line_count } = self;
-        lines.clear();
-        arena.values.clear();
-        arena.numbers.clear();
-        arena.text.clear();
-        *line_count = 0;
-        let unterminated = text.last().is_some_and(|&byte| byte != b'\n').then_some(text.len());
-        let mut start = 0;
-        for end in memchr::memchr_iter(b'\n', text).chain(unterminated) {
-            let line = trim(&text[start..end]);
-            if !line.is_empty() {
-                let parsed = parser(line, arena).ok_or_else(|| arena.add_text(line));
-                lines.push(Line { number: *line_count, parsed });
-            }
-            *line_count += 1;
-            start = end + 1;
-        }
-    }
-}
-
-#[inline]
-fn trim(mut line: &[u8]) -> &[u8] {
-    while let Some((rest, [b' ', b' ', b' ', b' ', b' ', b' ', b' ', b' '])) =
-        line.split_last_chunk()
-    {
-        line = rest;
-    }
-    line.trim_ascii()
-}
-
 pub(super) struct Cursor<T> {
     block: Arc<Block>,
-    parser: LineParser<T>,
+    parser: BatchParser<T>,
     pace: Pace,
     unscheduled: u64,
     jobs: VecDeque<Arc<Mutex<Job<T>>>>,
@@ -160,7 +106,7 @@ pub(super) struct Cursor<T> {
 }
 
 impl<T: Send + 'static> Cursor<T> {
-    pub fn new(block: &Block, parser: LineParser<T>, pace: Pace) -> Self {
+    pub fn new(block: &Block, parser: BatchParser<T>, pace: Pace) -> Self {
         Self {
             block: Arc::new(block.clone()),
             parser,

@@ -1,6 +1,7 @@
 //! Opens a trace of either format and streams its calls in time order.
 
 mod atp;
+mod batch;
 mod cursor;
 mod entry;
 mod intercept;

@@ -32,33 +32,39 @@ pub(super) fn literal<'a, const N: usize>(
     }
 }
 
-/// The value of eight decimal digits, read as one word.
-#[inline]
-fn eight_digits(text: &[u8]) -> Option<u64> {
+/// The leading decimal digits among eight bytes, read as one word: their value and their number.
+#[inline(always)]
+fn leading_digits(eight: [u8; 8]) -> (u64, usize) {
     const EACH: u64 = 0x0101_0101_0101_0101;
-    let word = u64::from_le_bytes(*text.first_chunk()?) ^ (0x30 * EACH);
-    if (word | word.wrapping_add(0x06 * EACH)) & (0xF0 * EACH) != 0 {
-        return None;
-    }
-    let pairs = (word * 10 + (word >> 8)) & 0x00FF_00FF_00FF_00FF;
+    let word = u64::from_le_bytes(eight) ^ (0x30 * EACH);
+    let count = ((word | word.wrapping_add(0x06 * EACH)) & (0xF0 * EACH)).trailing_zeros() / 8;
+    let digits = word.unbounded_shl(64 - 8 * count);
+    let pairs = (digits * 10 + (digits >> 8)) & 0x00FF_00FF_00FF_00FF;
     let quads = (pairs * 100 + (pairs >> 16)) & 0x0000_FFFF_0000_FFFF;
-    Some((quads & 0xFFFF) * 10_000 + (quads >> 32))
+    ((quads & 0xFFFF) * 10_000 + (quads >> 32), count as usize)
 }
 
-#[inline]
+#[inline(always)]
 pub(super) fn decimal(text: &[u8]) -> Parsed<'_, u64> {
-    let (mut value, mut at) = eight_digits(text).map_or((0, 0), |value| (value, 8));
-    while let Some(digit @ 0..=9) = text.get(at).map(|byte| byte.wrapping_sub(b'0')) {
-        // Nineteen digits always fit.
-        value = if at < 19 {
-            value * 10 + u64::from(digit)
-        } else {
-            let next = value.checked_mul(10).and_then(|tens| tens.checked_add(digit.into()));
-            next.ok_or(nom::Err::Error(()))?
-        };
-        at += 1;
+    const POWERS: [u64; 8] = [1, 10, 100, 1000, 10_000, 100_000, 1_000_000, 10_000_000];
+    match text.first_chunk().copied().map(leading_digits) {
+        Some((value, count @ 1..8)) => return Ok((&text[count..], value)),
+        Some((high, 8)) => {
+            // Where the text ends early, its last eight bytes hold the rest of the number.
+            let from = text.len().min(16) - 8;
+            let eight = text[from..].first_chunk().map_or(0, |eight| u64::from_le_bytes(*eight));
+            let rest = eight.unbounded_shr(8 * (8 - from) as u32);
+            if let (low, count @ 0..8) = leading_digits(rest.to_le_bytes()) {
+                return Ok((&text[8 + count..], high * POWERS[count] + low));
+            }
+        }
+        _ => {}
     }
-    if at == 0 { fail() } else { Ok((&text[at..], value)) }
+    digit_by_digit(text)
+}
+
+fn digit_by_digit(text: &[u8]) -> Parsed<'_, u64> {
+    nom::character::complete::u64(text)
 }
 
 /// A decimal that may be negative, sign-extended.
@@ -113,7 +119,7 @@ pub(super) fn word(text: &[u8]) -> Parsed<'_, &[u8]> {
 }
 
 /// Skips a column's padding.
-#[inline]
+#[inline(always)]
 pub(super) fn skip_spaces(mut text: &[u8]) -> &[u8] {
     while let Some(eight) = text.first_chunk() {
         let different = u64::from_le_bytes(*eight) ^ u64::from_le_bytes([b' '; 8]);
@@ -128,15 +134,23 @@ pub(super) fn skip_spaces(mut text: &[u8]) -> &[u8] {
 /// The next column, after any padding.
 #[inline]
 pub(super) fn column(text: &[u8]) -> Parsed<'_, &[u8]> {
+    const EACH: u64 = 0x0101_0101_0101_0101;
     let text = skip_spaces(text);
-    match memchr::memchr(b' ', text).unwrap_or(text.len()) {
+    let (words, tail) = text.as_chunks::<8>();
+    let in_words = words.iter().enumerate().find_map(|(index, eight)| {
+        let word = u64::from_le_bytes(*eight) ^ (0x20 * EACH);
+        let spaces = word.wrapping_sub(EACH) & !word & (0x80 * EACH);
+        (spaces != 0).then(|| 8 * index + spaces.trailing_zeros() as usize / 8)
+    });
+    let in_tail = || 8 * words.len() + tail.iter().take_while(|&&byte| byte != b' ').count();
+    match in_words.unwrap_or_else(in_tail) {
         0 => fail(),
         len => Ok((&text[len..], &text[..len])),
     }
 }
 
 /// A decimal column, after any padding.
-#[inline]
+#[inline(always)]
 pub(super) fn decimal_column(text: &[u8]) -> Parsed<'_, u64> {
     match decimal(skip_spaces(text))? {
         (rest @ ([] | [b' ', ..]), value) => Ok((rest, value)),
@@ -203,6 +217,8 @@ mod tests {
             let value = value >> shift;
             let (text, hex_text) = (format!("{value}{tail}"), format!("0x{value:X}{tail}"));
             prop_assert_eq!(decimal(text.as_bytes()), Ok((tail.as_bytes(), value)));
+            let len = text.find(' ').unwrap_or(text.len());
+            prop_assert_eq!(column(format!("{:9}{text}", "").as_bytes()).unwrap().1.len(), len);
             prop_assert_eq!(hex(hex_text.as_bytes()), Ok((tail.as_bytes(), value)));
         }
     }

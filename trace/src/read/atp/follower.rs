@@ -6,7 +6,8 @@ use super::sections::ThreadBlock;
 use crate::Outcome;
 use crate::api::Api;
 use crate::call::Arena;
-use crate::read::cursor::{Cursor, LineParser, Pace};
+use crate::read::batch::BatchParser;
+use crate::read::cursor::{Cursor, Pace};
 
 /// A line that belongs to one call, and names it.
 pub(super) trait Companion: Send + 'static {
@@ -30,7 +31,7 @@ pub(super) struct Leader {
 }
 
 impl<T: Companion> Follower<T> {
-    pub fn new(thread: &ThreadBlock, parser: LineParser<T>, pace: Pace) -> Self {
+    pub fn new(thread: &ThreadBlock, parser: BatchParser<T>, pace: Pace) -> Self {
         Self { cursor: Cursor::new(&thread.block, parser, pace), is_paired: false }
     }
 

@@ -19,6 +19,7 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Error;
+use super::batch::BatchParser;
 use super::cursor::Pace;
 use super::scan::{self, Scan};
 use super::source::Source;
@@ -149,10 +150,10 @@ impl Layout {
             }
         }
         for section in &self.sections {
-            let parser = match section.content {
-                Content::Dispatches => pseudo::dispatch,
-                Content::Markers => pseudo::marker,
-                Content::Callbacks => pseudo::callback,
+            let parser: BatchParser<pseudo::Timed> = match section.content {
+                Content::Dispatches => |batch, text| batch.fill(text, pseudo::dispatch),
+                Content::Markers => |batch, text| batch.fill(text, pseudo::marker),
+                Content::Callbacks => |batch, text| batch.fill(text, pseudo::callback),
                 _ => continue,
             };
             let blocks = section.blocks.iter();

@@ -9,6 +9,7 @@ use crate::call::{Arena, Span};
 use crate::read::token::{self, whole};
 use crate::{Frame, Outcome, StackId};
 
+#[derive(Clone, Copy)]
 pub(super) struct Site {
     api: Api,
     pub text: Span,

@@ -83,16 +83,25 @@ impl Stamp {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn host_times(api: Api, text: &[u8]) -> Option<(&[u8], Stamp)> {
-    let (rest, (start, end)) = (decimal_column, decimal_column).parse(text).ok()?;
+    let (rest, start) = decimal_column(text).ok()?;
+    let (rest, end) = decimal_column(rest).ok()?;
     (start <= end && end < MAX_TIME)
         .then_some((rest, Stamp { api, start, end, execution: Span::default() }))
 }
 
 pub(super) fn opencl(line: &[u8], arena: &mut Arena) -> Option<Stamp> {
-    let (rest, (_id, name)) = (decimal_column, column).parse(line).ok()?;
-    let (rest, mut stamp) = host_times(call::api_named(name)?, rest)?;
+    let (rest, id) = token::decimal(line).ok()?;
+    let rest = token::skip_spaces(rest);
+    // The name decides. The id only says which name to try first.
+    let guess =
+        Api::from_id(id).and_then(|api| Some((api, rest.strip_prefix(api.name().as_bytes())?)));
+    let (api, rest) = match guess {
+        Some((api, rest @ [b' ', ..])) => (api, rest),
+        _ => column(rest).ok().and_then(|(rest, name)| Some((call::api_named(name)?, rest)))?,
+    };
+    let (rest, mut stamp) = host_times(api, rest)?;
     if !rest.is_empty()
         && let Ok((_, tail)) = command(rest, &stamp, arena)
     {
@@ -119,8 +128,8 @@ fn command<'a>(text: &'a [u8], stamp: &Stamp, arena: &mut Arena) -> Parsed<'a, T
     match stamp.api.effect() {
         Effect::Enqueue(CommandKind::Launch | CommandKind::NativeKernel) => {
             // A long device name touches the handle.
-            match token::rsplit_once(device, b"0x").filter(|(name, _)| name.len() >= 30) {
-                Some((name, _)) => device = name,
+            match device.get(30..).and_then(|overflow| token::rsplit_once(overflow, b"0x")) {
+                Some((rest_of_name, _)) => device = &device[..30 + rest_of_name.len()],
                 None => rest = column(rest).map_or(rest, |(rest, _handle)| rest),
             }
             if let Ok((_, name)) = column(rest)

@@ -11,7 +11,8 @@ use super::stamp::{self, Stamp};
 use super::{call, hsa};
 use crate::api::Api;
 use crate::call::Arena;
-use crate::read::cursor::{Cursor, LineParser, Pace};
+use crate::read::batch::BatchParser;
+use crate::read::cursor::{Cursor, Pace};
 use crate::read::entry::{Entry, Position, acts_at_start};
 use crate::{Call, Execution, Outcome, StackId};
 
@@ -87,15 +88,25 @@ impl CallStream {
         is_only_thread: bool,
         pace: Pace,
     ) -> Self {
-        let (call_parser, stamp_parser): (LineParser<_>, LineParser<_>) = match family {
-            Family::OpenCl => (call::line, stamp::opencl),
-            Family::Hsa => (hsa::line, stamp::hsa),
+        let (call_parser, stamp_parser): (BatchParser<_>, BatchParser<_>) = match family {
+            Family::OpenCl => (
+                |batch, text| batch.fill_distinct(text, call::line),
+                |batch, text| batch.fill(text, stamp::opencl),
+            ),
+            Family::Hsa => (
+                |batch, text| batch.fill_distinct(text, hsa::line),
+                |batch, text| batch.fill(text, stamp::hsa),
+            ),
         };
         Self {
             calls: Cursor::new(&calls.block, call_parser, pace),
             stamps: others.stamps.map(|block| Follower::new(block, stamp_parser, pace)),
-            sites: others.sites.map(|block| Follower::new(block, site::line, pace)),
-            details: others.details.map(|block| Follower::new(block, additions::detail_line, pace)),
+            sites: others.sites.map(|block| {
+                Follower::new(block, |batch, text| batch.fill_distinct(text, site::line), pace)
+            }),
+            details: others.details.map(|block| {
+                Follower::new(block, |batch, text| batch.fill(text, additions::detail_line), pace)
+            }),
             entry: Entry::gap(),
             joined: None,
             in_gap: false,
@@ -282,7 +293,7 @@ pub(super) struct PseudoStream {
 }
 
 impl PseudoStream {
-    pub fn new(thread: &ThreadBlock, parser: LineParser<Timed>, pace: Pace) -> Self {
+    pub fn new(thread: &ThreadBlock, parser: BatchParser<Timed>, pace: Pace) -> Self {
         Self {
             lines: Cursor::new(&thread.block, parser, pace),
             entry: Entry::gap(),

@@ -1,0 +1,90 @@
+//! Times `trace-lint TRACE --html` against `md5sum` on the same file, and prints a Markdown table.
+//!
+//! `cargo bench --bench scale` generates its traces in `target/tmp`, which takes 4 GB;
+//! `cargo bench --bench scale -- FILE...` measures those files instead. It needs GNU `time`.
+
+mod shapes;
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+use shapes::Shape;
+
+const RUNS: usize = 7;
+/// A trace of exactly a million calls would look as if the legacy profiler had stopped it.
+const MILLION: u64 = 1_002_000;
+const CASES: [(&str, Shape, u64); 6] = [
+    ("frames", Shape::Frames, MILLION),
+    ("frames-10m", Shape::Frames, 10 * MILLION),
+    ("1000-threads", Shape::Threads, MILLION),
+    ("leaked-events", Shape::LeakedEvents, MILLION),
+    ("live-buffers", Shape::LiveBuffers, MILLION),
+    ("never-awaited", Shape::NeverAwaited, MILLION),
+];
+
+/// Wall seconds and peak resident KiB.
+fn run(command: &[&Path]) -> Result<(f64, u64)> {
+    let started = Instant::now();
+    let output = Command::new("time")
+        .args(["-f", "%M"])
+        .args(command)
+        .stdout(Stdio::null())
+        .output()
+        .context("GNU time is needed")?;
+    let seconds = started.elapsed().as_secs_f64();
+    let errors = String::from_utf8_lossy(&output.stderr);
+    ensure!(output.status.success(), "{command:?} failed: {errors}");
+    Ok((seconds, errors.lines().last().unwrap_or_default().parse()?))
+}
+
+fn median(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
+}
+
+fn measure(trace: &Path) -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let report = folder.path().join("report.json");
+    let mut ours: Vec<&Path> =
+        [env!("CARGO_BIN_EXE_trace-lint"), "--fail-on=never", "--format=json", "-o"]
+            .map(Path::new)
+            .to_vec();
+    let html = folder.path().join("html");
+    ours.extend([&report, Path::new("--html"), &html, trace]);
+    let (mut yardstick, mut times, mut peak) = (Vec::new(), Vec::new(), 0);
+    // In turns, so that both see the same machine.
+    for _ in 0..RUNS {
+        yardstick.push(run(&[Path::new("md5sum"), trace])?.0);
+        let (seconds, kib) = run(&ours)?;
+        times.push(seconds);
+        peak = peak.max(kib);
+    }
+    let report: serde_json::Value = serde_json::from_slice(&std::fs::read(report)?)?;
+    let calls = report["traces"][0]["records"].as_u64().context("the report has no count")?;
+    let (yardstick, time) = (median(yardstick), median(times));
+    println!(
+        "| {} | {calls} | {yardstick:.2} s | {time:.2} s | {:.2} | {:.0} | {} MiB |",
+        trace.file_stem().unwrap_or_default().display(),
+        time / yardstick,
+        time * 1e9 / calls as f64,
+        peak.div_ceil(1024),
+    );
+    Ok(())
+}
+
+fn main() -> Result<()> {
+    let mut traces: Vec<PathBuf> =
+        std::env::args_os().skip(1).filter(|arg| arg != "--bench").map(PathBuf::from).collect();
+    if traces.is_empty() {
+        for (name, shape, calls) in CASES {
+            let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("{name}.atp"));
+            shapes::write(&path, shape, calls)?;
+            traces.push(path);
+        }
+    }
+    println!("| Trace | Calls | `md5sum` | trace-lint | Ratio | ns per call | Peak memory |");
+    println!("|---|--:|--:|--:|--:|--:|--:|");
+    traces.iter().try_for_each(|trace| measure(trace))
+}

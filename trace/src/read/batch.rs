@@ -1,0 +1,85 @@
+//! The parsed lines of one piece of a block.
+
+use std::hash::BuildHasher;
+
+use rustc_hash::FxBuildHasher;
+
+use crate::call::{Arena, Span};
+
+/// Fills a batch from whole lines, through [`Batch::fill`] or [`Batch::fill_distinct`].
+pub(super) type BatchParser<T> = fn(&mut Batch<T>, &[u8]);
+
+pub(super) struct Line<T> {
+    /// Counted from the batch's first line.
+    pub number: u32,
+    /// A malformed line keeps its text, as it may be part of a record of several lines.
+    pub parsed: Result<T, Span>,
+}
+
+pub(super) struct Batch<T> {
+    pub lines: Vec<Line<T>>,
+    pub arena: Arena,
+    /// Blank ones included.
+    pub line_count: u32,
+}
+
+impl<T> Default for Batch<T> {
+    fn default() -> Self {
+        Self { lines: Vec::new(), arena: Arena::default(), line_count: 0 }
+    }
+}
+
+impl<T> Batch<T> {
+    /// `parse` gets each trimmed line that is not blank, and gives `None` for a malformed one.
+    #[inline]
+    pub fn fill<'t>(
+        &mut self,
+        text: &'t [u8],
+        mut parse: impl FnMut(&'t [u8], &mut Arena) -> Option<T>,
+    ) {
+        let Self { lines, arena, line_count } = self;
+        lines.clear();
+        arena.values.clear();
+        arena.numbers.clear();
+        arena.text.clear();
+        *line_count = 0;
+        let mut rest = text;
+        while !rest.is_empty() {
+            let len = memchr::memchr(b'\n', rest).unwrap_or(rest.len());
+            let line = trim(&rest[..len]);
+            if !line.is_empty() {
+                let parsed = parse(line, arena).ok_or_else(|| arena.add_text(line));
+                lines.push(Line { number: *line_count, parsed });
+            }
+            *line_count += 1;
+            rest = rest.get(len + 1..).unwrap_or_default();
+        }
+    }
+
+    /// Parses each distinct line once. A program's loops repeat most calls to the letter.
+    #[inline]
+    pub fn fill_distinct(&mut self, text: &[u8], parse: impl Fn(&[u8], &mut Arena) -> Option<T>)
+    where
+        T: Copy,
+    {
+        let slots = (text.len() / 128).next_power_of_two();
+        let mut seen: Vec<Option<(&[u8], T)>> = vec![None; slots];
+        self.fill(text, |line, arena| {
+            let slot = &mut seen[FxBuildHasher.hash_one(line) as usize & (slots - 1)];
+            if slot.is_none_or(|(known, _)| known != line) {
+                *slot = Some((line, parse(line, arena)?));
+            }
+            slot.map(|(_, parsed)| parsed)
+        });
+    }
+}
+
+#[inline]
+fn trim(mut line: &[u8]) -> &[u8] {
+    while let Some((rest, [b' ', b' ', b' ', b' ', b' ', b' ', b' ', b' '])) =
+        line.split_last_chunk()
+    {
+        line = rest;
+    }
+    line.trim_ascii()
+}
