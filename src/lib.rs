@@ -5,6 +5,7 @@
 mod baseline;
 pub mod cli;
 mod config;
+pub mod live;
 mod output;
 mod pipeline;
 mod render;

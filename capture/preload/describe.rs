@@ -1,0 +1,173 @@
+//! Asks the driver about the devices, programs and kernels that calls bring into being.
+
+use std::os::unix::ffi::OsStrExt;
+
+use crate::arguments::Call;
+use crate::driver::{self, Driver};
+use crate::hash::Hasher;
+use crate::log::{Record, Words};
+use crate::memory;
+use crate::modules::Module;
+use crate::process::Thread;
+use crate::sys::lock;
+use crate::table::{Api, Arg, cl};
+use crate::wire::{self, kind, outcome, tag};
+
+/// Adds to the record of a call's end.
+#[inline]
+pub fn results(thread: &Thread, call: &Call, result: u64, status: i32, record: &mut Record) {
+    use Api::*;
+    let driver = call.driver;
+    let listed = |arg| driver::words(call.listing(call.get(arg)).unwrap_or_default());
+    match call.api() {
+        BuildProgram | CompileProgram | LinkProgram if thread.process.options.logs => {
+            match status {
+                cl::CL_BUILD_PROGRAM_FAILURE | cl::CL_COMPILE_PROGRAM_FAILURE => {
+                    build_log(driver, call.get(Arg::Program), record);
+                }
+                cl::CL_LINK_PROGRAM_FAILURE => build_log(driver, result, record),
+                _ => {}
+            }
+        }
+        _ if status != cl::CL_SUCCESS => {}
+        CreateKernel | CloneKernel => kernel(driver, result, record),
+        CreateKernelsInProgram => listed(Arg::Created).for_each(|new| kernel(driver, new, record)),
+        GetDeviceIDs => listed(Arg::Listed).for_each(|listed| device(thread, driver, listed)),
+        CreateContext | CreateContextFromType => {
+            let devices = driver.handles(GetContextInfo, &[result, cl::CL_CONTEXT_DEVICES]);
+            devices.into_iter().for_each(|member| device(thread, driver, member));
+        }
+        CreateSubDevices | CreateSubDevicesEXT => listed(Arg::Created).for_each(|new| {
+            lock(&thread.process.described_devices).remove(&new);
+            device(thread, driver, new);
+        }),
+        _ => {}
+    }
+}
+
+fn device(thread: &Thread, driver: &Driver, device: u64) {
+    if lock(&thread.process.described_devices).insert(device, ()).is_some() {
+        return;
+    }
+    let mut record = thread.record(kind::DEVICE, 0, &[device]);
+    let mut copy = |api, object, name: u64| {
+        if let Some(answer) = driver.bytes(api, &[object, name]) {
+            record.blob(name as u32, &answer);
+        }
+    };
+    let extensions = driver.text(Api::GetDeviceInfo, &[device, cl::CL_DEVICE_EXTENSIONS]);
+    for (name, extension) in wire::DEVICE_QUERIES {
+        let mut listed = extensions.split(|&byte| byte == b' ');
+        if extension.is_empty() || listed.any(|listed| listed == extension.as_bytes()) {
+            copy(Api::GetDeviceInfo, device, name.into());
+        }
+    }
+    if driver.offers(device, b"3.0") {
+        copy(Api::GetDeviceInfo, device, cl::CL_DEVICE_PREFERRED_WORK_GROUP_SIZE_MULTIPLE);
+    }
+    if let Some(platform) = driver.value(Api::GetDeviceInfo, &[device, cl::CL_DEVICE_PLATFORM]) {
+        for name in [cl::CL_PLATFORM_NAME, cl::CL_PLATFORM_VENDOR, cl::CL_PLATFORM_VERSION] {
+            copy(Api::GetPlatformInfo, platform, name);
+        }
+    }
+    if let Some(loader) = Module::at(driver.function(Api::GetPlatformIDs) as u64) {
+        record.blob(tag::LOADER, loader.path().as_os_str().as_bytes());
+    }
+    thread.append(record);
+}
+
+fn kernel(driver: &Driver, kernel: u64, record: &mut Record) {
+    let program = driver.value(Api::GetKernelInfo, &[kernel, cl::CL_KERNEL_PROGRAM]);
+    let devices = program.map(|program| driver.devices_of(program)).unwrap_or_default();
+    // A value that differs between the program's devices is unknown.
+    fn agreed<T: Default + Copy + PartialEq>(mut answers: impl Iterator<Item = T>) -> T {
+        answers.next().filter(|first| answers.all(|other| other == *first)).unwrap_or_default()
+    }
+    let query = Api::GetKernelWorkGroupInfo;
+    let size =
+        |name| agreed(devices.iter().filter_map(|&d| driver.value(query, &[kernel, d, name])));
+    let required = |&d| driver.value(query, &[kernel, d, cl::CL_KERNEL_COMPILE_WORK_GROUP_SIZE]);
+    let [x, y, z]: [u64; 3] = agreed(devices.iter().filter_map(required));
+    let limit = size(cl::CL_KERNEL_WORK_GROUP_SIZE);
+    let multiple = size(cl::CL_KERNEL_PREFERRED_WORK_GROUP_SIZE_MULTIPLE);
+    let count = driver.value::<u32>(Api::GetKernelInfo, &[kernel, cl::CL_KERNEL_NUM_ARGS]);
+    let count = count.unwrap_or(0).into();
+    record.word_blob(tag::KERNEL, &[kernel, count, limit, multiple, x, y, z]);
+    let name = driver.text(Api::GetKernelInfo, &[kernel, cl::CL_KERNEL_FUNCTION_NAME]);
+    record.blob(tag::KERNEL_NAME, &name);
+
+    // An OpenCL 1.1 driver has no entry for this query.
+    let described = !devices.is_empty() && devices.iter().all(|&d| driver.offers(d, b"1.2"));
+    for index in (0..count).filter(|_| described) {
+        let query = Api::GetKernelArgInfo;
+        let named = |name| driver.value::<u32>(query, &[kernel, index, name]).map(u64::from);
+        let Some(space) = named(cl::CL_KERNEL_ARG_ADDRESS_QUALIFIER) else { break };
+        let access = named(cl::CL_KERNEL_ARG_ACCESS_QUALIFIER).unwrap_or(0);
+        let qualifiers = driver.value(query, &[kernel, index, cl::CL_KERNEL_ARG_TYPE_QUALIFIER]);
+        record.word_blob(tag::ARGUMENT, &[index, space, access, qualifiers.unwrap_or(0)]);
+        let text = |name| driver.text(query, &[kernel, index, name]);
+        record.blob(tag::ARGUMENT_TYPE, &text(cl::CL_KERNEL_ARG_TYPE_NAME));
+        record.blob(tag::ARGUMENT_NAME, &text(cl::CL_KERNEL_ARG_NAME));
+    }
+}
+
+fn build_log(driver: &Driver, program: u64, record: &mut Record) {
+    let devices = if program == 0 { Vec::new() } else { driver.devices_of(program) };
+    let log = |device| {
+        driver.text(Api::GetProgramBuildInfo, &[program, device, cl::CL_PROGRAM_BUILD_LOG])
+    };
+    let mut logs: Vec<_> = devices.into_iter().map(log).filter(|log| !log.is_empty()).collect();
+    logs.dedup();
+    if !logs.is_empty() {
+        record.blob(tag::LOG, &logs.join(&b'\n'));
+    }
+}
+
+#[inline]
+pub fn creates_program(api: Api) -> bool {
+    use Api::*;
+    matches!(
+        api,
+        CreateProgramWithSource
+            | CreateProgramWithBinary
+            | CreateProgramWithIL
+            | CreateProgramWithILKHR
+    )
+}
+
+pub fn hash_program(thread: &Thread, call: &Call, outcome: Words) {
+    let parts: Option<Vec<&[u8]>> = match call.api() {
+        Api::CreateProgramWithSource => {
+            let mut lengths = call.list(Arg::SourceLengths, Arg::Count);
+            let text = |address| match lengths.next() {
+                Some(0) | None => memory::text(address),
+                Some(length) => memory::bytes(address, length),
+            };
+            call.list(Arg::Sources, Arg::Count).map(text).collect()
+        }
+        Api::CreateProgramWithBinary => {
+            let lengths = call.list(Arg::BinaryLengths, Arg::DeviceCount);
+            let binaries = call.list(Arg::Binaries, Arg::DeviceCount).zip(lengths);
+            binaries.map(|(address, length)| memory::bytes(address, length)).collect()
+        }
+        _ => memory::bytes(call.get(Arg::Data), call.get(Arg::Size)).map(|code| vec![code]),
+    };
+    let Some(parts) = parts.filter(|parts| !parts.is_empty()) else { return };
+    let mut hasher = Hasher::new(&thread.process.key);
+    parts.iter().for_each(|part| hasher.write(part));
+    let includes = call.api() == Api::CreateProgramWithSource && has_include(&parts.concat());
+    outcome.set(outcome::HASH, hasher.finish().hash);
+    outcome.set(outcome::HASHED, outcome::PRESENT | if includes { outcome::INCLUDES } else { 0 });
+}
+
+/// Errs towards yes: an `#include` in a comment counts.
+fn has_include(source: &[u8]) -> bool {
+    let mut directives = source.split(|&byte| byte == b'#').skip(1);
+    directives.any(|directive| directive.trim_ascii_start().starts_with(b"include"))
+}
+
+#[test]
+fn includes_are_found() {
+    assert!(has_include(b"#include \"a.h\"") && has_include(b"int a;\n #\tinclude <b>"));
+    assert!(!has_include(b"include\n#define include_all 1\n#"));
+}

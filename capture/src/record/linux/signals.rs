@@ -1,0 +1,116 @@
+//! Lets signals reach the program as they would without us, and survives them to write the trace.
+
+use std::ffi::{CString, c_int, c_void};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::process::{Child, ExitStatus};
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicI32, AtomicPtr};
+use std::{io, mem, ptr};
+
+use libc::{SIGALRM, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGXFSZ};
+
+/// `SIGXFSZ` is our own: caught, it turns into an error of the write that caused it.
+const CAUGHT: [c_int; 8] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGXFSZ];
+
+/// 0 while there is none.
+static PROGRAM: AtomicI32 = AtomicI32::new(0);
+/// A signal that came while there was no program.
+static EARLY: AtomicI32 = AtomicI32::new(0);
+
+type Handler = extern "C" fn(c_int, &libc::siginfo_t, *mut c_void);
+
+/// Returns the earlier action. An ignored signal stays so, and the program inherits that.
+fn catch(signal: c_int, handler: Handler) -> libc::sigaction {
+    // SAFETY: zero is a valid action, and the handlers make only async-signal-safe calls.
+    unsafe {
+        let (mut earlier, mut action): (libc::sigaction, libc::sigaction) = mem::zeroed();
+        libc::sigaction(signal, ptr::null(), &mut earlier);
+        action.sa_sigaction = handler as usize;
+        action.sa_flags = libc::SA_SIGINFO | libc::SA_RESTART;
+        if earlier.sa_sigaction != libc::SIG_IGN {
+            libc::sigaction(signal, &action, ptr::null_mut());
+        }
+        earlier
+    }
+}
+
+/// While it lives, no catchable request to end stops this process.
+pub struct Relay([libc::sigaction; CAUGHT.len()]);
+
+impl Relay {
+    pub fn install() -> Self {
+        EARLY.store(0, SeqCst);
+        Self(CAUGHT.map(|signal| catch(signal, pass_on)))
+    }
+
+    pub fn wait(&self, child: &mut Child) -> io::Result<ExitStatus> {
+        PROGRAM.store(child.id() as i32, SeqCst);
+        // SAFETY: the id stays the child's until it is reaped, which `WNOWAIT` leaves for later.
+        unsafe {
+            libc::kill(child.id() as i32, EARLY.swap(0, SeqCst));
+            libc::waitid(
+                libc::P_PID,
+                child.id(),
+                &mut mem::zeroed(),
+                libc::WEXITED | libc::WNOWAIT,
+            );
+        }
+        PROGRAM.store(0, SeqCst);
+        child.wait()
+    }
+}
+
+impl Drop for Relay {
+    fn drop(&mut self) {
+        for (signal, earlier) in CAUGHT.into_iter().zip(&self.0) {
+            // SAFETY: the action that was there before.
+            unsafe { libc::sigaction(signal, earlier, ptr::null_mut()) };
+        }
+    }
+}
+
+extern "C" fn pass_on(signal: c_int, info: &libc::siginfo_t, _: *mut c_void) {
+    let program = PROGRAM.load(SeqCst);
+    // SAFETY: async-signal-safe calls, which leave `errno` as it was.
+    unsafe {
+        let errno = *libc::__errno_location();
+        // The terminal signals the whole process group, except that a hang-up goes to the leader.
+        let from_terminal = info.si_code == libc::SI_KERNEL
+            && !(signal == SIGHUP && libc::getsid(0) == libc::getpid());
+        if signal != SIGXFSZ && program == 0 {
+            EARLY.store(signal, SeqCst);
+        } else if signal != SIGXFSZ && !from_terminal && info.si_pid() != program {
+            libc::kill(program, signal);
+        }
+        *libc::__errno_location() = errno;
+    }
+}
+
+/// Files, then their directory.
+static DOOMED: AtomicPtr<Vec<CString>> = AtomicPtr::new(ptr::null_mut());
+
+/// A signal that ends this process runs no destructor.
+pub fn remove_on_death<'a>(files: impl Iterator<Item = &'a Path>, directory: &'a Path) {
+    let paths = files.chain([directory]).flat_map(|path| CString::new(path.as_os_str().as_bytes()));
+    DOOMED.store(Box::into_raw(Box::new(paths.collect())), SeqCst);
+    for signal in CAUGHT {
+        let earlier = catch(signal, remove_and_die);
+        if earlier.sa_sigaction != libc::SIG_DFL {
+            // SAFETY: the action that was there before, whose owner decides what the signal does.
+            unsafe { libc::sigaction(signal, &earlier, ptr::null_mut()) };
+        }
+    }
+}
+
+extern "C" fn remove_and_die(signal: c_int, _: &libc::siginfo_t, _: *mut c_void) {
+    // SAFETY: the list is leaked and set before this handler is; the calls are async-signal-safe.
+    unsafe {
+        for path in &*DOOMED.load(SeqCst) {
+            libc::unlink(path.as_ptr());
+            libc::rmdir(path.as_ptr());
+        }
+        libc::signal(signal, libc::SIG_DFL);
+        libc::raise(signal);
+    }
+}

@@ -1,0 +1,303 @@
+//! Turns return addresses into the frames of the user's own code.
+
+use std::borrow::Cow;
+use std::fs::File;
+use std::ops::Range;
+use std::path::{Component, Path, PathBuf};
+
+use addr2line::Loader;
+use indexmap::IndexSet;
+use object::{Object, ObjectSymbol, ReadCache, SymbolKind};
+use rustc_hash::FxHashMap;
+
+use super::index::Index;
+
+const MOST_FRAMES: usize = 16;
+
+const WRAPPER_FILES: [&str; 4] = ["opencl.hpp", "cl.hpp", "cl2.hpp", "clpp11.hpp"];
+const WRAPPER_DIRECTORIES: [&str; 11] = [
+    "/usr/include/",
+    "/usr/local/include/",
+    "/usr/lib/gcc/",
+    "/include/c++/",
+    "/boost/compute/",
+    "/viennacl/ocl/",
+    "/viennacl/backend/",
+    "/vexcl/backend/",
+    "/library/core/src/",
+    "/library/std/src/",
+    "/.cargo/registry/",
+];
+/// For code without line information.
+const WRAPPER_NAMESPACES: [&str; 10] = [
+    "cl::",
+    "boost::",
+    "std::",
+    "__gnu_cxx::",
+    "core::",
+    "viennacl::ocl::",
+    "cl3::",
+    "opencl3::",
+    "ocl::",
+    "ocl_core::",
+];
+/// What starts threads and programs, and the interpreters whose frames say nothing of a script.
+const RUNTIMES: [&str; 9] = [
+    "libc.so",
+    "libc-2.",
+    "libpthread",
+    "ld-linux",
+    "libstdc++",
+    "libffi",
+    "libpython",
+    "python2",
+    "python3",
+];
+
+/// Empty text and 0 are unknown.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Frame {
+    pub function: String,
+    pub file: String,
+    pub line: u32,
+    pub column: u32,
+    pub module: String,
+}
+
+fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}
+
+impl Frame {
+    fn is_wrapper(&self) -> bool {
+        if self.file.is_empty() {
+            // A template's name starts with its return type.
+            let name = self.function.split(['<', '(']).next().unwrap_or_default();
+            let name = name.rsplit(' ').next().unwrap_or(name);
+            return WRAPPER_NAMESPACES.iter().any(|namespace| name.starts_with(namespace));
+        }
+        WRAPPER_FILES.contains(&file_name(&self.file))
+            || WRAPPER_DIRECTORIES.iter().any(|directory| self.file.contains(directory))
+    }
+}
+
+/// The frames worth showing, innermost first.
+fn own_frames(mut frames: Vec<Frame>) -> Vec<Frame> {
+    if let Some(main) = frames.iter().position(|frame| frame.function == "main") {
+        frames.truncate(main + 1);
+    }
+    if !frames.iter().all(Frame::is_wrapper) {
+        frames.retain(|frame| !frame.is_wrapper());
+    }
+    // Within a library only the innermost and the outermost frame tell the user anything.
+    let opaque = |a: &Frame, b: &Frame| a.line == 0 && b.line == 0 && a.module == b.module;
+    let has_lines = frames.iter().any(|frame| frame.line != 0);
+    let inner = |at: usize| {
+        let between = at > 0 && at + 1 < frames.len();
+        has_lines
+            && between
+            && opaque(&frames[at - 1], &frames[at])
+            && opaque(&frames[at], &frames[at + 1])
+    };
+    (0..frames.len())
+        .filter(|&at| !inner(at))
+        .take(MOST_FRAMES)
+        .map(|at| frames[at].clone())
+        .collect()
+}
+
+/// The stacks of one trace, without duplicates.
+#[derive(Default)]
+pub struct Stacks {
+    distinct: IndexSet<Vec<Frame>>,
+    /// From the spool's ids to positions in `distinct`.
+    positions: FxHashMap<u64, usize>,
+}
+
+impl Stacks {
+    pub fn resolve(index: &Index, symbols: &mut Symbols) -> Self {
+        let mut stacks = Self::default();
+        for (&id, addresses) in &index.stacks {
+            let known = addresses.iter().filter_map(|(id, at)| Some((index.modules.get(id)?, *at)));
+            let is_runtime = |path: &Path| {
+                let name = path.file_name().unwrap_or_default().to_string_lossy();
+                RUNTIMES.iter().any(|runtime| name.starts_with(runtime))
+            };
+            // Beyond a runtime lie `_start`, or the callers of an interpreter.
+            let own = known.skip_while(|(path, _)| is_runtime(path));
+            let own = own.take_while(|(path, _)| !is_runtime(path));
+            let frames = own_frames(own.flat_map(|(path, at)| symbols.frames(path, at)).collect());
+            if !frames.is_empty() {
+                stacks.positions.insert(id, stacks.distinct.insert_full(frames).0);
+            }
+        }
+        stacks
+    }
+
+    /// The id in the trace, for an id of the spool.
+    pub fn id(&self, spooled: u64) -> Option<usize> {
+        self.positions.get(&spooled).map(|position| position + 1)
+    }
+
+    pub fn distinct(&self) -> impl Iterator<Item = &Vec<Frame>> {
+        self.distinct.iter()
+    }
+
+    pub fn place(&self, spooled: u64) -> Option<String> {
+        let frames = &self.distinct[*self.positions.get(&spooled)?];
+        Some(match frames.iter().find(|frame| frame.line != 0) {
+            Some(frame) => format!("{}:{}", frame.file, frame.line),
+            None => format!("{} in {}", frames[0].function, file_name(&frames[0].module)),
+        })
+    }
+}
+
+/// The modules that have been opened, for all traces of a run.
+#[derive(Default)]
+pub struct Symbols(FxHashMap<PathBuf, Module>);
+
+#[derive(Default)]
+struct Module {
+    lines: Option<Loader>,
+    /// In order.
+    functions: Vec<(Range<u64>, String)>,
+    resolved: FxHashMap<u64, Vec<Frame>>,
+}
+
+impl Symbols {
+    /// Several frames where calls were inlined.
+    fn frames(&mut self, path: &Path, return_address: u64) -> Vec<Frame> {
+        let module = self.0.entry(path.to_owned()).or_insert_with(|| Module::open(path));
+        if !module.resolved.contains_key(&return_address) {
+            let frames = module.resolve(&tidy(path), return_address.saturating_sub(1));
+            module.resolved.insert(return_address, frames);
+        }
+        module.resolved[&return_address].clone()
+    }
+}
+
+impl Module {
+    fn open(path: &Path) -> Self {
+        let mut module = Self::default();
+        let separate = module.add_functions(path);
+        if let Some(separate) = &separate {
+            module.add_functions(separate);
+        }
+        module.functions.sort_by_key(|(range, _)| range.start);
+        module.lines = Loader::new(separate.as_deref().unwrap_or(path)).ok();
+        module
+    }
+
+    /// Returns the separate file of debugging information, if there is one.
+    fn add_functions(&mut self, path: &Path) -> Option<PathBuf> {
+        let data = ReadCache::new(File::open(path).ok()?);
+        let file = object::File::parse(&data).ok()?;
+        let symbols = file.symbols().chain(file.dynamic_symbols());
+        let functions =
+            symbols.filter(|symbol| symbol.kind() == SymbolKind::Text && symbol.size() > 0);
+        self.functions.extend(functions.filter_map(|symbol| {
+            let range = symbol.address()..symbol.address().saturating_add(symbol.size());
+            Some((range, symbol.name().ok()?.to_owned()))
+        }));
+        if file.has_debug_symbols() {
+            return None;
+        }
+        // The places where GDB looks.
+        let mut places = Vec::new();
+        if let Ok(Some([first, rest @ ..])) = file.build_id() {
+            let rest: String = rest.iter().map(|byte| format!("{byte:02x}")).collect();
+            places.push(format!("/usr/lib/debug/.build-id/{first:02x}/{rest}.debug"));
+        }
+        if let Ok(Some((name, _))) = file.gnu_debuglink() {
+            let (directory, name) = (path.parent()?.display(), String::from_utf8_lossy(name));
+            places.push(format!("{directory}/{name}"));
+            places.push(format!("{directory}/.debug/{name}"));
+            places.push(format!("/usr/lib/debug{directory}/{name}"));
+        }
+        let same_build = |other: &PathBuf| {
+            let data = ReadCache::new(File::open(other).ok()?);
+            Some(object::File::parse(&data).ok()?.build_id().ok()? == file.build_id().ok()?)
+        };
+        places.into_iter().map(PathBuf::from).find(|place| same_build(place) == Some(true))
+    }
+
+    fn resolve(&self, module: &str, address: u64) -> Vec<Frame> {
+        let blank = || Frame { module: module.to_owned(), ..Frame::default() };
+        let mut frames = Vec::new();
+        let mut found = self.lines.as_ref().and_then(|lines| lines.find_frames(address).ok());
+        while let Some(Ok(Some(frame))) = found.as_mut().map(|found| found.next()) {
+            let function = frame.function.and_then(|name| Some(name.demangle().ok()?.into_owned()));
+            let mut own = Frame { function: function.unwrap_or_default(), ..blank() };
+            if let Some(addr2line::Location { file: Some(file), line, column }) = frame.location {
+                own.file = tidy(Path::new(file));
+                (own.line, own.column) = (line.unwrap_or(0), column.unwrap_or(0));
+            }
+            frames.push(own);
+        }
+        if frames.is_empty() {
+            frames.push(blank());
+        }
+        if let Some(outermost) = frames.last_mut().filter(|frame| frame.function.is_empty()) {
+            let after = self.functions.partition_point(|(range, _)| range.start <= address);
+            let symbol =
+                self.functions[..after].last().filter(|(range, _)| range.contains(&address));
+            outermost.function = match symbol {
+                Some((_, name)) => addr2line::demangle_auto(Cow::from(name), None).into_owned(),
+                // The address keeps the call sites of a stripped program apart.
+                None => format!("{address:#x}"),
+            };
+        }
+        frames
+    }
+}
+
+/// Without the `..` that build directories and compilers leave in paths.
+fn tidy(path: &Path) -> String {
+    let mut tidy = PathBuf::new();
+    for component in path.components() {
+        match component {
+            Component::ParentDir if tidy.file_name().is_some() => _ = tidy.pop(),
+            Component::CurDir => {}
+            _ => tidy.push(component),
+        }
+    }
+    tidy.to_string_lossy().into_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn frame(function: &str, file: &str, module: &str) -> Frame {
+        let (function, file, module) = (function.into(), String::from(file), module.into());
+        Frame { function, line: u32::from(!file.is_empty()), file, column: 0, module }
+    }
+
+    fn shown(frames: &[Frame]) -> Vec<String> {
+        own_frames(frames.to_vec()).into_iter().map(|frame| frame.function).collect()
+    }
+
+    #[test]
+    fn wrappers_and_the_inside_of_libraries_are_dropped() {
+        let frames = [
+            frame("enqueue", "/opt/sdk/CL/opencl.hpp", "app"),
+            frame("int cl::detail::getInfo<int>(int)", "", "lib"),
+            frame("launch", "", "lib"),
+            frame("plan", "", "lib"),
+            frame("transform", "", "lib"),
+            frame("for_each", "/usr/include/c++/12/bits/stl_algo.h", "app"),
+            frame("solve(cl::Buffer&)", "/src/solver.cpp", "app"),
+            frame("main", "/src/main.cpp", "app"),
+            frame("_start", "", "app"),
+        ];
+        assert_eq!(shown(&frames), ["launch", "transform", "solve(cl::Buffer&)", "main"]);
+        assert_eq!(shown(&frames[..1]), ["enqueue"]);
+        assert!(!frame("solve(cl::Buffer&)", "", "app").is_wrapper());
+    }
+
+    #[test]
+    fn paths_lose_their_detours() {
+        assert_eq!(tidy(Path::new("/work/build/../src/./a.c")), "/work/src/a.c");
+        assert_eq!(tidy(Path::new("../../a.c")), "../../a.c");
+    }
+}

@@ -1,0 +1,139 @@
+//! The spool: what the injected library writes and the recorder reads. Both are compiled from this
+//! file, so the layout is private to one build.
+//!
+//! A process has one spool file of native 64-bit words: a [`header`], then chunks. A chunk starts
+//! with its stream's number and its size in bytes. A stream belongs to one thread at a time. A
+//! record starts with a [`head`], which is written last, so a zero word ends a chunk.
+
+/// Holds the option letters, a colon and the spool directory.
+pub const VARIABLE: &str = "TRACE_LINT_RECORDING";
+pub const WITH_HASHES: char = 'h';
+pub const WITH_LOGS: char = 'l';
+
+/// A file that the library creates when any process loads it.
+pub const LOADED: &str = "loaded";
+pub const EXTENSION: &str = "spool";
+
+/// The header's size, and a multiple of every page size of the architecture.
+pub const BLOCK: u64 = if cfg!(target_arch = "x86_64") { 4 << 10 } else { 64 << 10 };
+pub const CHUNK_HEAD: usize = 2;
+
+/// The `api` of a call that has no row, and how many of its arguments are kept.
+pub const UNKNOWN_API: u8 = u8::MAX;
+pub const UNKNOWN_ARGUMENTS: usize = 6;
+
+/// Word offsets in the header.
+pub mod header {
+    pub const PID: usize = 0;
+    /// When the process called `exit`, or 0.
+    pub const EXIT_TIME: usize = 1;
+    pub const EXIT_STATUS: usize = 2;
+    /// Why the recording stopped: an `errno`, or 0.
+    pub const STOPPED: usize = 3;
+    /// Set if a loader that cannot be intercepted opened a driver.
+    pub const HIDDEN_LOADER: usize = 4;
+}
+
+/// Record kinds, with the words that follow the head.
+pub mod kind {
+    /// Thread id. The stream's later records are this thread's.
+    pub const THREAD: u8 = 1;
+    /// The words of [`super::enter`], the arguments, then blobs tagged by argument position.
+    pub const ENTER: u8 = 2;
+    /// The words of [`super::leave`], then blobs. Ends the latest open `ENTER`.
+    pub const LEAVE: u8 = 3;
+    /// Time, handle, status.
+    pub const CALLBACK_ENTER: u8 = 4;
+    /// Time.
+    pub const CALLBACK_EXIT: u8 = 5;
+    /// Id, then a module id and a return address within the module's file for each frame.
+    pub const STACK: u8 = 6;
+    /// Id, then its path as a blob.
+    pub const MODULE: u8 = 7;
+    /// Handle, then blobs tagged by query name, and [`super::tag::LOADER`].
+    pub const DEVICE: u8 = 8;
+    /// Three blobs: executable, command line, working directory.
+    pub const PROCESS: u8 = 9;
+}
+
+/// Word offsets in an `ENTER` record.
+pub mod enter {
+    pub const START: usize = 1;
+    pub const OWN: usize = 2;
+    pub const STACK: usize = 3;
+    pub const ARGUMENTS: usize = 4;
+}
+
+/// Word offsets in a `LEAVE` record.
+pub mod leave {
+    pub const END: usize = 1;
+    pub const OWN: usize = 2;
+    pub const RESULT: usize = 3;
+    /// How many more identical polls this record stands for.
+    pub const REPEATS: usize = 4;
+    pub const BLOBS: usize = 5;
+}
+
+/// Word offsets in a [`tag::OUTCOME`] blob, which is filled in when its facts become known.
+pub mod outcome {
+    /// Whether `HASH` is set, and then `UNIFORM` and `INCLUDES`.
+    pub const HASHED: usize = 0;
+    pub const HASH: usize = 1;
+    /// 0 is none.
+    pub const HOST_HASH: usize = 2;
+    pub const BYTES: usize = 3;
+    pub const FAILED: usize = 4;
+    /// Queued, submitted, started and ended, on the device's clock.
+    pub const TIMES: usize = 5;
+    pub const WORDS: usize = 9;
+
+    pub const PRESENT: u64 = 1;
+    pub const UNIFORM: u64 = 2;
+    pub const INCLUDES: u64 = 4;
+}
+
+/// Tags of blobs that are no argument.
+pub mod tag {
+    pub const OUTCOME: u32 = 64;
+    /// Of a call that has no row.
+    pub const NAME: u32 = 65;
+    /// Starts a kernel: handle, argument count, work-group limit, multiple, required size (3).
+    pub const KERNEL: u32 = 66;
+    pub const KERNEL_NAME: u32 = 67;
+    /// Starts an argument: index, address space, access, qualifiers.
+    pub const ARGUMENT: u32 = 68;
+    pub const ARGUMENT_TYPE: u32 = 69;
+    pub const ARGUMENT_NAME: u32 = 70;
+    pub const LOG: u32 = 71;
+    /// The path of the library through which a device was reached.
+    pub const LOADER: u32 = 72;
+}
+
+pub const fn head(kind: u8, api: u8, words: usize) -> u64 {
+    kind as u64 | (api as u64) << 8 | (words as u64) << 32
+}
+
+/// The word before a blob's bytes, which are padded to whole words.
+pub const fn blob_head(tag: u32, bytes: usize) -> u64 {
+    tag as u64 | (bytes as u64) << 32
+}
+
+/// The queries behind `DeviceFacts`. A vendor's query is made only if its extension is listed.
+pub const DEVICE_QUERIES: [(u32, &str); 16] = [
+    (0x1030, ""),                              // CL_DEVICE_EXTENSIONS
+    (0x1000, ""),                              // CL_DEVICE_TYPE
+    (0x1002, ""),                              // CL_DEVICE_MAX_COMPUTE_UNITS
+    (0x1004, ""),                              // CL_DEVICE_MAX_WORK_GROUP_SIZE
+    (0x100D, ""),                              // CL_DEVICE_ADDRESS_BITS
+    (0x1010, ""),                              // CL_DEVICE_MAX_MEM_ALLOC_SIZE
+    (0x1019, ""),                              // CL_DEVICE_MEM_BASE_ADDR_ALIGN
+    (0x101F, ""),                              // CL_DEVICE_GLOBAL_MEM_SIZE
+    (0x102B, ""),                              // CL_DEVICE_NAME
+    (0x102C, ""),                              // CL_DEVICE_VENDOR
+    (0x102D, ""),                              // CL_DRIVER_VERSION
+    (0x102F, ""),                              // CL_DEVICE_VERSION
+    (0x1035, ""),                              // CL_DEVICE_HOST_UNIFIED_MEMORY
+    (0x4003, "cl_nv_device_attribute_query"),  // CL_DEVICE_WARP_SIZE_NV
+    (0x4006, "cl_nv_device_attribute_query"),  // CL_DEVICE_INTEGRATED_MEMORY_NV
+    (0x4043, "cl_amd_device_attribute_query"), // CL_DEVICE_WAVEFRONT_WIDTH_AMD
+];
