@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::process::{ExitCode, ExitStatus};
+use std::process::ExitStatus;
 
 use anyhow::{Context, Result};
 use trace_lint_capture::record::{self as capture, BuildLogs, Options};
@@ -75,7 +75,7 @@ impl Recording {
 }
 
 /// Records the program, and returns its status.
-pub fn record(args: &RecordArgs) -> Result<ExitCode> {
+pub fn record(args: &RecordArgs) -> Result<u8> {
     let output = args.output.clone().unwrap_or_else(|| {
         let program = args.program.command.first().and_then(|path| Path::new(path).file_name());
         format!("{}.atp", program.unwrap_or("trace".as_ref()).display()).into()
@@ -85,7 +85,7 @@ pub fn record(args: &RecordArgs) -> Result<ExitCode> {
         let calls = if trace.calls == 1 { "call" } else { "calls" };
         say(&format!("recorded {} {calls} in {}", trace.calls, trace.path.display()));
     }
-    Ok(recording.exit_code().into())
+    Ok(recording.exit_code())
 }
 
 /// Records the program, and shows the logs of its failed builds on standard error.
