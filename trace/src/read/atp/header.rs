@@ -52,6 +52,7 @@ pub(super) fn read(header: impl BufRead, outcome: &mut Outcome) -> Result<TraceI
             "TraceLintHashes" => info.coverage.data_hashes = value == "True",
             "TraceLintEnd" => match value.split_once(' ') {
                 Some(("exit", _)) => {}
+                Some(("signal", "0")) => outcome.cut_short("the process was killed"),
                 Some(("signal", number)) => {
                     outcome.cut_short(format!("signal {number} ended the program"));
                 }
