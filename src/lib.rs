@@ -5,10 +5,17 @@
 mod baseline;
 pub mod cli;
 mod config;
+mod diff;
 pub mod live;
 mod output;
 mod pipeline;
+mod progress;
 mod render;
 mod report;
 mod sources;
 mod text;
+mod timeline;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/writing-a-rule.md")]
+struct WritingARule;

@@ -4,18 +4,21 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use trace_lint_rules::{Analysis, Registry, analyze};
 use trace_lint_trace::api::CommandKind;
 use trace_lint_trace::summary::Summary;
-use trace_lint_trace::{Error, Trace};
+use trace_lint_trace::{Error, Place, Trace};
 
 use crate::baseline::{Baseline, Known, Verdict};
 use crate::config::Config;
+use crate::progress::{self, Progress};
+use crate::render::html;
 use crate::report::tables::Tables;
 use crate::report::{self, Finding, Locator, Report, Times, TraceReport};
 use crate::sources::Sources;
 use crate::text::Text;
+use crate::timeline::{Timeline, View};
 
 /// How many findings of one rule in one trace get the lines around them.
 const EXCERPTS_PER_RULE: usize = 25;
@@ -50,6 +53,9 @@ pub struct Pipeline<'a> {
     pub config: Config,
     pub sources: Sources,
     pub baseline: Option<Baseline>,
+    /// Whether to fill [`Checked::view`] and [`Checked::timeline`].
+    pub wants_view: bool,
+    pub wants_timeline: bool,
 }
 
 /// All that one trace gave.
@@ -59,33 +65,41 @@ pub struct Checked {
     pub findings: Vec<Finding>,
     pub known: Vec<Known>,
     pub summary: Summary,
+    /// Neither is there for a trace without times.
+    pub view: Option<io::Result<View>>,
+    pub timeline: Option<Timeline>,
 }
 
 impl Pipeline<'_> {
     /// In the order of `inputs`. A trace that cannot be read has only its error.
     pub fn check_all(&self, inputs: &[Input]) -> Vec<Checked> {
-        let check = |(index, input): (usize, &Input)| {
-            self.check(index, input).unwrap_or_else(|error| {
-                let message = Text::from(error.to_string());
-                let problems = vec![report::Problem { line: 1, message: message.clone() }];
-                let trace = TraceReport {
-                    path: input.name.clone(),
-                    error: Some(message),
-                    problems,
-                    ..TraceReport::default()
-                };
-                Checked { trace, ..Checked::default() }
-            })
-        };
-        match inputs {
-            [only] => vec![check((0, only))],
-            _ => inputs.par_iter().enumerate().map(check).collect(),
-        }
+        let shares = inputs.len().min(html::DETAILED_TRACES);
+        progress::with_bar(inputs.len(), |bar| {
+            let check = |(index, input): (usize, &Input)| {
+                self.check(index, input, shares, Progress::new(bar))
+                    .unwrap_or_else(|error| unreadable(input, &error))
+            };
+            match inputs {
+                [only] => vec![check((0, only))],
+                _ => inputs.par_iter().enumerate().map(check).collect(),
+            }
+        })
     }
 
-    fn check(&self, index: usize, input: &Input) -> Result<Checked, Error> {
+    fn check(
+        &self,
+        index: usize,
+        input: &Input,
+        shares: usize,
+        mut progress: Progress,
+    ) -> Result<Checked, Error> {
         let trace = input.open()?;
-        let analysis = analyze(&trace, self.registry, &self.config.settings, &mut ())?;
+        progress.expect(trace.estimated_records());
+        let is_drawn = (self.wants_view || self.wants_timeline) && trace.info().coverage.host_times;
+        let mut timeline = is_drawn.then(Timeline::default);
+        let analysis =
+            analyze(&trace, self.registry, &self.config.settings, &mut (progress, &mut timeline))?;
+        timeline.iter_mut().for_each(Timeline::finish);
 
         let mut locator = Locator::new(&trace, &input.name, &analysis.outcome, &self.sources);
         let fingerprints = report::fingerprint(&analysis.findings, &analysis.outcome);
@@ -111,7 +125,12 @@ impl Pipeline<'_> {
             time: analysis.time.as_ref().map(|time| Times::new(time, kept_ns)),
             ..describe(&input.name, &trace, &analysis)
         };
-        Ok(Checked { trace: described, findings, known, summary: analysis.summary })
+        let view = timeline
+            .as_ref()
+            .filter(|_| self.wants_view)
+            .map(|timeline| View::new(timeline, &places(&findings), shares));
+        let timeline = timeline.filter(|_| self.wants_timeline);
+        Ok(Checked { trace: described, findings, known, summary: analysis.summary, view, timeline })
     }
 
     /// Which findings are to be reported, and those that the baseline has.
@@ -137,6 +156,28 @@ impl Pipeline<'_> {
         }
         (is_kept, known)
     }
+}
+
+fn unreadable(input: &Input, error: &Error) -> Checked {
+    let message = Text::from(error.to_string());
+    let problems = vec![report::Problem { line: 1, message: message.clone() }];
+    let trace = TraceReport {
+        path: input.name.clone(),
+        error: Some(message),
+        problems,
+        ..TraceReport::default()
+    };
+    Checked { trace, ..Checked::default() }
+}
+
+/// The places that most deserve detail in a timeline first: one finding of each rule, the other
+/// findings, then their related calls.
+fn places(findings: &[Finding]) -> Vec<Place> {
+    let mut rules = FxHashSet::default();
+    let firsts = findings.iter().filter(|finding| rules.insert(finding.rule.id));
+    let own = firsts.chain(findings).map(|finding| finding.at.place);
+    own.chain(findings.iter().flat_map(|finding| &finding.related).map(|related| related.at.place))
+        .collect()
 }
 
 pub fn gather(checked: Vec<Checked>) -> Report {

@@ -25,10 +25,6 @@ impl Text {
         &self.0
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
     /// Like `to_string`, but keeps the line breaks.
     pub fn multiline(&self) -> String {
         self.0.lines().map(|line| Self::from(line).to_string()).collect::<Vec<_>>().join("\n")

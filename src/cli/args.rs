@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
 
 use crate::config::{FailOn, Kind};
+use crate::live;
 
 pub const EXIT_STATUS: &str = "Exit status:
   0  nothing was found at or above --fail-on
@@ -44,6 +45,19 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Record a program's OpenCL calls, then report on them
+    Run {
+        #[command(flatten)]
+        check: CheckArgs,
+        #[command(flatten)]
+        recording: live::RunArgs,
+    },
+    /// Record a program's OpenCL calls to a trace
+    Record(live::RecordArgs),
+    /// List this machine's OpenCL devices and their kind
+    Devices(live::DevicesArgs),
+    /// Compare two traces: findings fixed and new, calls, bytes moved and time per kernel
+    Diff(DiffArgs),
     /// List every rule
     Rules {
         #[arg(long, value_enum, default_value_t = RulesFormat::Text)]
@@ -71,12 +85,12 @@ pub enum Format {
     Text,
     Short,
     Json,
+    Sarif,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
 pub enum PlainFormat {
     Text,
-    #[value(alias = "jsonl")]
     Json,
 }
 
@@ -99,6 +113,14 @@ pub struct CheckArgs {
     #[arg(short, long, value_name = "FILE")]
     pub output: Option<PathBuf>,
 
+    /// Also write a report with a timeline to DIR/index.html
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
+    pub html: Option<PathBuf>,
+
+    /// Also write the whole timeline, with the findings marked, as Chrome trace JSON
+    #[arg(long, value_name = "FILE")]
+    pub perfetto: Option<PathBuf>,
+
     /// Add the tables of calls, kernels, transfers and contexts to the text
     #[arg(long)]
     pub summary: bool,
@@ -110,6 +132,24 @@ pub struct CheckArgs {
     /// Report only what this earlier JSON report does not have
     #[arg(long, value_name = "FILE")]
     pub baseline: Option<PathBuf>,
+
+    #[command(flatten)]
+    pub analysis: AnalysisArgs,
+}
+
+#[derive(Args)]
+pub struct DiffArgs {
+    #[arg(value_hint = ValueHint::FilePath)]
+    pub before: PathBuf,
+    #[arg(value_hint = ValueHint::FilePath)]
+    pub after: PathBuf,
+
+    #[arg(long, value_enum, default_value_t = PlainFormat::Text)]
+    pub format: PlainFormat,
+
+    /// Write to a file, not to standard output
+    #[arg(short, long, value_name = "FILE")]
+    pub output: Option<PathBuf>,
 
     #[command(flatten)]
     pub analysis: AnalysisArgs,
@@ -146,6 +186,10 @@ pub struct AnalysisArgs {
     /// The kind of every device in the trace
     #[arg(long, value_enum, value_name = "KIND")]
     pub device_kind: Option<Kind>,
+
+    /// The traced machine's devices, saved from `trace-lint devices --format json`
+    #[arg(long, value_name = "FILE")]
+    pub devices: Option<PathBuf>,
 
     /// Look for the program's source files here too, not only under the working directory
     #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]

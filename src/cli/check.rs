@@ -3,18 +3,21 @@
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 use trace_lint_rules::{Registry, Severity, words};
 
-use super::args::{AnalysisArgs, CheckArgs, Format};
+use super::args::{AnalysisArgs, CheckArgs, DiffArgs, Format, PlainFormat};
 use super::{CLEAN, FAILURE, FINDINGS};
 use crate::baseline::Baseline;
 use crate::config::Config;
+use crate::diff::Diff;
+use crate::live;
 use crate::output::{self, Destination};
 use crate::pipeline::{self, Input, Pipeline};
-use crate::render::{json, short, text};
+use crate::render::{self, html, json, perfetto, sarif, short, text};
 use crate::report::{Report, TraceReport};
 use crate::sources::Sources;
+use crate::text::Text;
 
 impl AnalysisArgs {
     pub(super) fn pipeline<'r>(&self, registry: &'r Registry) -> Result<Pipeline<'r>> {
@@ -26,10 +29,20 @@ impl AnalysisArgs {
         }
         config.select(&self.select, &self.ignore, registry)?;
         config.fail_on = self.fail_on.unwrap_or(config.fail_on);
+        config.files.extend(self.devices.clone());
         let devices = &mut config.settings.devices;
+        devices.saved =
+            self.devices.as_deref().map(live::load_devices).transpose()?.unwrap_or_default();
         devices.kind = self.device_kind.map(Into::into).or(devices.kind);
         let sources = Sources::new(self.source_root.as_deref().or(config.source_root.as_deref()))?;
-        Ok(Pipeline { registry, config, sources, baseline: None })
+        Ok(Pipeline {
+            registry,
+            config,
+            sources,
+            baseline: None,
+            wants_view: false,
+            wants_timeline: false,
+        })
     }
 }
 
@@ -38,6 +51,8 @@ pub(super) struct Check<'a> {
     args: &'a CheckArgs,
     pipeline: Pipeline<'a>,
     output: Option<Destination>,
+    html: Option<Destination>,
+    perfetto: Option<Destination>,
 }
 
 impl<'a> Check<'a> {
@@ -49,23 +64,55 @@ impl<'a> Check<'a> {
         needed.extend(traces);
         // A JSON report keeps what the baseline knew, so it alone may take the baseline's place.
         needed.extend(args.baseline.as_deref().filter(|_| args.format != Format::Json));
+        let html = args.html.as_deref().map(Destination::html).transpose()?;
+        needed.extend(html.as_ref().map(Destination::path));
         let output =
             args.output.as_ref().map(|path| Destination::file(path, &needed)).transpose()?;
-        Ok(Self { args, pipeline, output })
+        needed.extend(args.baseline.iter().chain(&args.output).map(PathBuf::as_path));
+        let perfetto =
+            args.perfetto.as_ref().map(|path| Destination::file(path, &needed)).transpose()?;
+
+        (pipeline.wants_view, pipeline.wants_timeline) = (html.is_some(), perfetto.is_some());
+        Ok(Self { args, pipeline, output, html, perfetto })
     }
 
     pub fn run(&self, inputs: &[Input]) -> Result<u8> {
-        let report = pipeline::gather(self.pipeline.check_all(inputs));
+        let mut checked = self.pipeline.check_all(inputs);
+        let (views, timelines): (Vec<_>, Vec<_>) = checked
+            .iter_mut()
+            .map(|one| (one.view.take().transpose(), one.timeline.take()))
+            .unzip();
+        let report = pipeline::gather(checked);
         let is_on_screen = self.args.format == Format::Text && self.output.is_none();
         report.traces.iter().for_each(|trace| tell_damage(trace, is_on_screen));
         if report.traces.iter().all(|trace| trace.error.is_some()) {
             return Ok(FAILURE);
         }
         deliver(self.output.as_ref(), |out| self.render(out, &report))?;
-        Ok(match self.pipeline.config.fail_on.fails(report.worst()) {
-            _ if report.has_unreadable_trace() => FAILURE,
-            true => FINDINGS,
-            false => CLEAN,
+        if let Some(file) = &self.html {
+            let views = views
+                .into_iter()
+                .collect::<io::Result<Vec<_>>>()
+                .context("cannot draw the timeline")?;
+            file.write(|out| html::write(out, &report, &views))?;
+            output::say(Severity::Note, format!("the HTML report is {}", Text::path(file.path())));
+        }
+        if let Some(file) = &self.perfetto {
+            file.write(|out| perfetto::write(out, &report, &timelines))?;
+            let traces = report.traces.iter().zip(&timelines);
+            for (trace, _) in
+                traces.filter(|(trace, timeline)| trace.error.is_none() && timeline.is_none())
+            {
+                output::say(
+                    Severity::Warning,
+                    format!("{} has no times, so its timeline is empty", trace.path),
+                );
+            }
+        }
+        Ok(if report.has_unreadable_trace() {
+            FAILURE
+        } else {
+            status(&self.pipeline, report.worst())
         })
     }
 
@@ -75,12 +122,63 @@ impl<'a> Check<'a> {
             Format::Text => text::write(out, report, options),
             Format::Short => short::write(out, report),
             Format::Json => json::write(out, report),
+            Format::Sarif => sarif::write(out, report),
         }
     }
 }
 
+/// A program that failed gives its own status, unless the report already gives one other than 0.
+pub(super) fn run(args: &CheckArgs, program: &live::RunArgs, registry: &Registry) -> Result<u8> {
+    let command = program.program.command.iter().map(Path::new);
+    let needed: Vec<&Path> = command.chain(program.save_trace.as_deref()).collect();
+    let check = Check::prepare(args, &needed, registry)?;
+    let recording = live::record_for_run(program)?;
+    let input = |path: &Path| {
+        // A temporary trace is gone by the time that anyone reads of it.
+        let name =
+            path.file_name().filter(|_| program.save_trace.is_none()).map_or(path, Path::new);
+        Input { path: path.to_owned(), name: Text::path(name) }
+    };
+    let status = check.run(&recording.paths().map(input).collect::<Vec<_>>())?;
+    if !recording.status().success() {
+        output::say(Severity::Error, format!("the program failed ({})", recording.status()));
+    }
+    Ok(if status == CLEAN { recording.exit_code() } else { status })
+}
+
+pub(super) fn diff(args: &DiffArgs, registry: &Registry) -> Result<u8> {
+    let pipeline = args.analysis.pipeline(registry)?;
+    let needed: Vec<&Path> = pipeline
+        .config
+        .files
+        .iter()
+        .chain([&args.before, &args.after])
+        .map(PathBuf::as_path)
+        .collect();
+    let output = args.output.as_ref().map(|path| Destination::file(path, &needed)).transpose()?;
+    let inputs = [Input::new(&args.before), Input::new(&args.after)];
+    ensure!(!inputs.iter().all(Input::is_stdin), "only one of the traces can be standard input");
+
+    let mut checked = pipeline.check_all(&inputs);
+    let is_on_screen = matches!(args.format, PlainFormat::Text) && output.is_none();
+    checked.iter().for_each(|one| tell_damage(&one.trace, is_on_screen));
+    if checked.iter().any(|one| one.trace.error.is_some()) {
+        return Ok(FAILURE);
+    }
+    let diff = Diff::new(checked.remove(0), checked.remove(0));
+    deliver(output.as_ref(), |out| match args.format {
+        PlainFormat::Text => render::diff::write(out, &diff),
+        PlainFormat::Json => json::write(out, &diff),
+    })?;
+    Ok(status(&pipeline, diff.worst()))
+}
+
+fn status(pipeline: &Pipeline, worst: Option<Severity>) -> u8 {
+    if pipeline.config.fail_on.fails(worst) { FINDINGS } else { CLEAN }
+}
+
 /// Writes to the file, without colour, or else to standard output.
-pub(super) fn deliver(
+fn deliver(
     file: Option<&Destination>,
     write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
 ) -> Result<()> {
@@ -95,7 +193,7 @@ pub(super) fn deliver(
 }
 
 /// A report that goes to a file or a program must not hide that it is partial.
-pub(super) fn tell_damage(trace: &TraceReport, is_in_report: bool) {
+fn tell_damage(trace: &TraceReport, is_in_report: bool) {
     let path = &trace.path;
     match (&trace.error, trace.problems.first(), &trace.cut) {
         (Some(error), ..) => output::say(Severity::Error, format!("{path}: {error}")),

@@ -14,7 +14,7 @@ use trace_lint_rules::{Registry, Severity};
 use crate::pipeline::Input;
 use crate::render::{calls, rules};
 use crate::text::{self, Text};
-use crate::{config, output};
+use crate::{config, live, output};
 use args::{Cli, Command, PlainFormat, RulesFormat};
 use check::Check;
 
@@ -40,6 +40,10 @@ fn dispatch(mut cli: Cli, registry: &Registry) -> Result<u8> {
         return Check::prepare(&cli.check, &paths, registry)?.run(&inputs);
     };
     match command {
+        Command::Run { check, recording } => return check::run(&check, &recording, registry),
+        Command::Record(args) => return live::record(&args),
+        Command::Devices(args) => live::devices(&args)?,
+        Command::Diff(args) => return check::diff(&args, registry),
         Command::Calls { trace, format } => return print_calls(&Input::new(&trace), format),
         Command::Rules { format } => output::stdout(|out| match format {
             RulesFormat::Text => rules::list(out, registry),

@@ -100,7 +100,7 @@ fn argument(arg: Arg, value: Value) -> Option<Json> {
 }
 
 pub fn write_json(out: &mut dyn Write, call: &Call, has_times: bool) -> io::Result<()> {
-    json::write_line(out, &Record::new(call, has_times))
+    writeln!(out, "{}", json::line(&Record::new(call, has_times))?)
 }
 
 /// `origin` is the time of the first call, in a trace that has times.

@@ -6,7 +6,7 @@ use annotate_snippets::{AnnotationKind, Element, Group, Level, Origin, Renderer,
 use trace_lint_rules::{Severity, words};
 
 use super::style::{self, WIDTH};
-use crate::report::{Location, Merged, Report, share, some_of};
+use crate::report::{Location, Merged, Report, some_of};
 use crate::text::Text;
 
 const FRAMES: usize = 4;
@@ -47,9 +47,8 @@ pub fn render(report: &Report, merged: &Merged, explains: bool) -> String {
     }
     lines.extend(explains.then(|| ("why", finding.rule.why.to_owned())));
     lines.extend(finding.notes.iter().map(|note| ("note", note.multiline())));
-    if let (Some(ns), Some(saving)) = (finding.saving_ns, finding.saving()) {
-        let time = report.traces[finding.trace_index].time.as_ref();
-        let of_run = time.map(|time| format!(" ({} of the run)", share(ns, time.whole.total_ns)));
+    if let Some(saving) = finding.saving() {
+        let of_run = report.share_of_run(finding).map(|share| format!(" ({share} of the run)"));
         lines.push(("saves", style::paint(style::GAIN, saving) + &of_run.unwrap_or_default()));
     }
     lines.push(("help", finding.help.multiline()));
@@ -61,6 +60,9 @@ pub fn render(report: &Report, merged: &Merged, explains: bool) -> String {
 
 fn callers(at: &Location) -> Option<String> {
     let (first, callers) = at.frames().split_first()?;
+    if at.is_in_source() && first.function.is_none() && callers.is_empty() {
+        return None;
+    }
     let mut text = match &first.function {
         Some(function) if at.is_in_source() => function.to_string(),
         _ => first.to_string(),

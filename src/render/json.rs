@@ -8,20 +8,24 @@ use crate::text::is_control;
 
 /// Indented, with a final line break.
 pub fn write(out: &mut dyn Write, value: &impl Serialize) -> io::Result<()> {
-    write_escaped(out, &serde_json::to_string_pretty(value)?)
+    writeln!(out, "{}", printable(&serde_json::to_string_pretty(value)?))
 }
 
 /// On one line.
-pub fn write_line(out: &mut dyn Write, value: &impl Serialize) -> io::Result<()> {
-    write_escaped(out, &serde_json::to_string(value)?)
+pub fn line(value: &impl Serialize) -> io::Result<String> {
+    Ok(printable(&serde_json::to_string(value)?))
 }
 
-fn write_escaped(out: &mut dyn Write, json: &str) -> io::Result<()> {
-    writeln!(out, "{}", escape(json, |c| c > '~' && is_control(c)))
+/// For a `script` element, which nothing in it can end.
+pub fn embedded(value: &impl Serialize) -> io::Result<String> {
+    Ok(line(value)?.replace('<', r"\u003c"))
 }
 
-/// Writes some characters as `\uXXXX`. They must be ones that JSON has only inside strings.
-pub fn escape(json: &str, is_escaped: impl Fn(char) -> bool) -> String {
+fn printable(json: &str) -> String {
+    let is_escaped = |c: char| c > '~' && is_control(c);
+    if json.bytes().all(|byte| byte <= b'~') {
+        return json.to_owned();
+    }
     let mut escaped = String::with_capacity(json.len());
     for c in json.chars() {
         if is_escaped(c) {

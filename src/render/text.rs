@@ -16,7 +16,7 @@ const LISTED: usize = 5;
 /// Without `--verbose`: the most traces, marked ranges, problems or reasons in one list.
 const ITEMS: usize = 8;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Options {
     pub summary: bool,
     pub verbose: bool,

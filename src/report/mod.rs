@@ -207,11 +207,15 @@ impl Report {
         self.traces.iter().any(|trace| trace.error.is_some())
     }
 
-    /// Lines that could not be read count as a warning, since they may hide anything.
     pub fn worst(&self) -> Option<Severity> {
-        let is_damaged = self.traces.iter().any(|trace| !trace.problems.is_empty());
         let severities = self.findings.iter().map(|finding| finding.severity);
-        severities.chain(is_damaged.then_some(Severity::Warning)).max()
+        severities.chain(self.traces.iter().filter_map(TraceReport::damage)).max()
+    }
+
+    /// How much of its trace's time the finding's fix saves.
+    pub fn share_of_run(&self, finding: &Finding) -> Option<String> {
+        let time = self.traces[finding.trace_index].time.as_ref()?;
+        Some(share(finding.saving_ns?, time.whole.total_ns))
     }
 
     /// The verdict on a report without findings.
@@ -257,6 +261,11 @@ impl Report {
 }
 
 impl TraceReport {
+    /// Lines that could not be read count as a warning, since they may hide anything.
+    pub fn damage(&self) -> Option<Severity> {
+        (!self.problems.is_empty()).then_some(Severity::Warning)
+    }
+
     /// `685 calls on 1 thread, 20 launches on Barts (discrete)`.
     pub fn headline(&self) -> String {
         let mut devices: Vec<_> = (self.devices.iter().filter(|device| device.used))

@@ -22,6 +22,8 @@ pub enum Cell {
     Bytes(u64),
     BytesPerSecond(u64),
     Percent(f64),
+    /// In percent of the earlier figure.
+    Growth(f64),
     Sizes(Vec<u64>),
 }
 
@@ -35,7 +37,7 @@ impl Cell {
             | Self::Ns(n)
             | Self::Bytes(n)
             | Self::BytesPerSecond(n) => Some(*n as f64),
-            Self::Percent(percent) => Some(*percent),
+            Self::Percent(percent) | Self::Growth(percent) => Some(*percent),
             Self::Sizes(sizes) => Some(sizes.iter().map(|&size| size as f64).product()),
         }
     }
@@ -52,6 +54,8 @@ impl fmt::Display for Cell {
             Self::Bytes(bytes) => words::bytes(*bytes).fmt(f),
             Self::BytesPerSecond(rate) => write!(f, "{}/s", words::bytes(*rate)),
             Self::Percent(percent) => write!(f, "{percent:.1}%"),
+            Self::Growth(percent) if percent.abs() < 0.05 => f.write_str("0%"),
+            Self::Growth(percent) => write!(f, "{percent:+.1}%"),
             Self::Sizes(sizes) => words::sizes(sizes).fmt(f),
         }
     }
@@ -212,7 +216,7 @@ fn transfers_of(row: &ContextRow) -> [(&'static str, &Tally); 5] {
     ]
 }
 
-fn sum<'a>(tallies: impl IntoIterator<Item = &'a Tally>) -> Tally {
+pub fn sum<'a>(tallies: impl IntoIterator<Item = &'a Tally>) -> Tally {
     tallies.into_iter().fold(Tally::default(), |sum, tally| Tally {
         count: sum.count + tally.count,
         timed: sum.timed + tally.timed,

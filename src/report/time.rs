@@ -21,7 +21,7 @@ pub struct MarkedRange {
     pub time: Time,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Copy, Serialize)]
 pub struct Time {
     pub total_ns: u64,
     pub kernels_ns: u64,
@@ -33,6 +33,19 @@ pub struct Time {
 }
 
 impl Time {
+    pub fn plus(self, other: Self) -> Self {
+        let sum = |part: fn(&Self) -> u64| part(&self).saturating_add(part(&other));
+        Self {
+            total_ns: sum(|time| time.total_ns),
+            kernels_ns: sum(|time| time.kernels_ns),
+            transfers_ns: sum(|time| time.transfers_ns),
+            builds_ns: sum(|time| time.builds_ns),
+            host_waiting_ns: sum(|time| time.host_waiting_ns),
+            idle_ns: sum(|time| time.idle_ns),
+            avoidable_ns: sum(|time| time.avoidable_ns),
+        }
+    }
+
     /// They add up to the total.
     pub fn parts(&self) -> [(&'static str, u64); 5] {
         [
