@@ -1,5 +1,6 @@
 // Releases a buffer between setting it as an argument and the launch.
 #include "common.h"
+#include <unistd.h>
 
 enum { ITEMS = 1024, BYTES = ITEMS * sizeof(float) };
 static const size_t items = ITEMS;
@@ -9,6 +10,8 @@ static const char *SOURCE = "kernel void count(global float *out) {"
                             "}";
 
 int main(void) {
+  // The fault can hang the driver as well as crash it.
+  alarm(120);
   start();
   cl_command_queue queue = new_queue(0);
   cl_kernel kernel = new_kernel(SOURCE, "count");

@@ -1,5 +1,6 @@
-// Uses the result of a non-blocking read without waiting for it.
+// Sleeps after a non-blocking read, instead of waiting for it.
 #include "common.h"
+#include <unistd.h>
 
 enum { ITEMS = 1024, BYTES = ITEMS * sizeof(float) };
 static float host[ITEMS];
@@ -15,6 +16,7 @@ int main(void) {
   CHECK(clFinish(queue));
 #else
   CHECK(clFlush(queue));
+  usleep(200000);
 #endif
   printf("%f\n", host[0]);
   CHECK(clReleaseMemObject(out));

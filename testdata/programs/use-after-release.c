@@ -1,10 +1,13 @@
 // Waits for an event that it has already released.
 #include "common.h"
+#include <unistd.h>
 
 enum { ITEMS = 1024, BYTES = ITEMS * sizeof(float) };
 static float host[ITEMS];
 
 int main(void) {
+  // The fault can hang the driver as well as crash it.
+  alarm(120);
   start();
   cl_command_queue queue = new_queue(0);
   cl_mem out = new_buffer(CL_MEM_COPY_HOST_PTR, BYTES, host);
