@@ -16,9 +16,11 @@ use crate::{callbacks, commands, describe, disguise, memory, sys, transfers, unw
 
 /// Where every stub arrives. `number` is a row of the table, or beyond them a binding.
 pub unsafe extern "C-unwind" fn enter(frame: *const Frame, number: u32) -> u64 {
-    let (entered, errno) = (sys::now(), sys::errno());
+    let errno = sys::errno();
     let from = process::place();
     let back = process::go(Place::Recorder);
+    process::start_clock();
+    let entered = sys::ticks();
     // SAFETY: the entry point passes the frame that it pushed.
     let (Frame { registers, frame_pointer, return_address }, stack) =
         unsafe { (&*frame, frame.add(1).cast::<u64>()) };
@@ -67,7 +69,7 @@ pub unsafe extern "C-unwind" fn enter(frame: *const Frame, number: u32) -> u64 {
     match thread.filter(|thread| !is_from_hidden_loader(thread, &call)) {
         Some(thread) => {
             let (address, frame) = (*return_address, *frame_pointer);
-            let caller = Registers { address, stack: stack as u64, frame };
+            let caller = Registers { address, stack: stack as u64, frame, frame_source: 0 };
             record(thread, &Arrival { call, name, function, caller, entered, errno })
         }
         None => {
@@ -128,9 +130,9 @@ fn record(thread: &Thread, arrival: &Arrival) -> u64 {
     let mut transfer = transfers::before(thread, &call, name);
     let change = disguise::before(thread, &call);
 
-    let start = sys::now();
+    let start = sys::ticks();
     entry.set(enter::START, start);
-    entry.set(enter::OWN, start - entered);
+    entry.set(enter::OWN, start.saturating_sub(*entered));
     sys::set_errno(*errno);
     let mut result = {
         let _back = process::go(Place::Driver);
@@ -140,7 +142,7 @@ fn record(thread: &Thread, arrival: &Arrival) -> u64 {
         }
     };
     let errno = sys::errno();
-    let end = sys::now();
+    let end = sys::ticks().max(start);
 
     if let Some(changed) = &change {
         result = disguise::finish(thread, &changed.change, &call, *function, result);
@@ -175,7 +177,7 @@ fn record(thread: &Thread, arrival: &Arrival) -> u64 {
     {
         result = wrap_extension(&call, result);
     }
-    exit.set(leave::OWN, sys::now() - end);
+    exit.set(leave::OWN, sys::ticks().saturating_sub(end));
     sys::set_errno(errno);
     result
 }

@@ -76,7 +76,7 @@ fn run(api: Api, function: usize, arguments: &[u64; MAX_ARGUMENTS], [handle, sta
         // The callback may conclude that a read has finished, and free its destination.
         transfers::give_up_reads(thread, |_| true);
         thread.callbacks.set(thread.callbacks.get() + 1);
-        let fields = [sys::now(), handle, status];
+        let fields = [sys::ticks(), handle, status];
         thread.append(thread.record(kind::CALLBACK_ENTER, api.on_wire(), &fields));
     }
     {
@@ -86,7 +86,7 @@ fn run(api: Api, function: usize, arguments: &[u64; MAX_ARGUMENTS], [handle, sta
     }
     // Asked for again, because the callback may have forked.
     if let Some(thread) = Thread::current() {
-        thread.append(thread.record(kind::CALLBACK_EXIT, 0, &[sys::now()]));
+        thread.append(thread.record(kind::CALLBACK_EXIT, 0, &[sys::ticks()]));
         thread.callbacks.set(thread.callbacks.get().saturating_sub(1));
     }
 }

@@ -11,6 +11,15 @@ pub struct Registers {
     pub address: u64,
     pub stack: u64,
     pub frame: u64,
+    /// The stack word that `frame` was read from, or 0 if it is still the register's value.
+    pub frame_source: u64,
+}
+
+/// What a walk relied on: a word of the stack, or the frame pointer if `address` is 0.
+#[derive(Clone, Copy)]
+pub struct Witness {
+    pub address: u64,
+    pub value: u64,
 }
 
 /// Where a register of the caller is.
@@ -72,8 +81,14 @@ impl Step {
         Some(machine.step)
     }
 
-    #[inline]
-    pub fn apply(&self, now: Registers) -> Option<Registers> {
+    pub fn apply(&self, now: Registers, witnesses: &mut Vec<Witness>) -> Option<Registers> {
+        let near_frame = |saved| matches!(saved, Saved::NearFramePointer(_));
+        if self.base == FRAME_POINTER || near_frame(self.frame) || near_frame(self.address) {
+            witnesses.push(Witness { address: now.frame_source, value: now.frame });
+        }
+        let mut rely_on = |address| {
+            memory::word(address).inspect(|&value| witnesses.push(Witness { address, value }))
+        };
         let base = match self.base {
             STACK_POINTER => now.stack,
             FRAME_POINTER => now.frame,
@@ -81,17 +96,18 @@ impl Step {
         };
         let mut stack = base.wrapping_add_signed(self.offset);
         if self.indirect {
-            stack = memory::word(stack)?;
+            stack = rely_on(stack)?;
         }
-        let read = |saved, unchanged| match saved {
-            Saved::Unchanged => unchanged,
-            Saved::InFrame(offset) => memory::word(stack.wrapping_add_signed(offset)),
-            Saved::NearFramePointer(offset) => memory::word(now.frame.wrapping_add_signed(offset)),
-            Saved::Lost => None,
-        };
         (stack > now.stack).then_some(())?;
-        let address = read(self.address, None)? & crate::arch::ADDRESS_BITS;
-        Some(Registers { address, stack, frame: read(self.frame, Some(now.frame)).unwrap_or(0) })
+        let place = |saved| match saved {
+            Saved::InFrame(offset) => Some(stack.wrapping_add_signed(offset)),
+            Saved::NearFramePointer(offset) => Some(now.frame.wrapping_add_signed(offset)),
+            Saved::Unchanged | Saved::Lost => None,
+        };
+        let address = rely_on(place(self.address)?)? & crate::arch::ADDRESS_BITS;
+        let saved = place(self.frame).and_then(|source| Some((memory::word(source)?, source)));
+        let (frame, frame_source) = saved.unwrap_or((now.frame, now.frame_source));
+        Some(Registers { address, stack, frame, frame_source })
     }
 }
 

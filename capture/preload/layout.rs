@@ -9,6 +9,19 @@ use crate::table::{Api, Arg, cl};
 
 /// Small enough to stay in the cache between the copy and the hash.
 const PIECE: u64 = 256 << 10;
+/// Up to here, remembering pages or copying is cheaper than a walk of the page tables.
+const SMALL: u64 = 64 << 10;
+
+/// What is known of the memory.
+#[derive(Clone, Copy)]
+pub enum Trust {
+    /// The driver has read or written it during the running call.
+    Touched,
+    /// It is an argument of the running call, which the driver may not have looked at.
+    Lent,
+    /// It was an argument of an earlier call, and a faulty program may have freed it.
+    Nothing,
+}
 
 /// Slices of rows. Only the rows are transferred, and not the gaps between them.
 #[derive(Clone, Copy)]
@@ -49,22 +62,24 @@ impl Layout {
         self.region.iter().product()
     }
 
-    pub fn is_mapped(&self) -> bool {
-        memory::is_mapped(self.range())
-    }
-
-    /// Memory that is not `vouched` for is copied through the kernel, which cannot fault.
-    pub fn digest(&self, key: &Key, vouched: bool) -> Option<Digest> {
+    /// Memory that may not be readable is copied through the kernel, which cannot fault.
+    pub fn digest(&self, key: &Key, trust: Trust) -> Option<Digest> {
+        let readable = match trust {
+            Trust::Touched => true,
+            _ if self.end - self.start > SMALL => memory::is_readable(self.range()),
+            Trust::Lent => memory::bytes(self.start, self.end - self.start).is_some(),
+            Trust::Nothing => false,
+        };
         let [width, rows, slices] = match self.bytes() {
             bytes if bytes == self.end - self.start => [bytes, 1, 1],
             _ => self.region,
         };
         let mut hasher = Hasher::new(key);
-        let mut buffer = vec![0; if vouched { 0 } else { width.min(PIECE) as usize }];
+        let mut buffer = vec![0; if readable { 0 } else { width.min(PIECE) as usize }];
         for row in 0..rows * slices {
             let start = self.start + row / rows * self.pitches[1] + row % rows * self.pitches[0];
-            if vouched {
-                // SAFETY: the driver has just read or written these bytes for the running call.
+            if readable {
+                // SAFETY: they are readable, and the program must keep them until the call returns.
                 hasher.write(unsafe { std::slice::from_raw_parts(start as _, width as usize) });
                 continue;
             }

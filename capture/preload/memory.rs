@@ -24,13 +24,14 @@ pub fn copy(address: u64, into: &mut [u8]) -> bool {
     copied == into.len() as isize
 }
 
-/// One system call, however long the range.
-pub fn is_mapped(range: std::ops::Range<u64>) -> bool {
-    if range.end - range.start <= 16 * PAGE {
-        return bytes(range.start, range.end - range.start).is_some();
-    }
+/// Whether the kernel confirms, in one call, that all of the range can be read. Before Linux 5.14
+/// it never does.
+pub fn is_readable(range: std::ops::Range<u64>) -> bool {
     let start = range.start & !(sys::getpagesize() as u64 - 1);
-    sys::msync(start, range.end - start, sys::MS_ASYNC) == 0
+    // SAFETY: this advice only faults pages in, as reading them would.
+    unsafe {
+        sys::madvise(start as usize, (range.end - start) as usize, sys::MADV_POPULATE_READ) == 0
+    }
 }
 
 #[inline]

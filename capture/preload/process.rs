@@ -102,6 +102,14 @@ static CONSTRUCTOR: extern "C" fn() = {
     load
 };
 
+/// A library's constructor can make a call before ours has run, and so chosen the clock.
+#[inline]
+pub fn start_clock() {
+    if OPTIONS.get().is_none() {
+        options();
+    }
+}
+
 /// Read at load time, before the program can change its environment.
 fn options() -> Option<&'static Options> {
     let read = || {
@@ -117,6 +125,7 @@ fn options() -> Option<&'static Options> {
         // Registered this early, it runs after all of the program's destructors.
         sys::on_exit(note_exit, 0);
         let has = |letter| letters.contains(&(letter as u8));
+        sys::USES_COUNTER.store(has(wire::WITH_COUNTER), Relaxed);
         Some(Options { directory, hashes: has(wire::WITH_HASHES), logs: has(wire::WITH_LOGS) })
     };
     OPTIONS.get_or_init(read).as_ref()
@@ -229,7 +238,7 @@ extern "C" fn note_exit(status: c_int, _: usize) {
     // A child of `vfork` shares this memory.
     if header.get(header::PID) == sys::getpid() as u64 {
         header.set(header::EXIT_STATUS, status as u64 & 0xFF);
-        header.set(header::EXIT_TIME, sys::now());
+        header.set(header::EXIT_TIME, sys::ticks());
     }
 }
 

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::ffi::{c_char, c_int, c_long, c_void};
 use std::hash::{BuildHasherDefault, Hasher};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub const RTLD_NEXT: usize = usize::MAX;
@@ -10,8 +11,8 @@ pub const RTLD_LAZY_NOLOAD: c_int = 0x1 | 0x4;
 pub const PROT_READ_WRITE: c_int = 0x1 | 0x2;
 pub const MAP_SHARED: c_int = 0x1;
 pub const MADV_DONTNEED: c_int = 4;
+pub const MADV_POPULATE_READ: c_int = 22;
 pub const MADV_POPULATE_WRITE: c_int = 23;
-pub const MS_ASYNC: c_int = 1;
 pub const RLIMIT_FSIZE: c_int = 1;
 pub const PT_LOAD: u32 = 1;
 pub const EINTR: c_int = 4;
@@ -45,7 +46,6 @@ unsafe extern "C" {
     pub safe fn dlerror() -> *const c_char;
     pub safe fn getpid() -> c_int;
     pub safe fn getpagesize() -> c_int;
-    pub safe fn msync(address: u64, length: u64, flags: c_int) -> c_int;
     pub safe fn clock_gettime(clock: c_int, time: &mut [u64; 2]) -> c_int;
     pub safe fn getrlimit(resource: c_int, limits: &mut [u64; 2]) -> c_int;
     pub safe fn fstatvfs(file: c_int, facts: &mut [u64; 14]) -> c_int;
@@ -82,6 +82,14 @@ pub fn now() -> u64 {
     let mut time = [0; 2];
     clock_gettime(1, &mut time);
     time[0] * 1_000_000_000 + time[1]
+}
+
+pub static USES_COUNTER: AtomicBool = AtomicBool::new(false);
+
+/// The time for the spool.
+#[inline]
+pub fn ticks() -> u64 {
+    if USES_COUNTER.load(Relaxed) { crate::wire::counter() } else { now() }
 }
 
 pub fn errno() -> c_int {

@@ -11,7 +11,7 @@ use std::sync::{Mutex, MutexGuard};
 
 use crate::arguments::Call;
 use crate::hash::Digest;
-use crate::layout::{self, Layout};
+use crate::layout::{self, Layout, Trust};
 use crate::log::Words;
 use crate::process::Thread;
 use crate::sys::{self, lock};
@@ -104,10 +104,9 @@ fn is_hashing(thread: &Thread) -> bool {
     thread.process.options.hashes && thread.process.spool.is_open()
 }
 
-/// `vouched` says that the driver has accepted the memory for this very call.
-fn digest(thread: &Thread, layout: &Layout, vouched: bool) -> Option<Digest> {
+fn digest(thread: &Thread, layout: &Layout, trust: Trust) -> Option<Digest> {
     let process = thread.process;
-    process.transfers.affords(layout.bytes()).then(|| layout.digest(&process.key, vouched))?
+    process.transfers.affords(layout.bytes()).then(|| layout.digest(&process.key, trust))?
 }
 
 fn note(outcome: Words, digest: Option<Digest>) {
@@ -167,7 +166,7 @@ pub fn before(thread: &Thread, call: &Call, name: &CStr) -> Option<Transfer> {
             state.reads += 1;
         }
         drop(state);
-        let before = comparable.then(|| digest(thread, &layout, false)).flatten();
+        let before = comparable.then(|| digest(thread, &layout, Trust::Lent)).flatten();
         transfer.host_hash = before.map_or(0, |digest| digest.hash);
     }
     Some(transfer)
@@ -239,10 +238,9 @@ pub fn after(
         _ => None,
     };
     let layout = layout.filter(|layout| !state(thread).is_being_written(&layout.range()));
-    // A driver may not have looked at the source of a write that does not block.
-    let vouched = call.get(Arg::Blocking) != 0 || !call.row.enqueues;
-    let layout = layout.filter(|layout| vouched || layout.is_mapped());
-    note(outcome, layout.and_then(|layout| digest(thread, &layout, true)));
+    let touched = call.get(Arg::Blocking) != 0 || !call.row.enqueues;
+    let trust = if touched { Trust::Touched } else { Trust::Lent };
+    note(outcome, layout.and_then(|layout| digest(thread, &layout, trust)));
 }
 
 /// `hashable` says that the command succeeded, and that the program cannot know it yet.
@@ -256,7 +254,7 @@ pub fn finished(thread: &Thread, id: u64, hashable: bool) {
     // An earlier writer that is still unfinished may land on top of this one.
     let alone = !state.writers.iter().any(|other| overlap(&other.range, &writer.range));
     if let Some((layout, outcome)) = writer.read.filter(|_| hashable && alone) {
-        note(outcome, digest(thread, &layout, false));
+        note(outcome, digest(thread, &layout, Trust::Nothing));
     }
 }
 

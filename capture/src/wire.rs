@@ -9,6 +9,18 @@
 pub const VARIABLE: &str = "TRACE_LINT_RECORDING";
 pub const WITH_HASHES: char = 'h';
 pub const WITH_LOGS: char = 'l';
+/// Times are readings of [`counter`], and not nanoseconds of the monotonic clock.
+pub const WITH_COUNTER: char = 'c';
+
+/// The processor's time-stamp counter, which costs a third of the clock that is built on it.
+#[inline]
+pub fn counter() -> u64 {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 processor has the instruction.
+    return unsafe { std::arch::x86_64::_rdtsc() };
+    #[cfg(not(target_arch = "x86_64"))]
+    0
+}
 
 /// A file that the library creates when any process loads it.
 pub const LOADED: &str = "loaded";

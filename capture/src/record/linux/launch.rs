@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 use std::{env, ptr};
 
+use super::clock::{Clock, Reading};
 use super::signals::Relay;
 use crate::record::{BuildLogs, Error, Options};
 use crate::wire;
@@ -20,15 +21,21 @@ const LIBRARY_NAME: &str = "libtrace-lint-recorder.so";
 pub struct Ended {
     pub pid: u32,
     pub status: ExitStatus,
-    pub time: u64,
+    pub clock: Clock,
 }
 
 pub fn run(options: &Options, directory: &Path, relay: &Relay) -> Result<Ended, Error> {
     let setup = |error| Error::Setup(env::temp_dir(), error);
     let (library, _open) = unpack(directory).map_err(setup)?;
 
+    let start = Reading::first();
     let logs = options.build_logs != BuildLogs::Ignore;
-    let letters = [(wire::WITH_HASHES, options.hashes), (wire::WITH_LOGS, logs), (':', true)];
+    let letters = [
+        (wire::WITH_HASHES, options.hashes),
+        (wire::WITH_LOGS, logs),
+        (wire::WITH_COUNTER, start.counted),
+        (':', true),
+    ];
     let letters: String = letters.iter().filter(|(_, on)| *on).map(|(letter, _)| letter).collect();
     let mut settings = OsString::from(letters);
     settings.push(directory);
@@ -40,9 +47,9 @@ pub fn run(options: &Options, directory: &Path, relay: &Relay) -> Result<Ended, 
     command.env("ASAN_OPTIONS", prepend(b"verify_asan_link_order=0", "ASAN_OPTIONS"));
 
     let failed = |error| Error::Start(options.program.clone(), error);
-    let mut child = command.spawn().map_err(failed)?;
+    let mut child = relay.spawn(&mut command).map_err(failed)?;
     let status = relay.wait(&mut child).map_err(failed)?;
-    Ok(Ended { pid: child.id(), status, time: now() })
+    Ok(Ended { pid: child.id(), status, clock: start.until_now() })
 }
 
 /// A colon-separated variable with `first` in front, and without the library of an outer recorder.
@@ -91,12 +98,4 @@ pub fn is_running(pid: u32) -> bool {
     let status = fs::read(format!("/proc/{pid}/stat")).unwrap_or_default();
     let state = status.rsplit(|&byte| byte == b')').next().and_then(|rest| rest.get(1));
     state.is_some_and(|state| !b"ZX".contains(state))
-}
-
-/// The clock of the injected library.
-fn now() -> u64 {
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: it writes only to `time`.
-    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut time) };
-    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
 }

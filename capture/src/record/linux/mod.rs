@@ -1,6 +1,7 @@
 //! The recorder proper: from the launch to the finished files.
 
 mod atp;
+mod clock;
 mod index;
 mod launch;
 mod sections;
@@ -55,7 +56,7 @@ pub fn record(options: &Options) -> Result<Recording, Error> {
     let processes = spool::list(spools.path()).map_err(unreadable)?;
     for (position, (pid, path)) in processes.iter().enumerate() {
         let replaced = processes[position + 1..].iter().any(|(later, _)| later == pid);
-        run.convert(&Spool::open(path).map_err(unreadable)?, *pid, replaced)?;
+        run.convert(&Spool::open(path, ended.clock).map_err(unreadable)?, *pid, replaced)?;
         // The next trace may need the room.
         let _ = fs::remove_file(path);
     }
@@ -120,7 +121,8 @@ impl<'a> Run<'a> {
             index.used_gpus().for_each(|(loader, device)| self.measure(loader, device));
         }
 
-        let (status, exit_time) = (self.ended.status, spool.header(header::EXIT_TIME));
+        let (status, exit_time) =
+            (self.ended.status, spool.clock.time(spool.header(header::EXIT_TIME)));
         let cut = |reason: &str| End::Cut(reason.to_owned());
         let (end, end_time) = match (status.signal(), status.code()) {
             _ if stopped != 0 => {
@@ -129,9 +131,11 @@ impl<'a> Run<'a> {
             _ if hidden_loader => (cut("calls through a statically linked loader are missing"), 0),
             _ if outlived => (cut("the process outlived the command"), 0),
             _ if replaced => (cut("the process went on as another program"), 0),
-            (Some(signal), _) if pid == self.ended.pid => (End::Signal(signal), self.ended.time),
+            (Some(signal), _) if pid == self.ended.pid => {
+                (End::Signal(signal), self.ended.clock.end)
+            }
             _ if exit_time != 0 => (End::Exit(spool.header(header::EXIT_STATUS) as i32), exit_time),
-            (_, Some(code)) if pid == self.ended.pid => (End::Exit(code), self.ended.time),
+            (_, Some(code)) if pid == self.ended.pid => (End::Exit(code), self.ended.clock.end),
             // Only its parent learns which signal it was.
             _ => (End::Signal(0), 0),
         };

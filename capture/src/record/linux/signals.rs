@@ -2,10 +2,11 @@
 
 use std::ffi::{CString, c_int, c_void};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::{Child, ExitStatus};
+use std::process::{Child, Command, ExitStatus};
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicI32, AtomicPtr};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr};
 use std::{io, mem, ptr};
 
 use libc::{SIGALRM, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGXFSZ};
@@ -17,6 +18,27 @@ const CAUGHT: [c_int; 8] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, 
 static PROGRAM: AtomicI32 = AtomicI32::new(0);
 /// A signal that came while there was no program.
 static EARLY: AtomicI32 = AtomicI32::new(0);
+
+/// Rust ignores `SIGPIPE` before `main`, and so loses what this process inherited.
+static PIPE_WAS_IGNORED: AtomicBool = AtomicBool::new(false);
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static BEFORE_MAIN: extern "C" fn() = {
+    extern "C" fn look() {
+        PIPE_WAS_IGNORED.store(is_ignored(libc::SIGPIPE), SeqCst);
+    }
+    look
+};
+
+fn is_ignored(signal: c_int) -> bool {
+    // SAFETY: only asks, into a zeroed action.
+    unsafe {
+        let mut action: libc::sigaction = mem::zeroed();
+        libc::sigaction(signal, ptr::null(), &mut action);
+        action.sa_sigaction == libc::SIG_IGN
+    }
+}
 
 type Handler = extern "C" fn(c_int, &libc::siginfo_t, *mut c_void);
 
@@ -42,6 +64,29 @@ impl Relay {
     pub fn install() -> Self {
         EARLY.store(0, SeqCst);
         Self(CAUGHT.map(|signal| catch(signal, pass_on)))
+    }
+
+    /// Starts the program with the signals ignored that were ignored when this process started.
+    pub fn spawn(&self, command: &mut Command) -> io::Result<Child> {
+        let ignored = [
+            (libc::SIGPIPE, PIPE_WAS_IGNORED.load(SeqCst)),
+            (libc::SIGCHLD, is_ignored(libc::SIGCHLD)),
+        ];
+        let ignore_again = move || {
+            for (signal, _) in ignored.into_iter().filter(|(_, ignored)| *ignored) {
+                // SAFETY: async-signal-safe.
+                unsafe { libc::signal(signal, libc::SIG_IGN) };
+            }
+            Ok(())
+        };
+        // SAFETY: the closure is async-signal-safe.
+        unsafe {
+            // With this one ignored, the program's status would be discarded.
+            if ignored[1].1 {
+                libc::signal(libc::SIGCHLD, libc::SIG_DFL);
+            }
+            command.pre_exec(ignore_again).spawn()
+        }
     }
 
     pub fn wait(&self, child: &mut Child) -> io::Result<ExitStatus> {

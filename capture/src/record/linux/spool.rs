@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 
 use trace_lint_trace::api::{Api, Arg, Returns};
 
+use super::clock::Clock;
 use crate::wire::{self, BLOCK, enter, header, kind, leave, tag};
 
 /// The process id and path of each spool, by the time of the first call.
@@ -28,12 +29,13 @@ pub type Span = Range<u64>;
 pub struct Spool {
     file: File,
     size: u64,
+    pub clock: Clock,
 }
 
 impl Spool {
-    pub fn open(path: &Path) -> io::Result<Self> {
+    pub fn open(path: &Path, clock: Clock) -> io::Result<Self> {
         let file = OpenOptions::new().read(true).write(true).open(path)?;
-        Ok(Self { size: file.metadata()?.len(), file })
+        Ok(Self { size: file.metadata()?.len(), file, clock })
     }
 
     fn word(&self, offset: u64) -> u64 {
@@ -77,17 +79,33 @@ impl Spool {
         for span in spans {
             bytes.resize((span.end - span.start) as usize, 0);
             self.file.read_exact_at(&mut bytes, span.start)?;
-            let (mut rest, mut offset) = (&bytes[..], span.start);
-            while let Some(record) = rest.split_off(..(Record(rest).word(0) >> 32) as usize * 8) {
+            let (mut rest, mut offset) = (&mut bytes[..], span.start);
+            while let Some(record) = rest.split_off_mut(..(Record(rest).word(0) >> 32) as usize * 8)
+            {
                 if record.is_empty() {
                     break;
                 }
                 let start = offset;
                 offset += record.len() as u64;
+                self.convert_times(record);
                 visit(Record(record), start..offset)?;
             }
         }
         Ok(())
+    }
+
+    /// A record's time is its first field, and a call's own time the second.
+    fn convert_times(&self, record: &mut [u8]) {
+        match (Record(record).kind(), record.as_chunks_mut().0) {
+            (kind::ENTER | kind::LEAVE, [_, time, own, ..]) => {
+                *time = self.clock.time(u64::from_ne_bytes(*time)).to_ne_bytes();
+                *own = self.clock.duration(u64::from_ne_bytes(*own)).to_ne_bytes();
+            }
+            (kind::CALLBACK_ENTER | kind::CALLBACK_EXIT, [_, time, ..]) => {
+                *time = self.clock.time(u64::from_ne_bytes(*time)).to_ne_bytes();
+            }
+            _ => {}
+        }
     }
 
     /// Visits one thread's calls as they returned, then those that never did, innermost first.

@@ -1,0 +1,141 @@
+// Small programs for the recorder's tests. The first argument names the one to run.
+#include "setup.h"
+#include <pthread.h>
+#include <signal.h>
+#include <sys/wait.h>
+
+static cl_mem buffer;
+
+static void use(int times) {
+  for (int i = 0; i < times; i++) {
+    OK(clRetainMemObject(buffer));
+    OK(clReleaseMemObject(buffer));
+  }
+}
+
+static void launch(void) {
+  size_t size = 64;
+  cl_kernel kernel = clCreateKernel(new_program("-DA=1\n-DB=2"), "scale", NULL);
+  set_arguments(kernel, buffer, buffer);
+  // More than the recorder holds without a wait.
+  for (int i = 0; i < 5000; i++)
+    OK(clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &size, NULL, 0, NULL, NULL));
+  OK(clFinish(queue));
+}
+
+static void *work(void *unused) {
+  cl_command_queue own = clCreateCommandQueue(context, device, 0, NULL);
+  cl_mem target = new_buffer(64);
+  for (int i = 0; i < 50; i++) {
+    OK(clEnqueueFillBuffer(i % 2 ? queue : own, target, &i, sizeof i, 0, 64, 0, NULL, NULL));
+    OK(clFinish(i % 2 ? queue : own));
+  }
+  OK(clReleaseCommandQueue(own));
+  return unused;
+}
+
+static void threads(void) {
+  for (int wave = 0; wave < 5; wave++) {
+    pthread_t workers[4];
+    for (int i = 0; i < 4; i++)
+      pthread_create(&workers[i], NULL, work, NULL);
+    for (int i = 0; i < 4; i++)
+      pthread_join(workers[i], NULL);
+  }
+}
+
+static void polls(void) {
+  cl_event gate = clCreateUserEvent(context, NULL);
+  cl_int status;
+  for (int i = 0; i < 100003; i++) {
+    if (i == 100000)
+      OK(clSetUserEventStatus(gate, CL_COMPLETE));
+    OK(clGetEventInfo(gate, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof status, &status, NULL));
+  }
+}
+
+static void hang(void) {
+  cl_event *gate = malloc(sizeof *gate);
+  *gate = clCreateUserEvent(context, NULL);
+  printf("%d\n", getpid());
+  fflush(stdout);
+  clWaitForEvents(1, gate);
+}
+
+static void CL_CALLBACK crash(cl_mem unused, void *nowhere) {
+  OK(clFlush(queue));
+  *(volatile cl_mem *)nowhere = unused;
+}
+
+static void crash_in_callback(void) {
+  OK(clSetMemObjectDestructorCallback(buffer, crash, NULL));
+  clReleaseMemObject(buffer);
+}
+
+static void CL_CALLBACK native(void *argument) { printf("native %d\n", *(int *)argument); }
+static void CL_CALLBACK built(cl_program program, void *text) {
+  printf("%s %d\n", (char *)text, program != NULL);
+}
+
+static void callbacks(void) {
+  int value = 42;
+  OK(clEnqueueNativeKernel(queue, native, &value, sizeof value, 0, NULL, NULL, 0, NULL, NULL));
+  OK(clFinish(queue));
+  const char *source = "kernel void k() {}";
+  cl_program program = clCreateProgramWithSource(context, 1, &source, NULL, NULL);
+  OK(clBuildProgram(program, 0, NULL, NULL, built, "built"));
+}
+
+static void failed_build(void) {
+  const char *source = "kernel void k() { private_kernel_name = 1; }";
+  cl_program program = clCreateProgramWithSource(context, 1, &source, NULL, NULL);
+  CHECK(clBuildProgram(program, 0, NULL, NULL, NULL, NULL) == CL_BUILD_PROGRAM_FAILURE);
+  char text[100];
+  OK(clGetProgramInfo(program, CL_PROGRAM_SOURCE, sizeof text, text, NULL));
+}
+
+static void failed_command(void) {
+  int value = 0;
+  cl_event gate = clCreateUserEvent(context, NULL), event;
+  OK(clEnqueueFillBuffer(queue, buffer, &value, sizeof value, 0, 64, 1, &gate, &event));
+  OK(clSetUserEventStatus(gate, -5));
+  CHECK(clWaitForEvents(1, &event) != CL_SUCCESS);
+}
+
+// The children use only what works after a fork.
+static void family(char *self) {
+  for (int child = 0; child < 3; child++) {
+    if (fork() == 0) {
+      use(child + 1);
+      if (child == 0)
+        _exit(3);
+      if (child == 1)
+        raise(SIGKILL);
+      execl(self, self, "quit", NULL);
+    }
+    wait(NULL);
+  }
+}
+
+int main(int count, char **arguments) {
+  CHECK(count > 1);
+  set_up();
+  buffer = new_buffer(256);
+#define SCENE(name, action)                                                                        \
+  if (strcmp(arguments[1], name) == 0)                                                             \
+  action
+  SCENE("launch", launch());
+  SCENE("threads", threads());
+  SCENE("polls", polls());
+  SCENE("hang", hang());
+  SCENE("crash", crash_in_callback());
+  SCENE("callbacks", callbacks());
+  SCENE("failed-build", failed_build());
+  SCENE("failed-command", failed_command());
+  SCENE("family", family(arguments[0]));
+  SCENE("many", use(200000));
+  SCENE("quit", exit(7));
+  SCENE("echo", fprintf(stderr, "%c", putchar(getchar())));
+  puts("done");
+  return 0;
+}
