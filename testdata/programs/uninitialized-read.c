@@ -2,7 +2,6 @@
 #include "common.h"
 
 enum { ITEMS = 1024, BYTES = ITEMS * sizeof(float) };
-static float host[ITEMS];
 static const size_t items = ITEMS;
 
 static const char *SOURCE = "kernel void twice(global const float *in, global float *out) {"
@@ -17,6 +16,7 @@ int main(void) {
   cl_mem out = new_buffer(0, BYTES, NULL);
 
 #ifdef FIXED
+  static float host[ITEMS];
   CHECK(clEnqueueWriteBuffer(queue, in, CL_TRUE, 0, BYTES, host, 0, NULL, NULL));
 #endif
   CHECK(clSetKernelArg(kernel, 0, sizeof in, &in));
