@@ -3,6 +3,8 @@
 use trace_lint_trace::Outcome;
 use trace_lint_trace::model::Model;
 
+use crate::timing::Timeline;
+use crate::usage::Usage;
 use crate::{Cause, Diagnostic, Group, Groups, Meta, Settings, Threshold};
 
 /// What one rule has reported so far.
@@ -19,6 +21,9 @@ pub struct Context<'a> {
     pub outcome: Option<&'a Outcome>,
     pub(crate) settings: &'a Settings,
     pub(crate) reports: &'a mut Reports,
+    /// Both have seen the current call already.
+    pub(crate) timeline: &'a mut Timeline,
+    pub(crate) usage: &'a mut Usage,
     pub(crate) is_subscribed: bool,
     /// Some rule has reported the current call.
     pub(crate) is_reported: bool,

@@ -2,13 +2,15 @@
 
 use std::cmp::Reverse;
 
-use trace_lint_trace::api::Api;
+use trace_lint_trace::api::{Api, ObjectKind};
 use trace_lint_trace::device::DeviceKind;
-use trace_lint_trace::model::{Command, Device, Model, Object, Observer, Wait};
+use trace_lint_trace::model::{Command, Device, HsaCommand, Model, Object, Observer, Wait};
 use trace_lint_trace::summary::{Summarizer, Summary};
 use trace_lint_trace::{Call, Error, Outcome, Trace};
 
 use crate::context::Reports;
+use crate::timing::Timeline;
+use crate::usage::Usage;
 use crate::{Context, Finding, Groups, Need, Registry, Rule, Settings, Severity, TimeReport};
 
 /// The rule whose finding any other rule's on the same failed call replaces.
@@ -44,11 +46,11 @@ pub fn analyze(
     let mut observers = ((Summarizer::default(), Engine::new(trace, registry, settings)), observer);
     let outcome = trace.replay(|call| model.apply(call, &mut observers))?;
     let ((summarizer, engine), _) = observers;
-    let (findings, skipped) = engine.finish(&model, &outcome);
+    let (findings, skipped, time) = engine.finish(&model, &outcome);
     Ok(Analysis {
         devices: model.devices(),
         summary: summarizer.finish(&model),
-        time: None,
+        time,
         findings,
         skipped,
         outcome,
@@ -64,9 +66,16 @@ enum Hook {
     Wait,
 }
 
-struct Engine<'s> {
+/// The rules, and what they share.
+struct Rules<'s> {
+    all: Vec<(Box<dyn Rule>, Reports)>,
     settings: &'s Settings,
-    rules: Vec<(Box<dyn Rule>, Reports)>,
+    timeline: Timeline,
+    usage: Usage,
+}
+
+struct Engine<'s> {
+    rules: Rules<'s>,
     /// Indices into `rules`: of all, by [`Hook`], and by watched [`Api`].
     everyone: Vec<usize>,
     subscribers: [Vec<usize>; 4],
@@ -79,17 +88,24 @@ struct Engine<'s> {
 /// Calls `hook` on some rules, drops those that lack it, and says whether any reported.
 #[inline]
 fn dispatch(
-    rules: &mut [(Box<dyn Rule>, Reports)],
+    Rules { all, settings, timeline, usage }: &mut Rules,
     chosen: &mut Vec<usize>,
     model: &Model,
-    settings: &Settings,
     mut hook: impl FnMut(&mut dyn Rule, &mut Context),
 ) -> bool {
     let mut is_reported = false;
     chosen.retain(|&index| {
-        let (rule, reports) = &mut rules[index];
-        let mut cx =
-            Context { model, outcome: None, settings, reports, is_subscribed: true, is_reported };
+        let (rule, reports) = &mut all[index];
+        let mut cx = Context {
+            model,
+            outcome: None,
+            settings,
+            reports,
+            timeline,
+            usage,
+            is_subscribed: true,
+            is_reported,
+        };
         hook(rule.as_mut(), &mut cx);
         is_reported = cx.is_reported;
         cx.is_subscribed
@@ -116,7 +132,9 @@ impl<'s> Engine<'s> {
             |&api| everyone.iter().copied().filter(|&index| rules[index].0.watches(api)).collect();
         let watchers = Api::ALL.iter().map(watching).collect();
         let subscribers = std::array::from_fn(|_| everyone.clone());
-        Self { settings, rules, everyone, subscribers, watchers, skipped, stale_reported: false }
+        let (timeline, usage) = (Timeline::new(trace.info()), Usage::default());
+        let rules = Rules { all: rules, settings, timeline, usage };
+        Self { rules, everyone, subscribers, watchers, skipped, stale_reported: false }
     }
 
     #[inline]
@@ -126,14 +144,21 @@ impl<'s> Engine<'s> {
         model: &Model,
         call: impl FnMut(&mut dyn Rule, &mut Context),
     ) {
-        dispatch(&mut self.rules, &mut self.subscribers[hook as usize], model, self.settings, call);
+        dispatch(&mut self.rules, &mut self.subscribers[hook as usize], model, call);
     }
 
     fn broadcast(&mut self, model: &Model, call: impl FnMut(&mut dyn Rule, &mut Context)) -> bool {
-        dispatch(&mut self.rules, &mut self.everyone, model, self.settings, call)
+        dispatch(&mut self.rules, &mut self.everyone, model, call)
     }
 
-    fn finish(mut self, model: &Model, outcome: &Outcome) -> (Vec<Finding>, Vec<Skipped>) {
+    fn finish(
+        mut self,
+        model: &Model,
+        outcome: &Outcome,
+    ) -> (Vec<Finding>, Vec<Skipped>, Option<TimeReport>) {
+        self.broadcast(model, |rule, cx| rule.before_finish(cx));
+        let Rules { all, settings, mut timeline, mut usage } = self.rules;
+        timeline.close();
         let damage =
             outcome.damaged_from.map(|_| "parts of the trace could not be read".to_owned());
         let incomplete = outcome.cut.clone().or(damage);
@@ -142,8 +167,8 @@ impl<'s> Engine<'s> {
             .into_iter()
             .find(|device| device.is_used && device.kind == DeviceKind::Unknown);
         let mut findings = Vec::new();
-        for (mut rule, mut reports) in self.rules {
-            let (meta, settings) = (reports.meta, self.settings);
+        for (mut rule, mut reports) in all {
+            let meta = reports.meta;
             if let (true, Some(cause)) = (meta.needs.contains(&Need::WholeRun), &incomplete) {
                 self.skipped.push(Skipped {
                     rule: meta.id,
@@ -156,6 +181,8 @@ impl<'s> Engine<'s> {
                 outcome: Some(outcome),
                 settings,
                 reports: &mut reports,
+                timeline: &mut timeline,
+                usage: &mut usage,
                 is_subscribed: true,
                 is_reported: false,
             };
@@ -192,7 +219,8 @@ impl<'s> Engine<'s> {
             )
         });
         self.skipped.sort_by_key(|skipped| skipped.rule);
-        (findings, self.skipped)
+        let time = timeline.report(model, &findings);
+        (findings, self.skipped, time)
     }
 }
 
@@ -216,11 +244,13 @@ impl Observer for Engine<'_> {
 
     #[inline]
     fn call(&mut self, model: &Model, call: &Call) {
+        self.rules.timeline.call(call);
+        if call.api() == Api::BuildProgram {
+            self.rules.usage.sweeps.build(model, call);
+        }
         let watchers = &mut self.watchers[call.api() as usize];
         if !watchers.is_empty() {
-            dispatch(&mut self.rules, watchers, model, self.settings, |rule, cx| {
-                rule.call(cx, call)
-            });
+            dispatch(&mut self.rules, watchers, model, |rule, cx| rule.call(cx, call));
         }
         let is_explained = std::mem::take(&mut self.stale_reported);
         if call.status.is_error() && call.returned && !is_explained {
@@ -234,25 +264,41 @@ impl Observer for Engine<'_> {
 
     #[inline]
     fn created(&mut self, model: &Model, call: &Call, object: &Object) {
+        if object.kind != ObjectKind::Event {
+            self.rules.usage.created(model, call, object, self.rules.timeline.ticket);
+        }
         self.publish(Hook::Created, model, |rule, cx| rule.created(cx, call, object));
     }
 
     #[inline]
     fn released(&mut self, model: &Model, call: &Call, object: &Object) {
+        if object.kind != ObjectKind::Event {
+            self.rules.usage.released(model, object);
+        }
         self.publish(Hook::Released, model, |rule, cx| rule.released(cx, call, object));
     }
 
     #[inline]
     fn command(&mut self, model: &Model, call: &Call, command: &Command) {
+        let Rules { timeline, usage, .. } = &mut self.rules;
+        usage.locate_host_memory(model, command);
+        timeline.command(model, call, command, usage.is_pinned);
+        usage.command(model, call, command, timeline.ticket, &mut timeline.ledger);
         self.publish(Hook::Command, model, |rule, cx| rule.command(cx, call, command));
     }
 
     #[inline]
     fn wait(&mut self, model: &Model, call: &Call, wait: &Wait) {
+        self.rules.timeline.wait(model, call, wait);
         self.publish(Hook::Wait, model, |rule, cx| rule.wait(cx, call, wait));
     }
 
+    fn hsa_command(&mut self, _: &Model, _: &Call, command: &HsaCommand) {
+        self.rules.timeline.hsa_command(command);
+    }
+
     fn gap(&mut self, model: &Model) {
+        self.rules.usage.doubt();
         self.broadcast(model, |rule, cx| rule.gap(cx));
     }
 }

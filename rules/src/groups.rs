@@ -1,6 +1,6 @@
 //! One finding per cause: occurrences group by call stack and kernel.
 
-use std::hash::{BuildHasher, Hash};
+use std::hash::{Hash, Hasher};
 
 use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
@@ -32,10 +32,45 @@ impl Cause {
         Self { kernel: kernel.into(), ..self }
     }
 
-    /// Also groups by `variant`, which must not depend on addresses, times or threads.
+    /// Also groups by `variant`, which must not depend on addresses, times or threads, nor on
+    /// interned ids or the order of a table.
     #[inline]
     pub fn variant(self, variant: impl Hash) -> Self {
-        Self { variant: FxBuildHasher.hash_one(variant), ..self }
+        let mut hasher = Fnv(0xcbf2_9ce4_8422_2325);
+        variant.hash(&mut hasher);
+        Self { variant: hasher.finish(), ..self }
+    }
+}
+
+/// FNV-1a over little-endian bytes. Variants go into stored fingerprints, so they must hash alike
+/// in every release and on every machine.
+struct Fnv(u64);
+
+impl Hasher for Fnv {
+    fn finish(&self) -> u64 {
+        self.0
+    }
+
+    fn write(&mut self, bytes: &[u8]) {
+        for &byte in bytes {
+            self.0 = (self.0 ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
+        }
+    }
+
+    fn write_u16(&mut self, number: u16) {
+        self.write(&number.to_le_bytes());
+    }
+
+    fn write_u32(&mut self, number: u32) {
+        self.write(&number.to_le_bytes());
+    }
+
+    fn write_u64(&mut self, number: u64) {
+        self.write(&number.to_le_bytes());
+    }
+
+    fn write_usize(&mut self, number: usize) {
+        self.write_u64(number as u64);
     }
 }
 
@@ -48,9 +83,11 @@ pub struct Group<T> {
     pub data: T,
 }
 
+type Key = (StackId, Api, Option<Name>, u64);
+
 /// Occurrences by cause, for a rule that decides only once it has counted them.
 #[derive(Debug)]
-pub struct Groups<T>(IndexMap<(StackId, Api, Option<Name>, u64), Group<T>, FxBuildHasher>);
+pub struct Groups<T>(IndexMap<Key, Group<T>, FxBuildHasher>);
 
 impl<T> Default for Groups<T> {
     fn default() -> Self {

@@ -19,6 +19,8 @@ mod settings;
 mod synchronization;
 pub mod testing;
 mod time_report;
+mod timing;
+mod usage;
 pub mod words;
 
 pub use context::Context;

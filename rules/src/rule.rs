@@ -42,6 +42,9 @@ pub trait Rule {
     /// Anything may have happened: forget what later findings would rest on.
     fn gap(&mut self, cx: &mut Context) {}
 
+    /// The trace has ended, and savings are not yet added up.
+    fn before_finish(&mut self, cx: &mut Context) {}
+
     /// The trace has ended.
     fn finish(&mut self, cx: &mut Context) {}
 }

@@ -1,0 +1,111 @@
+use trace_lint_trace::api::CommandKind;
+use trace_lint_trace::model::Command;
+use trace_lint_trace::{Call, Place};
+
+use super::waste::{MIN_SAVING, MIN_SHARE, Transfer, Wastes};
+use crate::usage::Origin;
+use crate::{Category, Context, Diagnostic, Meta, Need, Rule, Severity, words};
+
+pub static META: Meta = Meta {
+    id: "duplicate-upload",
+    category: Category::Transfers,
+    severity: Severity::Warning,
+    on_by_default: true,
+    needs: &[Need::DataHashes, Need::Ordering, Need::Arguments],
+    thresholds: &[MIN_SAVING, MIN_SHARE],
+    summary: "A write sends bytes that the buffer already holds.",
+    why: "The transfer takes bus time and, if it blocks, holds up the host, and changes nothing.",
+    fix: "Upload once, and again only when the host's data has changed or a kernel has written \
+          the buffer.",
+    silent_when: "Any command may have written the range in between, which includes every kernel \
+                  argument that is not `const` or `CL_MEM_READ_ONLY`; the host or another API can \
+                  write the buffer directly; the source was not final when it was hashed; or the \
+                  program is a benchmark. Equal pointers prove nothing.",
+    basis: "It follows from hashes of the data; measured on NVIDIA.",
+};
+
+#[derive(Default)]
+pub struct DuplicateUpload {
+    /// With the call that put the bytes there.
+    uploads: Wastes<Place>,
+}
+
+impl Rule for DuplicateUpload {
+    fn command(&mut self, cx: &mut Context, call: &Call, command: &Command) {
+        // Bytes that were read first are `round-trip-transfer`'s.
+        let Some(held) = cx.usage.held.filter(|held| command.kind == CommandKind::Write && held.origin != Origin::Read) else { return };
+        let Some(transfer) = Transfer::of(command).filter(|_| held.has_hash(call.details.and_then(|details| details.hash))) else { return };
+        let account = self.uploads.add_transfer(cx, transfer, 1, || held.place).data.account;
+        cx.timeline.drop_step(account, cx.timeline.ticket);
+    }
+
+    fn finish(&mut self, cx: &mut Context) {
+        self.uploads.report_unless_tuning(cx, |_, group| {
+            let (uploads, bytes) = (words::count(group.count, "upload"), words::bytes(group.data.bytes));
+            let diagnostic = Diagnostic::new(
+                format!("the device already holds the bytes of {uploads}, {bytes} in all"),
+                "upload only when the host's data has changed; if the program relies on this call \
+                 to wait for earlier commands, wait for those where it needs them",
+            );
+            Some(diagnostic.related(group.data.data, "the same bytes were put there by this call"))
+        });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::META;
+    use crate::timing::tests::{saves};
+    use crate::testing::{fires, silent};
+
+    const ROUNDS: &str = "%arg global none const
+        SetKernelArg value=A
+        repeat 5
+        EnqueueWriteBuffer blocking=1 hash=0x11 device=1000000 !
+        EnqueueNDRangeKernel
+        end
+        Finish";
+
+    #[test]
+    fn every_upload_but_the_first_is_saved() {
+        assert_eq!(saves(&META, ROUNDS, 4_000_000).count, 4);
+    }
+
+    #[test]
+    fn creation_from_the_same_bytes_counts_as_the_first() {
+        let script = format!("A = CreateBuffer flags=CL_MEM_COPY_HOST_PTR host_ptr=Host hash=0x11\n{ROUNDS}");
+        assert_eq!(fires(&META, &script).count, 5);
+    }
+
+    #[test]
+    fn each_range_is_followed_on_its_own() {
+        let halves = "size=2048 offset=2048 hash=0x22 stack=77\nEnqueueWriteBuffer size=2048 stack=77 blocking=1";
+        assert_eq!(fires(&META, &ROUNDS.replace("blocking=1", &halves.replace('\n', " !\n"))).count, 8);
+    }
+
+    #[test]
+    fn an_equal_pointer_proves_nothing() {
+        silent(&META, &ROUNDS.replace("0x11", "0x1$i"));
+        silent(&META, &ROUNDS.replace("hash=0x11", ""));
+    }
+
+    #[test]
+    fn any_possible_writer_makes_it_a_reset() {
+        silent(&META, &ROUNDS.replace("none const", "none none"));
+        for writer in ["EnqueueFillBuffer size=4", "EnqueueCopyBuffer source=B destination=A", "EnqueueNewThingEXT"] {
+            silent(&META, &ROUNDS.replace("end", &format!("{writer}\nend")));
+        }
+    }
+
+    #[test]
+    fn the_host_can_change_a_buffer_in_its_own_memory() {
+        silent(&META, &format!("A = CreateBuffer flags=CL_MEM_USE_HOST_PTR host_ptr=Own\n{ROUNDS}"));
+    }
+
+    #[test]
+    fn a_bandwidth_test_runs_no_kernel_on_its_buffer() {
+        let test = ROUNDS.replace("EnqueueNDRangeKernel", "");
+        silent(&META, &format!("EnqueueNDRangeKernel\nA = CreateBuffer\n{test}\nReleaseMemObject\nEnqueueNDRangeKernel"));
+        fires(&META, &format!("{test}\nEnqueueNDRangeKernel"));
+    }
+}

@@ -1,0 +1,232 @@
+//! Turns the times in a trace into what calls cost with no recorder.
+//!
+//! To get device times a recorder turns profiling on, which can cost more than a short command
+//! itself. Where the device was probed, the fixed costs of a command are those that the probe
+//! measured without profiling, and only what exceeds them is taken from the trace.
+
+use std::ops::Range;
+
+use trace_lint_trace::device::DeviceFacts;
+
+use super::cost::Cost;
+
+/// A fixed cost is taken to vary by up to this factor from what the probe measured.
+const JITTER: f32 = 2.0;
+/// Smaller transfers say more about latency than about bandwidth.
+const BANDWIDTH_SAMPLE: u64 = 1 << 20;
+/// A non-blocking call that outlasts its predecessor by this many enqueues was waiting for it.
+const STALL: f32 = 8.0;
+
+/// A fixed cost without profiling, and what profiling adds.
+#[derive(Clone, Copy, Debug, Default)]
+struct Fixed {
+    plain: f32,
+    added: f32,
+}
+
+impl Fixed {
+    fn new(plain: Option<u64>, added: Option<u64>) -> Option<Self> {
+        Some(Self { plain: plain? as f32, added: added? as f32 })
+    }
+
+    /// What a time that was measured with profiling, and includes this cost, is without.
+    #[inline]
+    fn without_profiling(self, measured: f32) -> f32 {
+        (measured - self.added).max(self.plain)
+    }
+
+    /// The part of a measured time that this cost cannot explain.
+    #[inline]
+    fn excess(self, measured: f32) -> f32 {
+        (measured - JITTER * (self.plain + self.added)).max(0.0)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Probe {
+    launch: Fixed,
+    round_trip: Fixed,
+    write: Fixed,
+    blocking_write: Fixed,
+    command: f32,
+    empty_kernel: f32,
+}
+
+impl Probe {
+    fn new(facts: &DeviceFacts) -> Option<Self> {
+        Some(Self {
+            launch: Fixed::new(facts.enqueue_ns, facts.profiling_enqueue_ns)?,
+            round_trip: Fixed::new(facts.round_trip_ns, facts.profiling_round_trip_ns)?,
+            write: Fixed::new(facts.small_write_ns, facts.profiling_write_ns)?,
+            blocking_write: Fixed::new(facts.blocking_write_ns, facts.profiling_blocking_write_ns)?,
+            command: facts.command_ns? as f32,
+            empty_kernel: facts.empty_kernel_ns? as f32,
+        })
+    }
+
+    fn wake(&self) -> f32 {
+        (self.round_trip.plain - self.launch.plain - self.command).max(0.0)
+    }
+}
+
+/// A way that bytes travel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Route {
+    /// From ordinary host memory to the device.
+    Upload,
+    PinnedUpload,
+    PinnedDownload,
+    /// From one buffer to another.
+    Copy,
+}
+
+/// When a command's call and the command itself took place.
+pub(super) struct Observed {
+    pub call: Range<u64>,
+    pub run: Range<u64>,
+    /// When the commands before it had ended.
+    pub ready: u64,
+    pub blocks: bool,
+    /// It moves bytes from or to the host.
+    pub is_host_transfer: bool,
+    pub is_read: bool,
+    /// The recorder turned profiling on, and the program did not.
+    pub is_disturbed: bool,
+}
+
+/// What one device's driver takes for things, in nanoseconds.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Driver {
+    probe: Option<Probe>,
+    /// The lower edge of the times that recent enqueues took.
+    usual_call: Option<f32>,
+    /// In bytes per nanosecond, by [`Route`]: the best in the trace, else the probe's.
+    seen_rates: [Option<f32>; 4],
+    probed_rates: [Option<f32>; 4],
+}
+
+#[inline]
+fn between(from: u64, to: u64) -> f32 {
+    to.saturating_sub(from) as f32
+}
+
+impl Driver {
+    pub(super) fn new(facts: &DeviceFacts) -> Self {
+        let rates = [
+            facts.pageable_write_bandwidth,
+            facts.pinned_write_bandwidth,
+            facts.pinned_read_bandwidth,
+            facts.copy_bandwidth,
+        ];
+        let probed_rates = rates.map(|rate| rate.filter(|&rate| rate > 0).map(|r| r as f32 / 1e9));
+        Self { probe: Probe::new(facts), probed_rates, ..Self::default() }
+    }
+
+    /// Whether the costs of short commands are known, free of any recorder's.
+    pub fn is_probed(&self) -> bool {
+        self.probe.is_some()
+    }
+
+    /// The host's time in an enqueue that has nothing special to do.
+    #[inline]
+    pub fn enqueue(&self) -> f32 {
+        self.usual_call.or(self.probe.map(|probe| probe.launch.plain)).unwrap_or(0.0)
+    }
+
+    /// How long a command that does nothing keeps a queue busy.
+    #[inline]
+    pub fn empty_command(&self) -> f32 {
+        self.probe.map_or(0.0, |probe| probe.command)
+    }
+
+    /// How long the bytes themselves take.
+    #[inline]
+    pub fn transfer(&self, route: Route, bytes: u64) -> Option<f32> {
+        let rate = self.seen_rates[route as usize].or(self.probed_rates[route as usize])?;
+        Some(bytes as f32 / rate)
+    }
+
+    /// The command without what only the first use of a buffer, kernel or queue costs.
+    pub fn warmed(&self, cost: Cost) -> Cost {
+        let call = self.probe.map_or(self.enqueue(), |probe| JITTER * probe.launch.plain);
+        let wake = self.probe.map_or(cost.wake, |probe| probe.blocking_write.plain);
+        Cost { call: cost.call.min(call), delay: 0.0, wake: cost.wake.min(wake), ..cost }
+    }
+
+    #[inline]
+    pub(super) fn learn_rate(&mut self, route: Route, bytes: u64, ns: u64) {
+        if bytes >= BANDWIDTH_SAMPLE && ns > 0 {
+            let best = &mut self.seen_rates[route as usize];
+            *best = Some(best.unwrap_or(0.0).max(bytes as f32 / ns as f32));
+        }
+    }
+
+    /// What profiling adds to the host's time in an enqueue.
+    #[inline]
+    pub(super) fn overhead(&self, seen: &Observed) -> u64 {
+        self.probe.filter(|_| seen.is_disturbed).map_or(0, |probe| probe.launch.added as u64)
+    }
+
+    #[inline]
+    pub(super) fn command(&mut self, seen: &Observed) -> Cost {
+        let probe = self.probe.filter(|_| seen.is_disturbed);
+        if seen.blocks {
+            return self.blocking(seen, probe);
+        }
+        let mut call = between(seen.call.start, seen.call.end);
+        let mut device = between(seen.run.start, seen.run.end);
+        let mut drains = false;
+        if !seen.is_host_transfer {
+            // A full queue holds the host back, which is no cost of this command.
+            if seen.ready > seen.call.end && self.usual_call.is_some() {
+                call = call.min(STALL * self.enqueue());
+            }
+        } else if seen.run.start < seen.call.end {
+            // The driver copies ordinary memory during the call, and may have to wait for its turn.
+            drains = (seen.is_read && seen.run.end <= seen.call.end)
+                || between(seen.call.start, seen.ready) > STALL * self.enqueue();
+            call = between(seen.call.start.max(if drains { seen.ready } else { 0 }), seen.call.end);
+            device = between(seen.call.end, seen.run.end);
+        }
+        let mut gap = between(seen.call.end.max(seen.ready), seen.run.start);
+        if let Some(probe) = probe {
+            call = if seen.is_host_transfer { probe.write } else { probe.launch }
+                .without_profiling(call);
+            device = (device - probe.empty_kernel).max(0.0) + probe.command;
+            gap = probe.round_trip.excess(gap);
+        }
+        if !seen.is_host_transfer {
+            let usual = self.usual_call.unwrap_or(call);
+            self.usual_call = Some(call.min(usual * 1.05 + 1.0));
+        }
+        let (delay, spacing) = if seen.ready > seen.call.end { (0.0, gap) } else { (gap, 0.0) };
+        Cost { call, delay, device: device + spacing, drains, ..Cost::default() }
+    }
+
+    fn blocking(&self, seen: &Observed, probe: Option<Probe>) -> Cost {
+        let mut own = between(seen.call.start.max(seen.ready), seen.call.end);
+        let mut device = between(seen.run.start, seen.run.end);
+        let mut call = self.enqueue();
+        if let Some(probe) = probe {
+            own = probe.blocking_write.without_profiling(own);
+            device = (device - probe.empty_kernel).max(0.0) + probe.command;
+            call = probe.write.plain;
+        }
+        let device = device.min(own);
+        // Behind earlier commands, the call's own time was hidden.
+        let call = if seen.ready > seen.call.start { call } else { call.min(own - device) };
+        let wake = own - device - if seen.ready > seen.call.start { 0.0 } else { call };
+        Cost { call, device, wake, blocks: true, ..Cost::default() }
+    }
+
+    /// A wait for commands that ended at `ready`.
+    #[inline]
+    pub(super) fn wait(&self, call: Range<u64>, ready: u64, is_disturbed: bool) -> Cost {
+        let mut wake = between(call.start.max(ready), call.end);
+        if let Some(probe) = self.probe.filter(|_| is_disturbed) {
+            wake = probe.wake() + probe.round_trip.excess(wake);
+        }
+        let call = if ready > call.start { wake.min(self.enqueue()) } else { wake };
+        Cost { call, wake, blocks: true, ..Cost::default() }
+    }
+}

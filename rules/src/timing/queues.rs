@@ -1,0 +1,260 @@
+//! Puts commands and waits on the timeline.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+use trace_lint_trace::api::constants::CL_QUEUE_PROFILING_ENABLE;
+use trace_lint_trace::api::{Api, CommandKind};
+use trace_lint_trace::model::{Command, CommandId, DeviceId, Model, QueueId, Wait, WaitKind};
+use trace_lint_trace::{Call, DeviceTimes};
+
+use super::driver::{Driver, Observed, Route};
+use super::occupancy::Activity;
+use super::simulation::{Action, End, Ticket};
+use super::{Arrival, Cost, Timeline, widen};
+
+/// Per queue. A wait for an older command is not simulated.
+const MAX_IN_FLIGHT: usize = 1024;
+
+#[derive(Default)]
+pub(super) struct Queue {
+    /// The step and the end of its latest commands, up to the one numbered `newest`.
+    in_flight: VecDeque<(Ticket, u64)>,
+    newest: u32,
+    busy_until: u64,
+    /// An index into the timeline's devices.
+    device: usize,
+    is_disturbed: bool,
+    is_untimed: bool,
+}
+
+pub(super) struct Device {
+    id: DeviceId,
+    pub driver: Driver,
+    busy_until: u64,
+    /// The timeline's `host_work` when the host last enqueued on it or waited for it.
+    attended_at: u64,
+    /// The step of that wait.
+    wait: Option<Ticket>,
+    /// Its latest kernel, with the step and the time.
+    kernel: Option<(CommandId, Ticket, Range<u64>)>,
+}
+
+/// When the command ran. Where only its length is known, it is put as early as it can be.
+#[inline]
+fn run_of(call: &Call, command: &Command, ready: u64) -> Range<u64> {
+    let length = command.times.map_or(0, DeviceTimes::duration);
+    let start = match command.times {
+        // A driver's clock for a command can start only once the call has allocated and compiled.
+        Some(times) if times.on_host_clock && command.kind == CommandKind::Launch => {
+            times.started.max(call.end)
+        }
+        Some(times) if times.on_host_clock => times.started,
+        _ if command.blocking => call.end.saturating_sub(length).max(call.place.time),
+        _ => ready.max(call.end),
+    };
+    start..start.saturating_add(length)
+}
+
+impl Timeline {
+    #[inline]
+    fn queue(&mut self, queue: QueueId) -> &mut Queue {
+        if self.queues.len() <= queue.index() {
+            self.queues.resize_with(queue.index() + 1, Queue::default);
+        }
+        &mut self.queues[queue.index()]
+    }
+
+    #[inline]
+    fn select_device(&mut self, model: &Model, id: DeviceId) {
+        if self.devices.get(self.device).is_some_and(|device| device.id == id) {
+            return;
+        }
+        self.device = *self.device_indices.entry(id).or_insert_with(|| {
+            let driver = Driver::new(&model.device(id).facts);
+            self.devices.push(Device {
+                id,
+                driver,
+                busy_until: 0,
+                attended_at: 0,
+                wait: None,
+                kernel: None,
+            });
+            self.devices.len() - 1
+        });
+    }
+
+    /// Where a command ends in the simulation, and when it ended in the trace.
+    #[inline]
+    fn end_of(&self, id: CommandId) -> Option<(End, u64)> {
+        let queue = self.queues.get(id.queue.index()).filter(|queue| queue.newest > 0)?;
+        let Some(age @ 1..) = queue.newest.checked_sub(id.number) else {
+            return Some((End::Queue(id.queue.index() as u32), queue.busy_until));
+        };
+        let &(ticket, ended) = queue.in_flight.iter().nth_back(age as usize)?;
+        Some((End::Step(ticket), ended))
+    }
+
+    /// `is_pinned` is about the host's side of a transfer.
+    #[inline]
+    pub(crate) fn command(
+        &mut self,
+        model: &Model,
+        call: &Call,
+        command: &Command,
+        is_pinned: bool,
+    ) {
+        self.select_device(model, command.device());
+        let (ready, is_ordered, has_company) = self.add_dependencies(model, command);
+        let run = run_of(call, command, ready);
+        let seen = Observed {
+            call: call.place.time..call.end,
+            run: run.clone(),
+            ready,
+            blocks: command.blocking,
+            is_host_transfer: command.host.is_some(),
+            is_read: command.kind == CommandKind::Read && !is_pinned,
+            is_disturbed: command.queue.properties.unwrap_or(0) & CL_QUEUE_PROFILING_ENABLE == 0,
+        };
+        let driver = &mut self.devices[self.device].driver;
+        let (cost, overhead) = (driver.command(&seen), driver.overhead(&seen));
+        let route = match (command.kind, is_pinned) {
+            (CommandKind::Write, false) => Some(Route::Upload),
+            (CommandKind::Write, true) => Some(Route::PinnedUpload),
+            (CommandKind::Read, true) => Some(Route::PinnedDownload),
+            (CommandKind::Copy, _) => Some(Route::Copy),
+            _ => None,
+        };
+        if let (Some(route), Some(bytes), Some(times)) = (route, command.bytes, command.times) {
+            // Ordinary memory is copied partly before the command starts.
+            let staging = if route == Route::Upload { cost.call as u64 } else { 0 };
+            driver.learn_rate(route, bytes, times.duration().max(staging));
+        }
+        let action = Action::Command { queue: command.id.queue.index() as u32, is_ordered };
+        self.step(seen.call.clone(), action, cost, command.times.is_some());
+        self.occupy(command, &seen, overhead);
+        widen(&mut self.commands, call.place.time..run.end.max(call.end));
+
+        let device = &mut self.devices[self.device];
+        let idle = call.place.time.saturating_sub(device.busy_until);
+        let worked = self.host_work - std::mem::replace(&mut device.attended_at, self.host_work);
+        let starved = if device.busy_until == 0 { 0 } else { idle.min(worked) };
+        let wait = std::mem::replace(&mut device.wait, command.blocking.then_some(self.ticket));
+        self.arrival =
+            Arrival { starved, wait, has_company, longest_call: self.longest_call.take() };
+        device.busy_until = device.busy_until.max(run.end);
+        if command.launch.is_some() {
+            device.kernel = Some((command.id, self.ticket, run.clone()));
+        }
+        let (ticket, device) = (self.ticket, self.device);
+        let queue = self.queue(command.id.queue);
+        let oldest = |queue: &Queue| CommandId {
+            number: queue.newest + 1 - queue.in_flight.len() as u32,
+            ..command.id
+        };
+        while queue.in_flight.len() == MAX_IN_FLIGHT
+            || (!queue.in_flight.is_empty() && model.order().is_complete(oldest(queue)))
+        {
+            queue.in_flight.pop_front();
+        }
+        queue.in_flight.push_back((ticket, run.end));
+        queue.busy_until = queue.busy_until.max(run.end);
+        (queue.newest, queue.device) = (command.id.number, device);
+        (queue.is_disturbed, queue.is_untimed) = (seen.is_disturbed, command.times.is_none());
+    }
+
+    /// Returns when all that the command had to wait for had ended, whether that includes the rest
+    /// of its queue, and whether it ran beside another kernel.
+    #[inline]
+    fn add_dependencies(&mut self, model: &Model, command: &Command) -> (u64, bool, bool) {
+        let started = command.times.filter(|times| times.on_host_clock).map(|times| times.started);
+        let busy_until = self.queue(command.id.queue).busy_until;
+        // An out-of-order queue is taken to be free to do only what the trace shows it doing.
+        let is_ordered = model.order().is_in_order(command.id.queue)
+            || started.is_none_or(|started| started >= busy_until);
+        let mut ready = if is_ordered { busy_until } else { 0 };
+        for earlier in command.after.into_iter().flat_map(|after| after.newest()) {
+            if let Some((end, ended)) = self.end_of(earlier) {
+                self.add(Action::After(end), Cost::default(), true);
+                ready = ready.max(ended);
+            }
+        }
+        let rival = self.devices[self.device].kernel.clone().filter(|(id, ..)| {
+            command.launch.is_some()
+                && (id.queue != command.id.queue || !is_ordered)
+                && !model.order().is_complete(*id)
+        });
+        let (Some((_, ticket, run)), Some(times)) = (rival, command.times) else {
+            return (ready, is_ordered, false);
+        };
+        // Kernels that took turns on the device will do so again.
+        if started.is_some_and(|started| run.end <= started) {
+            self.add(Action::After(End::Step(ticket)), Cost::default(), true);
+            return (ready.max(run.end), is_ordered, false);
+        }
+        (ready, is_ordered, run.start < times.ended)
+    }
+
+    #[inline]
+    fn occupy(&mut self, command: &Command, seen: &Observed, overhead: u64) {
+        use CommandKind::*;
+        match command.kind {
+            Launch | NativeKernel => self.occupancy.add(Activity::Kernel, seen.run.clone()),
+            Marker | Barrier | SvmFree => {}
+            _ => self.occupancy.add(Activity::Transfer, seen.run.clone()),
+        }
+        let own_start = seen.call.start.saturating_add(overhead).min(seen.call.end);
+        self.occupancy.add(Activity::Recorder, seen.call.start..own_start);
+        if command.blocking {
+            self.occupancy.add(Activity::Waiting, own_start..seen.call.end);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn wait(&mut self, model: &Model, call: &Call, wait: &Wait) {
+        let (start, finished) = match wait.kind {
+            WaitKind::Finish(queue) => {
+                (call.place.time, model.object(queue).and_then(|object| object.queue()))
+            }
+            WaitKind::Events => (call.place.time, None),
+            WaitKind::Poll if call.api() == Api::GetEventInfo && !wait.commands.is_empty() => {
+                let Some(since) = self.threads.polling_since() else { return };
+                (since.min(call.end), None)
+            }
+            _ => return,
+        };
+        self.occupancy.add(Activity::Waiting, start..call.end);
+        let finished = finished.map(|queue| model.order().newest(queue.id));
+        let mut last: Option<(End, u64, QueueId)> = None;
+        // With a fix, `clFinish` may have to wait for commands that are complete in the trace.
+        for id in wait.commands.newest().chain(finished.filter(|_| wait.commands.is_empty())) {
+            let Some((end, ended)) = self.end_of(id) else { continue };
+            let (earlier, later) = match last {
+                Some(other) if other.1 > ended => (Some(end), other),
+                other => (other.map(|other| other.0), (end, ended, id.queue)),
+            };
+            last = Some(later);
+            if let Some(end) = earlier {
+                self.add(Action::After(end), Cost::default(), true);
+            }
+        }
+        let idle = Cost { call: call.end.saturating_sub(start) as f32, ..Cost::default() };
+        let Some((end, ended, queue)) = last else {
+            return self.step(start..call.end, Action::Host, idle, true);
+        };
+        let queue = &self.queues[queue.index()];
+        let (device, is_timed) = (queue.device, !queue.is_untimed);
+        if wait.commands.is_empty() {
+            return self.step(
+                start..call.end,
+                Action::Wait(end),
+                Cost { blocks: true, ..idle },
+                true,
+            );
+        }
+        let cost = self.devices[device].driver.wait(start..call.end, ended, queue.is_disturbed);
+        self.step(start..call.end, Action::Wait(end), cost, is_timed);
+        let device = &mut self.devices[device];
+        (device.attended_at, device.wait) = (self.host_work, Some(self.ticket));
+    }
+}

@@ -1,0 +1,269 @@
+//! Runs the program's steps again, as they are and with fixes, to see what each fix gains.
+//!
+//! Every thread and queue has a clock per scenario, and a step moves them as the driver would. The
+//! simulation trails the trace by a window of steps, because a fault often shows only later.
+
+use super::cost::{Cost, Remedy, SCENARIOS};
+use super::ledger::{Account, EntryId, Ledger};
+use super::markers::Scope;
+
+const WINDOW: u64 = 1 << 12;
+/// How far back it is known whether a step had a fix.
+const MEMORY: u64 = 1 << 20;
+
+type Clock = [f64; SCENARIOS];
+
+/// A step that a rule can claim time from, now or later.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Ticket {
+    /// It wraps around, long after the step is forgotten.
+    number: u32,
+    /// See [`Cost::exposed`]. Negative if unknown.
+    exposed: f32,
+}
+
+/// The end of a command.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum End {
+    /// Of the last to finish on this queue.
+    Queue(u32),
+    Step(Ticket),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Action {
+    /// A call that involves no queue.
+    Host,
+    Command {
+        queue: u32,
+        is_ordered: bool,
+    },
+    Wait(End),
+    /// The next command starts, or the next wait ends, no earlier.
+    After(End),
+    /// The thread has been waiting for the others.
+    Join,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Step {
+    pub thread: u32,
+    pub action: Action,
+    pub cost: Cost,
+    pub scope: Scope,
+    /// The trace has the times that `cost` is made of.
+    pub is_timed: bool,
+}
+
+struct Claim {
+    remedy: Remedy,
+    entry: EntryId,
+    cost: Cost,
+}
+
+#[derive(Default)]
+struct Clocks {
+    threads: Vec<Clock>,
+    queues: Vec<Clock>,
+    /// Of recent commands, by their place in the window.
+    ends: Vec<Clock>,
+    not_before: Clock,
+    latest_thread: Clock,
+    latest: Clock,
+}
+
+#[derive(Default)]
+pub(super) struct Simulation {
+    /// Each with its claims in the order of their remedies.
+    window: Vec<(Step, Vec<Claim>)>,
+    added: u64,
+    simulated: u64,
+    /// A bit for each simulated step that had a claim.
+    claimed: Vec<u64>,
+    clocks: Clocks,
+}
+
+#[inline]
+fn later(a: f64, b: f64) -> f64 {
+    if a > b { a } else { b }
+}
+
+#[inline]
+fn raise(clock: &mut Clock, other: &Clock) {
+    *clock = std::array::from_fn(|scenario| later(clock[scenario], other[scenario]));
+}
+
+#[inline]
+fn grown(clocks: &mut Vec<Clock>, index: usize) -> &mut Clock {
+    if clocks.len() <= index {
+        clocks.resize(index + 1, Clock::default());
+    }
+    &mut clocks[index]
+}
+
+impl Clocks {
+    #[inline]
+    fn end(&self, end: End, now: u64) -> Clock {
+        let clock = match end {
+            End::Queue(queue) => self.queues.get(queue as usize),
+            End::Step(ticket) if u64::from((now as u32).wrapping_sub(ticket.number)) < WINDOW => {
+                self.ends.get(ticket.number as usize % WINDOW as usize)
+            }
+            End::Step(_) => None,
+        };
+        clock.copied().unwrap_or_default()
+    }
+
+    #[inline]
+    fn advance(&mut self, number: u64, step: &Step, cost: impl Fn(usize) -> Cost) {
+        use std::array::from_fn;
+        let before = *grown(&mut self.threads, step.thread as usize);
+        let called: Clock = from_fn(|at| before[at] + f64::from(cost(at).work));
+        let returned = |from: &Clock| from_fn(|at| from[at] + f64::from(cost(at).call));
+        let woken = |host: Clock, end: &Clock| {
+            from_fn(|at| match cost(at) {
+                Cost { blocks: true, wake, .. } => later(host[at], end[at] + f64::from(wake)),
+                _ => host[at],
+            })
+        };
+        let host: Clock = match step.action {
+            Action::Host => returned(&called),
+            Action::Wait(end) => {
+                let mut end = self.end(end, number);
+                raise(&mut end, &std::mem::take(&mut self.not_before));
+                woken(returned(&called), &end)
+            }
+            Action::Join => from_fn(|at| later(before[at], self.latest_thread[at])),
+            Action::After(end) => {
+                let end = self.end(end, number);
+                return raise(&mut self.not_before, &end);
+            }
+            Action::Command { queue, is_ordered } => {
+                let mut ready = std::mem::take(&mut self.not_before);
+                let tail = grown(&mut self.queues, queue as usize);
+                if is_ordered {
+                    raise(&mut ready, tail);
+                }
+                let host: Clock = returned(&from_fn(|at| {
+                    if cost(at).drains { later(called[at], ready[at]) } else { called[at] }
+                }));
+                let end: Clock = from_fn(|at| {
+                    let Cost { delay, device, .. } = cost(at);
+                    later(host[at] + f64::from(delay), ready[at]) + f64::from(device)
+                });
+                raise(tail, &end);
+                raise(&mut self.latest, &end);
+                *grown(&mut self.ends, (number % WINDOW) as usize) = end;
+                woken(host, &end)
+            }
+        };
+        self.threads[step.thread as usize] = host;
+        raise(&mut self.latest_thread, &host);
+    }
+
+    #[inline]
+    fn elapsed(&self) -> Clock {
+        std::array::from_fn(|at| later(self.latest[at], self.latest_thread[at]))
+    }
+}
+
+impl Simulation {
+    #[inline]
+    pub fn add(&mut self, step: Step, ledger: &mut Ledger) -> Ticket {
+        if self.added < WINDOW {
+            self.window.push((step, Vec::new()));
+        } else {
+            self.simulate_oldest(ledger);
+            self.window[(self.added % WINDOW) as usize].0 = step;
+        }
+        self.added += 1;
+        let exposed = if step.is_timed { step.cost.exposed() } else { -1.0 };
+        Ticket { number: (self.added - 1) as u32, exposed }
+    }
+
+    #[inline]
+    fn simulate_oldest(&mut self, ledger: &mut Ledger) {
+        let number = self.simulated;
+        self.simulated += 1;
+        let (step, claims) = &mut self.window[(number % WINDOW) as usize];
+        claims.retain(|claim| !ledger.is_void(claim.entry));
+        let word = (number % MEMORY / 64) as usize;
+        if word == self.claimed.len() {
+            self.claimed.push(0);
+        }
+        self.claimed[word] &= !(1 << (number % 64));
+        let mut blocks = step.cost.blocks;
+        if claims.is_empty() {
+            self.clocks.advance(number, step, |_| step.cost);
+        } else {
+            self.claimed[word] |= 1 << (number % 64);
+            let mut costs = [step.cost; SCENARIOS];
+            for (position, claim) in claims.drain(..).enumerate() {
+                let (scenario, old) = (claim.remedy.scenario(), costs[SCENARIOS - 1]);
+                // One fix may move time from the device to the host, which another must not undo.
+                let new = if position == 0 { claim.cost } else { old.min(claim.cost) };
+                ledger.add(claim.entry, scenario, old.total() - new.total());
+                costs[scenario..].fill(new);
+                blocks = new.blocks;
+            }
+            self.clocks.advance(number, step, |scenario| costs[scenario]);
+        }
+        // Only where the host waits in every scenario does it show what the fixes have gained.
+        if blocks {
+            ledger.settle(&self.clocks.elapsed());
+        }
+    }
+
+    #[inline]
+    fn number(&self, ticket: Ticket) -> u64 {
+        self.added.saturating_sub((self.added as u32).wrapping_sub(ticket.number).into())
+    }
+
+    /// Of a simulated step, the remedy is forgotten, and of a very old one everything.
+    pub fn is_claimed(&self, ticket: Ticket, up_to: Remedy) -> bool {
+        let number = self.number(ticket);
+        if number >= self.simulated {
+            return self.window.get((number % WINDOW) as usize).is_some_and(|(_, claims)| {
+                claims.first().is_some_and(|claim| claim.remedy <= up_to)
+            });
+        }
+        self.added - number >= MEMORY
+            || self.claimed[(number % MEMORY / 64) as usize] >> (number % 64) & 1 == 1
+    }
+
+    /// See [`super::Timeline::claim`].
+    #[inline]
+    pub fn claim(
+        &mut self,
+        ledger: &mut Ledger,
+        (account, ticket, remedy): (Account, Ticket, Remedy),
+        fixed: impl FnOnce(Cost) -> Option<Cost>,
+    ) {
+        let number = self.number(ticket);
+        if number < self.simulated {
+            if remedy == Remedy::Drop
+                && ticket.exposed >= 0.0
+                && !self.is_claimed(ticket, Remedy::Overlap)
+            {
+                ledger.add_late(account, ticket.exposed);
+                self.claimed[(number % MEMORY / 64) as usize] |= 1 << (number % 64);
+            }
+            return;
+        }
+        let Some((step, claims)) = self.window.get_mut((number % WINDOW) as usize) else { return };
+        let Some(cost) = step.is_timed.then(|| fixed(step.cost)).flatten() else {
+            return ledger.add_unknown(account, step.cost.total() - step.cost.work);
+        };
+        let position = claims.partition_point(|other| other.remedy <= remedy);
+        claims.insert(position, Claim { remedy, entry: ledger.entry(account, step.scope), cost });
+    }
+
+    pub fn finish(&mut self, ledger: &mut Ledger) {
+        ledger.void_unproven();
+        while self.simulated < self.added {
+            self.simulate_oldest(ledger);
+        }
+        ledger.settle(&self.clocks.elapsed());
+        ledger.close();
+    }
+}

@@ -1,0 +1,172 @@
+//! Tests of savings and of the time report, and what the rules' tests of savings share.
+
+use trace_lint_trace::script::Script;
+
+use crate::testing::fires;
+use crate::{Analysis, Breakdown, Finding, Meta, Registry, Settings, Severity, analyze};
+
+/// A probe by which profiling adds 6 µs to a 4 µs enqueue.
+pub const PROBED: &str = "%fact enqueue_ns 4000
+    %fact profiling_enqueue_ns 6000
+    %fact command_ns 4000
+    %fact empty_kernel_ns 3000
+    %fact round_trip_ns 12000
+    %fact profiling_round_trip_ns 10000
+    %fact small_write_ns 4000
+    %fact profiling_write_ns 6000
+    %fact blocking_write_ns 12000
+    %fact profiling_blocking_write_ns 10000\n";
+
+/// Scripts take a microsecond here and there that a test need not spell out.
+#[track_caller]
+fn assert_near(actual: u64, expected: u64) {
+    assert!(actual.abs_diff(expected) <= expected / 20 + 5000, "{actual} is not about {expected}");
+}
+
+/// Asserts that a rule reports the marked lines, and that its first finding saves about `ns`.
+#[track_caller]
+pub fn saves(rule: &'static Meta, script: &str, ns: u64) -> Finding {
+    let finding = fires(rule, script);
+    assert_near(finding.diagnostic.saving.expect("an estimate").ns, ns);
+    finding
+}
+
+fn analysis(script: &str) -> Analysis {
+    let trace = Script::new(script).trace();
+    analyze(&trace, &Registry::default(), &Settings::default(), &mut ()).unwrap()
+}
+
+fn saving(analysis: &Analysis, rule: &str) -> u64 {
+    let findings = analysis.findings.iter().filter(|finding| finding.rule.id == rule);
+    findings.filter_map(|finding| finding.diagnostic.saving).map(|saving| saving.ns).sum()
+}
+
+fn whole(script: &str) -> Breakdown {
+    analysis(script).time.unwrap().whole
+}
+
+/// Four needless milliseconds on `Q`.
+const DUPLICATES: &str = "repeat 5\nEnqueueWriteBuffer hash=0x11 device=1000000\nend";
+
+#[test]
+fn work_behind_another_queue_saves_nothing() {
+    let hidden = analysis(&format!(
+        "EnqueueNDRangeKernel queue=Q2 device=9000000\n{DUPLICATES}\nFinish\nFinish queue=Q2"
+    ));
+    let finding = hidden.findings.iter().find(|finding| finding.rule.id == "duplicate-upload");
+    assert_eq!(finding.unwrap().severity, Severity::Note);
+    assert_near(saving(&hidden, "duplicate-upload"), 0);
+}
+
+#[test]
+fn only_the_part_that_sticks_out_is_saved() {
+    for other in [
+        "EnqueueNDRangeKernel queue=Q2 device=3000000\nDUPLICATES\nFinish\nFinish queue=Q2",
+        "EnqueueNDRangeKernel\nDUPLICATES\nFinish after=3000000",
+    ] {
+        assert_near(
+            saving(&analysis(&other.replace("DUPLICATES", DUPLICATES)), "duplicate-upload"),
+            2_000_000,
+        );
+    }
+}
+
+#[test]
+fn the_path_leads_through_events_to_another_queue() {
+    let script = format!(
+        "{DUPLICATES}\nEnqueueMarker event=E\nEnqueueNDRangeKernel queue=Q2 wait_list=E device=9000000\nFinish queue=Q2"
+    );
+    assert_near(saving(&analysis(&script), "duplicate-upload"), 4_000_000);
+}
+
+#[test]
+fn a_thread_that_joins_a_worker_gains_what_the_worker_does() {
+    let worker = "repeat 9\nEnqueueWriteBuffer hash=0x11 device=1000000 blocking=1 thread=2\nend";
+    assert_near(
+        saving(&analysis(&format!("{worker}\nEnqueueNDRangeKernel queue=Q2")), "duplicate-upload"),
+        8_000_000,
+    );
+}
+
+#[test]
+fn a_polling_loop_is_a_wait() {
+    let poll = "GetEventInfo event=E param_name=CL_EVENT_COMMAND_EXECUTION_STATUS";
+    let script = format!(
+        "{DUPLICATES}\nEnqueueNDRangeKernel event=E\n{poll} param_value=CL_RUNNING\n{poll} param_value=CL_COMPLETE after=5000000"
+    );
+    assert_near(saving(&analysis(&script), "duplicate-upload"), 4_000_000);
+}
+
+#[test]
+fn a_hidden_phase_gets_none_of_an_exposed_ones_saving() {
+    let hidden = "repeat 5\nEnqueueWriteBuffer memory=B hash=0x2$i device=1000000\nend\nFinish after=9000000";
+    let both = analysis(&format!("EnqueueNDRangeKernel\n{DUPLICATES}\nFinish\n{hidden}"));
+    assert_near(saving(&both, "duplicate-upload"), 4_000_000);
+    assert_near(saving(&both, "dead-upload"), 0);
+}
+
+#[test]
+fn no_interval_counts_twice() {
+    let both = analysis(
+        "%fact pinned_write_bandwidth 10000000000
+        repeat 12
+        EnqueueWriteBuffer blocking=1 size=2000000 hash=0x11 device=1000000
+        EnqueueNDRangeKernel
+        end",
+    );
+    assert_near(saving(&both, "duplicate-upload"), 11_000_000);
+    assert_eq!(saving(&both, "unpinned-transfer"), 0);
+    assert_near(both.time.unwrap().whole.avoidable_ns, 11_000_000);
+}
+
+#[test]
+fn the_recorders_time_and_profiling_are_not_savings() {
+    let rounds = "repeat 1001\nEnqueueNDRangeKernel took=10000 device=23000 own=0,9000\nFinish after=9000 took=9000\nend";
+    let probed = analysis(&format!("{PROBED}{rounds}"));
+    // A round trip less a command in a long run, by the probe.
+    assert_near(saving(&probed, "wait-between-launches"), 8_000_000);
+    assert!(!probed.time.unwrap().is_upper_bound);
+    assert!(analysis(&format!("%legacy\n{rounds}")).time.unwrap().is_upper_bound);
+}
+
+#[test]
+fn savings_do_not_depend_on_the_length_of_the_trace() {
+    let script = "repeat 6001\nEnqueueNDRangeKernel device=200000\nFinish took=100000\nend";
+    assert_near(saving(&analysis(script), "wait-between-launches"), 606_000_000);
+    let time = whole(script);
+    assert_eq!(time.kernels_ns, 6001 * 200_000);
+    assert_near(time.host_waiting_ns, 6001 * 100_000);
+}
+
+#[test]
+fn each_moment_counts_once() {
+    let time = whole(
+        "EnqueueNDRangeKernel device=3000000
+        EnqueueWriteBuffer queue=Q2 device=5000000
+        BuildProgram options=-DX took=6000000
+        Finish took=4000000
+        Flush after=7000000 own=2000000,0
+        ReleaseKernel",
+    );
+    assert_eq!(time.kernels_ns, 3_000_000);
+    assert_near(time.transfers_ns, 2_000_000);
+    assert_near(time.builds_ns, 1_000_000);
+    assert_eq!(time.host_waiting_ns, 4_000_000);
+    assert_near(time.idle_ns, 5_000_000);
+    assert_near(time.total_ns, 15_000_000);
+}
+
+#[test]
+fn marked_ranges_have_their_own_times_and_savings() {
+    let script = format!(
+        "begin all\nbegin load\n{DUPLICATES}\nFinish\nclose
+        repeat 2\nbegin solve\nEnqueueNDRangeKernel device=3000000\nFinish\nclose\nend\nclose"
+    );
+    let marked = analysis(&script).time.unwrap().marked;
+    let names: Vec<_> = marked.iter().map(|range| (range.name.as_str(), range.count)).collect();
+    assert_eq!(names, [("all", 1), ("load", 1), ("solve", 2)]);
+    for (range, [total, avoidable]) in marked.iter().zip([[11, 4], [5, 4], [6, 0]]) {
+        assert_near(range.time.total_ns, total * 1_000_000);
+        assert_near(range.time.avoidable_ns, avoidable * 1_000_000);
+    }
+}
