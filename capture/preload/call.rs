@@ -81,8 +81,8 @@ pub unsafe extern "C-unwind" fn enter(frame: *const Frame, number: u32) -> u64 {
     }
 }
 
-/// A loader that is linked into the program statically, or bound with `RTLD_DEEPBIND`, shows only
-/// by opening a driver. Its few calls that we see would pass for the program's whole trace.
+/// A loader that is linked into the program statically shows only by opening a driver. Its few
+/// calls that we see would pass for the program's whole trace.
 #[inline]
 fn is_from_hidden_loader(thread: &Thread, call: &Call) -> bool {
     if call.api() == Api::GetExtensionFunctionAddress
@@ -135,7 +135,8 @@ fn record(thread: &Thread, arrival: &Arrival) -> u64 {
     entry.set(enter::OWN, start.saturating_sub(*entered));
     sys::set_errno(*errno);
     let mut result = {
-        let _back = process::go(Place::Driver);
+        let trial = change.as_ref().is_some_and(disguise::Changed::is_trial);
+        let _back = process::go(if trial { Place::Recorder } else { Place::Driver });
         // SAFETY: the program's call, in which only live variables of ours were substituted.
         unsafe {
             driver::invoke(*function, change.as_ref().map_or(&call.values, |new| &new.values))

@@ -58,6 +58,13 @@ pub struct Changed {
     pub change: Change,
 }
 
+impl Changed {
+    /// A failure is tried again unchanged, and the driver's complaints should be heard only once.
+    pub fn is_trial(&self) -> bool {
+        matches!(self.change, Change::Profiling { .. })
+    }
+}
+
 #[inline]
 pub fn before(thread: &Thread, call: &Call) -> Option<Changed> {
     if call.row.enqueues || call.api() == Api::SetKernelArg {
@@ -98,7 +105,7 @@ fn change(thread: &Thread, call: &mut Call) -> Option<Change> {
             let rest = full.strip_prefix(ARGUMENT_INFO)?;
             Ok(rest.strip_prefix(b" ").unwrap_or(rest).to_vec())
         }
-        GetKernelArgInfo => {
+        GetKernelArgInfo if !lock(&disguise.programs).is_empty() => {
             let question = [call.get(Arg::Kernel), cl::CL_KERNEL_PROGRAM];
             let program = driver.value(GetKernelInfo, &question)?;
             let options = original_options(disguise, program)?;

@@ -9,7 +9,9 @@ use std::path::PathBuf;
 use std::process::ExitStatus;
 
 #[cfg(recorder)]
-pub use linux::{TemporaryDirectory, record};
+use linux::Keeper;
+#[cfg(recorder)]
+pub use linux::record;
 
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -42,7 +44,7 @@ pub struct Recording {
     pub traces: Vec<Trace>,
     /// What the user should know of the recording itself, such as that it was cut.
     pub warnings: Vec<String>,
-    _directory: Option<TemporaryDirectory>,
+    _keeper: Keeper,
 }
 
 #[derive(Debug)]
@@ -80,8 +82,8 @@ pub enum Error {
 #[derive(Debug, thiserror::Error, PartialEq, Eq)]
 pub enum Silence {
     #[error(
-        "the program made no OpenCL call. If it hands the work to another process, record that \
-         one: only children that inherit the environment are followed"
+        "the program made no OpenCL call. Calls are also missed in a process that does not \
+         inherit the environment, and in a library opened with RTLD_DEEPBIND"
     )]
     NoCalls,
     #[error(
@@ -90,8 +92,8 @@ pub enum Silence {
     )]
     NotLoaded,
     #[error(
-        "the program's OpenCL loader is linked statically or opened with RTLD_DEEPBIND, so its \
-         calls cannot be intercepted. Link the program with the shared libOpenCL"
+        "the OpenCL loader is linked into the program statically, so its calls cannot be \
+         intercepted. Link the program with the shared libOpenCL"
     )]
     HiddenLoader,
     #[error("there is no room in {}; free some, or set TMPDIR to another directory", .0.display())]
@@ -100,7 +102,7 @@ pub enum Silence {
 
 #[cfg(not(recorder))]
 #[derive(Debug)]
-pub enum TemporaryDirectory {}
+enum Keeper {}
 
 /// Fails: this target has no recorder.
 #[cfg(not(recorder))]

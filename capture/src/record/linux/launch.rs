@@ -19,16 +19,21 @@ const LIBRARY_NAME: &str = "libtrace-lint-recorder.so";
 
 #[derive(Clone, Copy)]
 pub struct Ended {
+    /// 0 if the recorder did not live to learn it.
     pub pid: u32,
     pub status: ExitStatus,
     pub clock: Clock,
 }
 
-pub fn run(options: &Options, directory: &Path, relay: &Relay) -> Result<Ended, Error> {
+pub fn run(
+    options: &Options,
+    directory: &Path,
+    relay: &Relay,
+    start: Reading,
+) -> Result<Ended, Error> {
     let setup = |error| Error::Setup(env::temp_dir(), error);
     let (library, _open) = unpack(directory).map_err(setup)?;
 
-    let start = Reading::first();
     let logs = options.build_logs != BuildLogs::Ignore;
     let letters = [
         (wire::WITH_HASHES, options.hashes),

@@ -3,7 +3,9 @@
 mod atp;
 mod clock;
 mod index;
+mod keeper;
 mod launch;
+mod output;
 mod sections;
 mod signals;
 mod spool;
@@ -11,16 +13,16 @@ mod symbols;
 mod times;
 mod values;
 
-use std::fs::{self, File, Permissions};
-use std::io::{self, ErrorKind};
-use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
-
-use tempfile::{Builder, NamedTempFile, TempDir};
+use std::process::ExitStatus;
+use std::time::Duration;
+use std::{env, fs, io, thread};
 
 use self::atp::{Atp, End};
+use self::clock::Reading;
 use self::index::Index;
+pub(super) use self::keeper::Keeper;
 use self::launch::Ended;
 use self::spool::Spool;
 use self::symbols::{Stacks, Symbols};
@@ -28,64 +30,48 @@ use super::{BuildLog, BuildLogs, Error, Options, Recording, Silence, Trace};
 use crate::probe::{self, Device};
 use crate::wire::{self, header};
 
-/// Holds the traces of a run that keeps none. A fatal signal removes it too.
-#[derive(Debug)]
-pub struct TemporaryDirectory(TempDir);
-
 /// Runs the program to its end. Meanwhile this process passes signals on to it.
 pub fn record(options: &Options) -> Result<Recording, Error> {
-    let relay = signals::Relay::install();
+    let (relay, start) = (signals::Relay::install(), Reading::first());
+    let keeper = Keeper::start(|directory| rescue(options, directory, start));
+    let keeper = keeper.map_err(|error| Error::Setup(env::temp_dir(), error))?;
+    let directory = keeper.directory();
     if let Some(path) = &options.output {
-        // Better now than after a long run.
-        Output::check(path).map_err(|error| Error::Output(path.clone(), error))?;
+        output::check(path, options, directory)
+            .map_err(|error| Error::Output(path.clone(), error))?;
     }
-    let spools = private_directory()?;
-    let ended = launch::run(options, spools.path(), &relay)?;
+    let ended = launch::run(options, directory, &relay, start)?;
+    let Run { traces, mut warnings, mut silences, .. } =
+        Run::convert_all(options, directory, ended)?;
+    keeper.finished();
 
-    let (first, directory) = match &options.output {
-        Some(path) => (path.clone(), None),
-        None => {
-            let directory = private_directory()?;
-            let name = Path::new(&options.program).file_name().unwrap_or("trace".as_ref());
-            let path = directory.path().join(format!("{}.atp", name.display()));
-            (path, Some(TemporaryDirectory(directory)))
-        }
-    };
-    let mut run = Run { first, ..Run::new(options, ended) };
-    let unreadable = |error| Error::Setup(spools.path().to_owned(), error);
-    let processes = spool::list(spools.path()).map_err(unreadable)?;
-    for (position, (pid, path)) in processes.iter().enumerate() {
-        let replaced = processes[position + 1..].iter().any(|(later, _)| later == pid);
-        run.convert(&Spool::open(path, ended.clock).map_err(unreadable)?, *pid, replaced)?;
-        // The next trace may need the room.
-        let _ = fs::remove_file(path);
-    }
-
-    let Run { traces, mut warnings, mut silences, .. } = run;
     if traces.is_empty() {
-        let loaded = spools.path().join(wire::LOADED).exists();
+        let loaded = directory.join(wire::LOADED).exists();
         let silence = silences.pop().map(|(_, silence)| silence);
         let silence = silence.unwrap_or(if loaded { Silence::NoCalls } else { Silence::NotLoaded });
         return Err(Error::Nothing(silence, ended.status));
     }
     warnings.extend(silences.iter().map(|(pid, why)| format!("process {pid} has no trace: {why}")));
-    drop((spools, relay));
-    if let Some(TemporaryDirectory(directory)) = &directory {
-        signals::remove_on_death(traces.iter().map(|trace| &*trace.path), directory.path());
-    }
-    Ok(Recording { status: ended.status, traces, warnings, _directory: directory })
+    Ok(Recording { status: ended.status, traces, warnings, _keeper: keeper })
 }
 
-fn private_directory() -> Result<TempDir, Error> {
-    let parent = std::env::temp_dir();
-    let mut builder = Builder::new();
-    builder.prefix("trace-lint-").permissions(Permissions::from_mode(0o700));
-    builder.tempdir_in(&parent).map_err(|error| Error::Setup(parent, error))
+/// Writes the traces after the recorder was killed, probably along with the program.
+fn rescue(options: &Options, directory: &Path, start: Reading) {
+    if options.output.is_none() {
+        return;
+    }
+    let clock = start.until_now();
+    let processes = spool::list(directory).unwrap_or_default();
+    let dying = |_: &u32| processes.iter().any(|&(pid, _)| launch::is_running(pid));
+    (0..100).take_while(dying).for_each(|_| thread::sleep(Duration::from_millis(10)));
+    let ended = Ended { pid: 0, status: ExitStatus::default(), clock };
+    let _ = Run::convert_all(&Options { measure: false, ..options.clone() }, directory, ended);
 }
 
 /// The conversion of one run's spools.
 struct Run<'a> {
     options: &'a Options,
+    directory: &'a Path,
     ended: Ended,
     first: PathBuf,
     symbols: Symbols,
@@ -96,9 +82,32 @@ struct Run<'a> {
 }
 
 impl<'a> Run<'a> {
-    fn new(options: &'a Options, ended: Ended) -> Self {
-        let (first, symbols, measured, traces, warnings, silences) = Default::default();
-        Self { options, ended, first, symbols, measured, traces, warnings, silences }
+    fn convert_all(options: &'a Options, directory: &'a Path, ended: Ended) -> Result<Self, Error> {
+        let first = options.output.clone().unwrap_or_else(|| {
+            let name = Path::new(&options.program).file_name().unwrap_or("trace".as_ref());
+            directory.join(format!("{}.atp", name.display()))
+        });
+        let (symbols, measured, traces, warnings, silences) = Default::default();
+        let mut run = Self {
+            options,
+            directory,
+            ended,
+            first,
+            symbols,
+            measured,
+            traces,
+            warnings,
+            silences,
+        };
+        let unreadable = |error| Error::Setup(directory.to_owned(), error);
+        let processes = spool::list(directory).map_err(unreadable)?;
+        for (position, (pid, path)) in processes.iter().enumerate() {
+            let replaced = processes[position + 1..].iter().any(|(later, _)| later == pid);
+            run.convert(&Spool::open(path, ended.clock).map_err(unreadable)?, *pid, replaced)?;
+        }
+        // Not sooner: a rescue must give the same names to the same processes.
+        processes.iter().for_each(|(_, path)| _ = fs::remove_file(path));
+        Ok(run)
     }
 
     /// `replaced` says that the process went on to run another program that uses OpenCL.
@@ -113,7 +122,7 @@ impl<'a> Run<'a> {
         let mut index = Index::new(spool).map_err(failed)?;
         let hidden_loader = spool.header(header::HIDDEN_LOADER) != 0;
         if index.threads.is_empty() {
-            let full = Silence::NoRoom(std::env::temp_dir());
+            let full = Silence::NoRoom(env::temp_dir());
             self.silences.push((pid, if hidden_loader { Silence::HiddenLoader } else { full }));
             return Ok(());
         }
@@ -137,6 +146,7 @@ impl<'a> Run<'a> {
             _ if exit_time != 0 => (End::Exit(spool.header(header::EXIT_STATUS) as i32), exit_time),
             (_, Some(code)) if pid == self.ended.pid => (End::Exit(code), self.ended.clock.end),
             // Only its parent learns which signal it was.
+            _ if self.ended.pid == 0 => (End::Signal(0), self.ended.clock.end),
             _ => (End::Signal(0), 0),
         };
         let stacks = Stacks::resolve(&index, &mut self.symbols);
@@ -149,7 +159,7 @@ impl<'a> Run<'a> {
             end_time: end_time.max(index.last_time),
             until: u64::MAX,
         };
-        let calls = write_what_fits(&mut atp, &path).map_err(failed)?;
+        let calls = output::write_what_fits(&mut atp, &path, self.directory).map_err(failed)?;
         if let End::Cut(reason) = &atp.end {
             self.warnings.push(format!("{} is incomplete: {reason}", path.display()));
         }
@@ -188,77 +198,6 @@ impl<'a> Run<'a> {
                 device.measured = probe::measure_like(loader, device);
                 self.measured.push(device.clone());
             }
-        }
-    }
-}
-
-/// On a full disk, the start of the run is worth more than nothing.
-fn write_what_fits(atp: &mut Atp, path: &Path) -> io::Result<u64> {
-    use ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
-    let mut wanted = atp.index.calls;
-    loop {
-        let output = Output::create(path)?;
-        match atp.write(output.file()) {
-            Ok(calls) => return output.keep().map(|()| calls),
-            Err(error) => {
-                let full = matches!(error.kind(), StorageFull | QuotaExceeded | FileTooLarge);
-                wanted /= 2;
-                if !full || wanted == 0 || matches!(output, Output::Stream(_)) {
-                    return Err(error);
-                }
-                atp.end = End::Cut(error.to_string());
-                atp.until = atp.index.time_after(atp.spool, wanted)?;
-            }
-        }
-    }
-}
-
-/// An earlier file at the path is replaced only by a whole trace.
-enum Output {
-    Replace(NamedTempFile, PathBuf),
-    /// A pipe or a device.
-    Stream(File),
-}
-
-impl Output {
-    fn is_stream(path: &Path) -> bool {
-        fs::metadata(path).is_ok_and(|existing| !existing.is_file() && !existing.is_dir())
-    }
-
-    fn check(path: &Path) -> io::Result<()> {
-        if Self::is_stream(path) { Ok(()) } else { Self::create(path).map(drop) }
-    }
-
-    fn create(path: &Path) -> io::Result<Self> {
-        if Self::is_stream(path) {
-            return File::create(path).map(Self::Stream);
-        }
-        if path.is_dir() || path.as_os_str().as_encoded_bytes().ends_with(b"/") {
-            return Err(ErrorKind::IsADirectory.into());
-        }
-        let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
-        let directory = fs::canonicalize(path.parent().unwrap_or(&path))?;
-        let earlier = fs::metadata(&path).map(|earlier| earlier.permissions());
-        let mut builder = Builder::new();
-        builder
-            .prefix(".trace-lint-")
-            .permissions(earlier.unwrap_or(Permissions::from_mode(0o666)));
-        Ok(Self::Replace(builder.tempfile_in(directory)?, path))
-    }
-
-    fn file(&self) -> &File {
-        match self {
-            Self::Replace(file, _) => file.as_file(),
-            Self::Stream(file) => file,
-        }
-    }
-
-    fn keep(self) -> io::Result<()> {
-        match self {
-            Self::Replace(file, path) => {
-                file.persist(path).map(drop).map_err(|failed| failed.error)
-            }
-            Self::Stream(_) => Ok(()),
         }
     }
 }

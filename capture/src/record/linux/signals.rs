@@ -1,12 +1,10 @@
 //! Lets signals reach the program as they would without us, and survives them to write the trace.
 
-use std::ffi::{CString, c_int, c_void};
-use std::os::unix::ffi::OsStrExt;
+use std::ffi::{c_int, c_void};
 use std::os::unix::process::CommandExt;
-use std::path::Path;
 use std::process::{Child, Command, ExitStatus};
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr};
+use std::sync::atomic::{AtomicBool, AtomicI32};
 use std::{io, mem, ptr};
 
 use libc::{SIGALRM, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGXFSZ};
@@ -129,33 +127,5 @@ extern "C" fn pass_on(signal: c_int, info: &libc::siginfo_t, _: *mut c_void) {
             libc::kill(program, signal);
         }
         *libc::__errno_location() = errno;
-    }
-}
-
-/// Files, then their directory.
-static DOOMED: AtomicPtr<Vec<CString>> = AtomicPtr::new(ptr::null_mut());
-
-/// A signal that ends this process runs no destructor.
-pub fn remove_on_death<'a>(files: impl Iterator<Item = &'a Path>, directory: &'a Path) {
-    let paths = files.chain([directory]).flat_map(|path| CString::new(path.as_os_str().as_bytes()));
-    DOOMED.store(Box::into_raw(Box::new(paths.collect())), SeqCst);
-    for signal in CAUGHT {
-        let earlier = catch(signal, remove_and_die);
-        if earlier.sa_sigaction != libc::SIG_DFL {
-            // SAFETY: the action that was there before, whose owner decides what the signal does.
-            unsafe { libc::sigaction(signal, &earlier, ptr::null_mut()) };
-        }
-    }
-}
-
-extern "C" fn remove_and_die(signal: c_int, _: &libc::siginfo_t, _: *mut c_void) {
-    // SAFETY: the list is leaked and set before this handler is; the calls are async-signal-safe.
-    unsafe {
-        for path in &*DOOMED.load(SeqCst) {
-            libc::unlink(path.as_ptr());
-            libc::rmdir(path.as_ptr());
-        }
-        libc::signal(signal, libc::SIG_DFL);
-        libc::raise(signal);
     }
 }

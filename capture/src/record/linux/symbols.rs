@@ -41,18 +41,10 @@ const WRAPPER_NAMESPACES: [&str; 10] = [
     "ocl::",
     "ocl_core::",
 ];
-/// What starts threads and programs, and the interpreters whose frames say nothing of a script.
-const RUNTIMES: [&str; 9] = [
-    "libc.so",
-    "libc-2.",
-    "libpthread",
-    "ld-linux",
-    "libstdc++",
-    "libffi",
-    "libpython",
-    "python2",
-    "python3",
-];
+/// What starts threads and programs.
+const RUNTIMES: [&str; 5] = ["libc.so", "libc-2.", "libpthread", "ld-linux", "libstdc++"];
+/// Their frames say nothing of a script, and neither do those of their callers.
+const INTERPRETERS: [&str; 4] = ["libffi", "libpython", "python2", "python3"];
 
 /// Empty text and 0 are unknown.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -66,6 +58,11 @@ pub struct Frame {
 
 fn file_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
+}
+
+fn is_one_of(module: &Path, prefixes: &[&str]) -> bool {
+    let name = module.file_name().unwrap_or_default().to_string_lossy();
+    prefixes.iter().any(|prefix| name.starts_with(prefix))
 }
 
 impl Frame {
@@ -119,13 +116,13 @@ impl Stacks {
         let mut stacks = Self::default();
         for (&id, addresses) in &index.stacks {
             let known = addresses.iter().filter_map(|(id, at)| Some((index.modules.get(id)?, *at)));
-            let is_runtime = |path: &Path| {
-                let name = path.file_name().unwrap_or_default().to_string_lossy();
-                RUNTIMES.iter().any(|runtime| name.starts_with(runtime))
-            };
-            // Beyond a runtime lie `_start`, or the callers of an interpreter.
-            let own = known.skip_while(|(path, _)| is_runtime(path));
-            let own = own.take_while(|(path, _)| !is_runtime(path));
+            let mut known: Vec<_> = known.collect();
+            // The last frame after the C library's is `_start`.
+            if matches!(known[..], [.., (before, _), _] if is_one_of(before, &RUNTIMES)) {
+                known.pop();
+            }
+            let own = known.into_iter().take_while(|(path, _)| !is_one_of(path, &INTERPRETERS));
+            let own = own.filter(|(path, _)| !is_one_of(path, &RUNTIMES));
             let frames = own_frames(own.flat_map(|(path, at)| symbols.frames(path, at)).collect());
             if !frames.is_empty() {
                 stacks.positions.insert(id, stacks.distinct.insert_full(frames).0);

@@ -1,0 +1,186 @@
+//! What a trace holds, and what it must not.
+
+use std::collections::{HashMap, HashSet};
+
+use crate::support::*;
+
+#[test]
+fn launches_have_arguments_kernels_devices_and_times() {
+    let trace = bench!().scene("launch");
+    assert_eq!((trace.header("TraceLintFormat"), trace.header("TraceLintEnd")), ("1", "exit 0"));
+    assert!(trace.named("clBuildProgram")[0].line.contains(";\"-DA=1 -DB=2\";"));
+    let buffer = trace.named("clCreateBuffer")[0].line.split(' ').next().unwrap();
+    let arguments = trace.named("clSetKernelArg");
+    assert!(arguments[0].line.ends_with(&format!(";0;8;[{buffer}] )")));
+    assert!(arguments[2].line.ends_with(";2;4;[0x40000000] )"));
+
+    assert_eq!(trace.named("clCreateKernel")[0].detail("kernels"), Some("1"));
+    let kernels = trace.section("trace-lint Kernels");
+    assert!(kernels[0].starts_with("kernel\t1\tscale\t3\t"));
+    assert_eq!(kernels[2], "arg\t1\t1\tglobal\tnone\tconst,restrict\tfloat*\tin");
+    assert!(
+        trace.section("trace-lint Devices").iter().any(|row| row.contains("\tcompute_units\t"))
+    );
+
+    let (launches, finished) = (trace.named("clEnqueueNDRangeKernel"), trace.named("clFinish")[0]);
+    assert_eq!(launches.len(), 5000);
+    for launch in launches {
+        let [start, end, queued, submitted, started, ended] =
+            [2, 3, 6, 7, 8, 9].map(|at| launch.column(at));
+        assert!([start, queued, end].is_sorted(), "{launch:?}");
+        assert!([queued, submitted, started, ended, finished.column(3)].is_sorted(), "{launch:?}");
+        assert!(launch.line.ends_with(";1;NULL;[64];NULL;0;NULL;NULL )"));
+        assert_eq!(launch.columns[16..], ["scale", "{64}", "{NULL}"]);
+    }
+}
+
+#[test]
+fn the_recorders_time_lies_between_the_calls() {
+    let bench = bench!();
+    let trace = bench.build("hashes").record("./hashes");
+    let own = |call: &Call| {
+        let (before, after) = call.detail("own").unwrap().split_once(',').unwrap();
+        [before, after].map(|time| time.parse::<u64>().unwrap())
+    };
+    for pair in trace.calls.windows(2) {
+        assert!(
+            pair[0].column(3) + own(&pair[0])[1] <= pair[1].column(2) - own(&pair[1])[0],
+            "{pair:?}"
+        );
+    }
+}
+
+#[test]
+fn hashes_are_of_final_bytes_or_absent() {
+    let bench = bench!();
+    let trace = bench.build("hashes").record("./hashes");
+    let mut hashes = HashMap::new();
+    for (line, mark) in marks("hashes.c", "hash") {
+        let here = |site: &Frame| site.line == line && site.file.ends_with("/hashes.c");
+        let call = trace.calls.iter().find(|call| here(&trace.stack(call)[0])).unwrap();
+        let (mark, before) =
+            mark.split_once(", before: ").map_or((&*mark, None), |(a, b)| (a, Some(b)));
+        let name = mark.trim_end_matches(" uniform").to_owned();
+        let hash = call.detail("hash");
+        assert_eq!(hash.is_none(), name == "none", "line {line}");
+        assert_eq!(call.detail("uniform").is_some(), name != mark, "line {line}");
+        assert_eq!(hash, *hashes.entry(name).or_insert(hash), "line {line}");
+        if let Some(before) = before {
+            assert_eq!(call.detail("host_hash"), hashes[before], "line {line}");
+        }
+    }
+    assert_eq!((hashes.len(), hashes.values().collect::<HashSet<_>>().len()), (6, 6));
+
+    assert!(!bench.record("./hashes").text.contains(hashes["a"].unwrap()), "a run has its own key");
+    let without = bench.record("--no-hashes ./hashes");
+    assert!(without.header("TraceLintHashes") == "False" && !without.text.contains("hash="));
+}
+
+#[test]
+fn equal_sources_have_equal_hashes_even_without_data_hashes() {
+    let bench = bench!();
+    let trace = bench.build("observe").record("--no-hashes ./observe");
+    let programs = trace.named("clCreateProgramWithSource");
+    let hashes: HashSet<_> = programs.iter().map(|call| call.detail("hash").unwrap()).collect();
+    assert_eq!((programs.len(), hashes.len()), (5, 1));
+}
+
+#[test]
+fn call_sites_are_the_users_lines() {
+    let bench = bench!();
+    let sites: HashMap<_, _> =
+        marks("bindings.cpp", "site").into_iter().map(|(line, name)| (name, line)).collect();
+    for flags in ["-O0", "-O2 -fomit-frame-pointer", "-O2 -fno-inline -no-pie -gsplit-dwarf"] {
+        bench.compile(&source("bindings.cpp"), "bindings", &format!("-g {flags} -lOpenCL"));
+        let trace = bench.record("./bindings");
+        let lines = |call| trace.stack(call).iter().map(|frame| frame.line).collect::<Vec<_>>();
+        let writes = trace.named("clEnqueueWriteBuffer");
+        assert_eq!(lines(trace.named("clCreateBuffer")[0]), [sites["create"]], "{flags}");
+        assert_eq!(lines(writes[0]), [sites["upload"], sites["first"]], "{flags}");
+        assert_eq!(lines(writes[1]), [sites["upload"], sites["second"]], "{flags}");
+        assert!(
+            trace.calls.iter().all(|call| trace.stack(call)[0].file.ends_with("/bindings.cpp"))
+        );
+    }
+}
+
+#[test]
+fn without_lines_a_site_is_module_and_function() {
+    let bench = bench!();
+    let site = || {
+        let trace = bench.record("./scenes nothing");
+        let frame = &trace.stack(trace.named("clCreateBuffer")[0])[0];
+        assert!(frame.module.ends_with("/scenes"));
+        (frame.function.to_owned(), frame.line > 0)
+    };
+    bench.build("scenes").shell("objcopy --only-keep-debug scenes scenes.debug; strip -g scenes");
+    assert_eq!(site(), ("new_buffer".to_owned(), false));
+    bench.shell("strip scenes");
+    assert!(site().0.starts_with("0x"));
+    bench.shell("objcopy --add-gnu-debuglink=scenes.debug scenes");
+    assert_eq!(site(), ("new_buffer".to_owned(), true));
+}
+
+#[test]
+fn every_thread_is_recorded() {
+    let trace = bench!().scene("threads");
+    let mut fills = HashMap::new();
+    for fill in trace.named("clEnqueueFillBuffer") {
+        *fills.entry(fill.thread).or_insert(0) += 1;
+        assert_ne!(fill.column(9), 0, "{fill:?}");
+    }
+    assert_eq!(fills.into_values().collect::<Vec<_>>(), [50; 20]);
+}
+
+#[test]
+fn identical_polls_are_counted() {
+    let trace = bench!().scene("polls");
+    let polls = trace.named("clGetEventInfo");
+    assert_eq!(polls.len(), 2);
+    assert!(polls[0].line.ends_with(";[CL_SUBMITTED];NULL /*100000 consecutive calls*/ )"));
+    assert!(polls[1].line.ends_with(";[CL_COMPLETE];NULL /*3 consecutive calls*/ )"));
+}
+
+#[test]
+fn callbacks_run_and_are_logged() {
+    let bench = bench!();
+    let output = bench.build("scenes").run("record -o out.atp ./scenes callbacks");
+    assert_eq!(stdout(&output), "native 42\nbuilt 1\ndone\n");
+    let trace = bench.trace("out.atp");
+    let lines = trace.blocks("trace-lint Callbacks");
+    let mut calls: Vec<_> = lines.iter().map(|(_, line)| line.split(' ').nth(2)).collect();
+    calls.sort();
+    assert_eq!(calls, [None, None, Some("clBuildProgram"), Some("clEnqueueNativeKernel")]);
+}
+
+#[test]
+fn a_failed_command_has_its_status() {
+    let trace = bench!().scene("failed-command");
+    assert!(trace.named("clEnqueueFillBuffer")[0].detail("failed").unwrap().starts_with('-'));
+}
+
+#[test]
+fn source_data_and_environment_stay_out() {
+    let bench = bench!();
+    for command in ["./scenes launch", "./scenes failed-build", "./hashes"] {
+        bench.build(command[2..].split(' ').next().unwrap());
+        let mut record = bench.trace_lint(&format!("record -o out.atp {command}"));
+        assert!(record.env("TOKEN", "private-value").output().unwrap().status.success());
+        let text = bench.trace("out.atp").text;
+        assert!(!text.contains("private-") && !text.contains("private_"), "{command}");
+    }
+}
+
+#[test]
+fn a_build_log_is_shown_by_run_and_stored_on_request() {
+    let bench = bench!();
+    let output = bench.build("scenes").run("run --save-trace kept.atp ./scenes failed-build");
+    assert_eq!(output.status.code(), Some(1));
+    let shown = stderr(&output) + &stdout(&output);
+    assert!(shown.contains("private_kernel_name") && shown.contains("scenes.c:"), "{shown}");
+    assert!(!bench.trace("kept.atp").text.contains("private_kernel_name"));
+
+    let trace = bench.record("--build-logs ./scenes failed-build");
+    assert_eq!(trace.named("clBuildProgram")[0].detail("log"), Some("1"));
+    assert!(trace.section("trace-lint Build Logs")[0].contains("private_kernel_name"));
+}

@@ -1,0 +1,92 @@
+//! The program must not be able to tell that it is recorded.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+
+use crate::support::*;
+
+#[test]
+fn results_errors_properties_and_counts_are_the_same() {
+    let bench = bench!();
+    // Ignored signals are inherited.
+    let run = |prefix| bench.shell(&format!("trap '' HUP PIPE CHLD; exec {prefix} ./observe"));
+    bench.build("observe");
+    let (alone, recorded) = (run(""), run("\"$0\" record -o out.atp --"));
+    assert!(alone.status.success() && recorded.status.success(), "{}", stderr(&recorded));
+    assert_eq!(stdout(&recorded), stdout(&alone));
+    assert!(stdout(&alone).contains("values[2] = 6"));
+    assert_eq!(bench.trace("out.atp").named("clEnqueueReadBuffer").len(), 3);
+}
+
+#[test]
+fn streams_and_status_pass_through() {
+    let bench = bench!();
+    let output = bench.build("scenes").shell("echo x | \"$0\" record ./scenes echo");
+    assert_eq!(stdout(&output), "xdone\n");
+    assert!(stderr(&output).starts_with("xtrace-lint: recorded "), "{}", stderr(&output));
+    assert_eq!(bench.run("record ./scenes quit").status.code(), Some(7));
+    assert_eq!(bench.trace("scenes.atp").header("TraceLintEnd"), "exit 7");
+    assert_ne!(bench.run("run --fail-on never ./scenes quit").status.code(), Some(0));
+}
+
+#[test]
+fn sanitized_programs_and_other_preloads_work() {
+    let bench = bench!();
+    bench.compile(&source("scenes.c"), "scenes", "-fsanitize=address -lOpenCL -pthread");
+    let output = bench.shell("ASAN_OPTIONS=detect_leaks=0 \"$0\" record ./scenes quit");
+    assert_eq!(output.status.code(), Some(7), "{}", stderr(&output));
+
+    // The recorder is one itself. The inner one gets the calls.
+    let output = bench.build("scenes").shell("\"$0\" record \"$0\" record -o in.atp ./scenes quit");
+    assert_fails(&output, "no OpenCL call");
+    assert_eq!(bench.trace("in.atp").named("clCreateBuffer").len(), 1);
+}
+
+#[test]
+fn temporary_files_are_private_wherever_they_are() {
+    let bench = bench!();
+    fs::create_dir(bench.path("odd: name")).unwrap();
+    let script = "stat -c %a \"$TMPDIR\"/trace-lint-*; ./scenes nothing";
+    let mut record = bench.build("scenes").trace_lint("record -o out.atp sh -c");
+    let output = record.arg(script).env("TMPDIR", bench.path("odd: name")).output().unwrap();
+    assert_eq!(stdout(&output), "700\ndone\n");
+    assert_eq!(bench.trace("out.atp").header("TraceLintEnd"), "exit 0");
+    assert!(bench.files("odd: name").is_empty());
+}
+
+#[test]
+fn no_room_stops_the_recording_and_not_the_program() {
+    let bench = bench!();
+    let output = bench.build("scenes").shell("ulimit -f 4096; \"$0\" record ./scenes many");
+    assert_eq!((output.status.code(), &*stdout(&output)), (Some(0), "done\n"));
+    assert!(stderr(&output).contains("scenes.atp is incomplete: File too large"));
+    let trace = bench.trace("scenes.atp");
+    assert!(trace.header("TraceLintEnd").starts_with("cut "));
+    assert!((1000..400_000).contains(&trace.calls.len()));
+    assert!(trace.calls.iter().all(|call| call.detail("running").is_none()));
+    bench.assert_tidy();
+}
+
+#[test]
+fn a_failure_keeps_the_earlier_trace() {
+    let bench = Bench::new();
+    fs::write(bench.path("out.atp"), "earlier").unwrap();
+    assert_fails(&bench.run("record -o out.atp true"), "no OpenCL call");
+    assert_fails(&bench.run("run true"), "no OpenCL call");
+    assert_fails(&bench.run("record -o out.atp ./missing"), "cannot run ./missing");
+    assert_eq!(fs::read_to_string(bench.path("out.atp")).unwrap(), "earlier");
+
+    for path in ["nowhere/out.atp", "tmp"] {
+        assert_fails(&bench.run(&format!("record -o {path} touch ran")), "cannot write");
+    }
+    assert!(!bench.path("ran").exists(), "the program must not run in vain");
+}
+
+#[test]
+fn a_trace_does_not_replace_a_program() {
+    let bench = Bench::new();
+    fs::write(bench.path("app"), "#!/bin/sh\ntouch ran\n").unwrap();
+    fs::set_permissions(bench.path("app"), fs::Permissions::from_mode(0o755)).unwrap();
+    assert_fails(&bench.run("record -o app ./app"), "is part of the command");
+    assert!(!bench.path("ran").exists());
+}

@@ -1,0 +1,9 @@
+//! `devices`, `record` and `run`, on real programs and the installed driver.
+#![cfg(target_os = "linux")]
+
+mod contents;
+mod devices;
+mod endings;
+mod harmless;
+mod loaders;
+mod support;
