@@ -10,7 +10,7 @@
  * @param {ParentNode} root
  */
 function all(selector, type, root = document) {
-  return [...root.querySelectorAll(selector)].filter((element) => element instanceof type);
+  return [...root.querySelectorAll(selector)].flatMap((element) => (element instanceof type ? [element] : []));
 }
 
 /** @param {string} id */

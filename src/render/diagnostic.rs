@@ -26,7 +26,12 @@ pub fn render(report: &Report, merged: &Merged, explains: bool) -> String {
     let count = (finding.count > 1).then(|| words::count(finding.count, "occurrence"));
     group = group.elements(excerpt(&finding.trace, &finding.at, AnnotationKind::Primary, count));
     for related in &finding.related {
-        let label = Some(related.label.to_string());
+        // A line in a helper function says little without the line that called the helper.
+        let caller = related.at.caller().filter(|_| related.at.frames() != finding.at.frames());
+        let label = Some(match caller {
+            Some(caller) => format!("{}, from {caller}", related.label),
+            None => related.label.to_string(),
+        });
         group =
             group.elements(excerpt(&finding.trace, &related.at, AnnotationKind::Context, label));
     }

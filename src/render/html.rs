@@ -1,5 +1,6 @@
 //! The HTML report: one file that needs nothing else. askama escapes all text.
 
+use std::borrow::Borrow;
 use std::io::{self, Write};
 
 use askama::Template;

@@ -335,6 +335,11 @@ impl Location {
         &self.stack[self.frame.unwrap_or(0)..]
     }
 
+    /// The frame that called the function of the place.
+    pub fn caller(&self) -> Option<&Frame> {
+        self.frames().get(1).filter(|frame| frame.file.is_some())
+    }
+
     /// The call's line in the trace, if it was fetched.
     pub fn call(&self) -> Option<&Text> {
         self.calls.iter().find(|(line, _)| *line == self.place.line).map(|(_, text)| text)

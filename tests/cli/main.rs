@@ -1,0 +1,15 @@
+//! Runs the real binary as a user would.
+
+mod baseline;
+#[cfg(unix)]
+mod browser;
+#[cfg(unix)]
+mod chromium;
+mod commands;
+mod config;
+mod files;
+mod formats;
+mod html;
+mod project;
+mod snapshots;
+mod sources;
