@@ -6,7 +6,7 @@ use std::io::{self, BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
 
 use anstream::AutoStream;
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use trace_lint_rules::Severity;
 use trace_lint_trace::{Error, Trace};
 
@@ -54,6 +54,7 @@ impl Destination {
     pub fn file(path: &Path, inputs: &[&Path]) -> Result<Self> {
         let check = || {
             ensure!(!path.is_dir(), "it is a directory");
+            ensure!(path != Path::new("-"), "standard output has the report; name a file");
             let is_stream = ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc/self/fd"]
                 .iter()
                 .any(|name| path.starts_with(name))
@@ -69,7 +70,7 @@ impl Destination {
                     !matches!(Trace::open(&path), Err(Error::NotATrace(_) | Error::Io(_)));
                 ensure!(!is_trace, "it would replace a trace");
             }
-            Ok(Self { path, is_stream })
+            Self::writable(path)
         };
         check().with_context(|| format!("cannot write to {}", Text::path(path)))
     }
@@ -78,10 +79,6 @@ impl Destination {
     pub fn html(directory: &Path) -> Result<Self> {
         let path = directory.join("index.html");
         let check = || {
-            let mut existing = directory.ancestors().filter(|ancestor| ancestor.exists());
-            if let Some(file) = existing.next().filter(|ancestor| !ancestor.is_dir()) {
-                bail!("{} is not a directory", Text::path(file));
-            }
             if let Ok(metadata) = path.symlink_metadata() {
                 let mut head = Vec::new();
                 if metadata.is_file() {
@@ -92,9 +89,26 @@ impl Destination {
                     "it is not a report of trace-lint; move it, or choose another directory"
                 );
             }
-            Ok(Self { path: resolve(&path)?, is_stream: false })
+            Self::writable(resolve(&path)?)
         };
         check().with_context(|| format!("cannot write to {}", Text::path(&path)))
+    }
+
+    /// Finds out now what would otherwise show only after a long recording.
+    fn writable(path: PathBuf) -> Result<Self> {
+        ensure!(
+            !path.metadata().is_ok_and(|file| file.permissions().readonly()),
+            "it is read-only"
+        );
+        let existing = path.ancestors().skip(1).find(|ancestor| ancestor.exists()).unwrap_or(&path);
+        ensure!(existing.is_dir(), "{} is not a directory", Text::path(existing));
+        tempfile::tempfile_in(existing)?;
+        Ok(Self { path, is_stream: false })
+    }
+
+    /// Like [`Self::file`]. No path, or `-`, stands for standard output.
+    pub fn report(path: Option<&Path>, inputs: &[&Path]) -> Result<Option<Self>> {
+        path.filter(|path| *path != Path::new("-")).map(|path| Self::file(path, inputs)).transpose()
     }
 
     pub fn path(&self) -> &Path {

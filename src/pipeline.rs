@@ -17,7 +17,7 @@ use crate::render::html;
 use crate::report::tables::Tables;
 use crate::report::{self, Finding, Locator, Report, Times, TraceReport};
 use crate::sources::Sources;
-use crate::text::Text;
+use crate::text::{Text, shortened};
 use crate::timeline::{Timeline, View};
 
 /// How many findings of one rule in one trace get the lines around them.
@@ -97,7 +97,7 @@ impl Pipeline<'_> {
         progress.expect(trace.estimated_records());
         let is_drawn = (self.wants_view || self.wants_timeline) && trace.info().coverage.host_times;
         let mut timeline = is_drawn.then(Timeline::default);
-        let analysis =
+        let mut analysis =
             analyze(&trace, self.registry, &self.config.settings, &mut (progress, &mut timeline))?;
         timeline.iter_mut().for_each(Timeline::finish);
 
@@ -118,11 +118,12 @@ impl Pipeline<'_> {
                 locator.add_excerpts(finding)?;
             }
         }
-        let kept_ns =
-            findings.iter().filter_map(|finding| finding.saving_ns).fold(0, u64::saturating_add);
+        if let Some(time) = &mut analysis.time {
+            let kept = analysis.findings.iter().zip(&is_kept).filter(|(_, is_kept)| **is_kept);
+            time.count_savings_of(kept.map(|(finding, _)| finding));
+        }
         let described = TraceReport {
             suppressed: (is_kept.len() - findings.len() - known.len()) as u64,
-            time: analysis.time.as_ref().map(|time| Times::new(time, kept_ns)),
             ..describe(&input.name, &trace, &analysis)
         };
         let view = timeline
@@ -197,7 +198,7 @@ fn describe(name: &Text, trace: &Trace, analysis: &Analysis) -> TraceReport {
         message: problem.message.as_str().into(),
     });
     let devices = analysis.devices.iter().map(|device| report::Device {
-        name: device.name().into(),
+        name: shortened(device.name()),
         kind: device.kind.as_str(),
         evidence: device.evidence.as_str().into(),
         used: device.is_used,
@@ -210,7 +211,7 @@ fn describe(name: &Text, trace: &Trace, analysis: &Analysis) -> TraceReport {
     TraceReport {
         path: name.clone(),
         format: Some(trace.info().format.as_str()),
-        application: trace.info().application.as_ref().map(Text::from),
+        application: trace.info().application.as_deref().map(shortened),
         records: outcome.records,
         threads: outcome.threads,
         problems: problems.collect(),
@@ -220,6 +221,7 @@ fn describe(name: &Text, trace: &Trace, analysis: &Analysis) -> TraceReport {
         launches: summary.launches,
         kernel_ns: summary.kernel_ns,
         bytes_moved: moved.map(|row| row.transfers.bytes).fold(0, u64::saturating_add),
+        time: analysis.time.as_ref().map(Times::new),
         skipped_rules: skipped.collect(),
         summary: Tables::new(summary),
         ..TraceReport::default()

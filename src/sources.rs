@@ -8,11 +8,10 @@ use std::sync::{Arc, Mutex};
 use anyhow::{Context, Result, ensure};
 use rustc_hash::FxHashMap;
 
-use crate::text::{self, Text};
+use crate::text::{self, Text, shortened};
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
 const MAX_CACHED_BYTES: usize = 16 << 20;
-const MAX_LINE_CHARS: usize = 400;
 
 /// Of the languages that compile to a call site.
 const EXTENSIONS: &str = "c h cc cp cpp cxx c++ hh hpp hxx h++ inl inc ipp tpp tcc txx ixx cppm cl \
@@ -120,13 +119,5 @@ impl Sources {
         let text = Arc::new(text.ok().filter(|text| !text.contains('\0')).unwrap_or_default());
         texts.insert(real.to_owned(), text.clone());
         text
-    }
-}
-
-/// A line that is short enough to show.
-pub fn shortened(line: &str) -> Text {
-    match line.char_indices().nth(MAX_LINE_CHARS) {
-        Some((end, _)) => format!("{}…", &line[..end]).into(),
-        None => line.trim_end().into(),
     }
 }

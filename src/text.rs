@@ -9,6 +9,8 @@ use anyhow::Context;
 use encoding_rs_io::DecodeReaderBytes;
 use serde::{Deserialize, Serialize};
 
+const MAX_LINE_CHARS: usize = 400;
+
 /// Text that may come from a trace. It displays with escapes in place of the characters that
 /// steer a terminal or reorder a line, and serializes as it is.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -47,6 +49,14 @@ impl fmt::Display for Text {
             _ if is_control(c) => write!(f, "{}", c.escape_default()),
             _ => f.write_char(c),
         })
+    }
+}
+
+/// A line that is short enough to show.
+pub fn shortened(line: &str) -> Text {
+    match line.char_indices().nth(MAX_LINE_CHARS) {
+        Some((end, _)) => format!("{}…", &line[..end]).into(),
+        None => line.trim_end().into(),
     }
 }
 

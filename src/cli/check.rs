@@ -66,8 +66,7 @@ impl<'a> Check<'a> {
         needed.extend(args.baseline.as_deref().filter(|_| args.format != Format::Json));
         let html = args.html.as_deref().map(Destination::html).transpose()?;
         needed.extend(html.as_ref().map(Destination::path));
-        let output =
-            args.output.as_ref().map(|path| Destination::file(path, &needed)).transpose()?;
+        let output = Destination::report(args.output.as_deref(), &needed)?;
         needed.extend(args.baseline.iter().chain(&args.output).map(PathBuf::as_path));
         let perfetto =
             args.perfetto.as_ref().map(|path| Destination::file(path, &needed)).transpose()?;
@@ -155,7 +154,7 @@ pub(super) fn diff(args: &DiffArgs, registry: &Registry) -> Result<u8> {
         .chain([&args.before, &args.after])
         .map(PathBuf::as_path)
         .collect();
-    let output = args.output.as_ref().map(|path| Destination::file(path, &needed)).transpose()?;
+    let output = Destination::report(args.output.as_deref(), &needed)?;
     let inputs = [Input::new(&args.before), Input::new(&args.after)];
     ensure!(!inputs.iter().all(Input::is_stdin), "only one of the traces can be standard input");
 

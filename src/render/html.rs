@@ -7,8 +7,9 @@ use askama::Template;
 use indexmap::IndexSet;
 use serde::Serialize;
 use trace_lint_rules::{Severity, words};
+use trace_lint_trace::Format;
 
-use super::{json, text};
+use super::json;
 use crate::output::HTML_MARK;
 use crate::report::tables::{self, Cell, Table};
 use crate::report::{
@@ -25,6 +26,7 @@ const FINDINGS_BYTES: usize = 1_800_000;
 const TABLE_ROWS: usize = 240;
 const LISTED_TRACES: usize = 500;
 const LISTED_PROBLEMS: usize = 100;
+const PROSE_CHARS: usize = 8000;
 const FIX_FIRST: usize = 4;
 
 const STYLE: &str = include_str!("../../templates/report.css");
@@ -176,11 +178,8 @@ fn gain(report: &Report, finding: &Finding) -> Option<Gain> {
 
 /// The pieces of a text, and whether each stood in backticks.
 fn pieces(text: impl ToString) -> Vec<(bool, String)> {
-    text.to_string()
-        .split('`')
-        .enumerate()
-        .map(|(index, piece)| (index % 2 == 1, piece.to_owned()))
-        .collect()
+    let text: String = text.to_string().chars().take(PROSE_CHARS).collect();
+    text.split('`').enumerate().map(|(index, piece)| (index % 2 == 1, piece.to_owned())).collect()
 }
 
 /// For a narrow column: the file without its directories, and the line.
@@ -203,6 +202,10 @@ fn sentence(text: &Text) -> String {
     if text.ends_with('.') || text.contains('\n') { text } else { text + "." }
 }
 
+fn marked_ranges(trace: &TraceReport) -> Option<Table> {
+    Some(trace.time.as_ref()?.marked_table()).filter(|table| !table.rows.is_empty())
+}
+
 impl Page<'_> {
     fn severities(&self) -> Vec<(&'static str, u64)> {
         let count = |severity| {
@@ -218,17 +221,28 @@ impl Page<'_> {
         rules.into_iter().collect()
     }
 
-    /// The first finding of each of the most urgent rules, with its number.
+    /// The first finding of each of the most urgent rules, with its number. Errors come first,
+    /// but do not crowd out the largest saving.
     fn fix_first(&self) -> Vec<(usize, &Finding)> {
         let mut rules = IndexSet::new();
         let numbered = (1..).zip(self.merged.iter().map(|one| one.finding));
-        numbered.filter(|(_, finding)| rules.insert(finding.rule.id)).take(FIX_FIRST).collect()
+        let mut firsts: Vec<_> =
+            numbered.filter(|(_, finding)| rules.insert(finding.rule.id)).collect();
+        let best = (0..firsts.len()).rev().max_by_key(|&index| firsts[index].1.saving_ns);
+        if let Some(best) = best.filter(|&best| best >= FIX_FIRST) {
+            firsts.swap(FIX_FIRST - 1, best);
+        }
+        firsts.truncate(FIX_FIRST);
+        firsts
     }
 
-    /// That of the only trace.
-    fn marked_ranges(&self) -> Option<Table> {
+    fn only_marked_ranges(&self) -> Option<Table> {
         let [only] = self.report.traces.as_slice() else { return None };
-        Some(text::marked_ranges(only.time.as_ref()?)).filter(|table| !table.rows.is_empty())
+        marked_ranges(only)
+    }
+
+    fn is_recorded(&self) -> bool {
+        self.report.traces.iter().all(|trace| trace.format == Some(Format::Recorded.as_str()))
     }
 
     fn devices(&self) -> Vec<&Device> {

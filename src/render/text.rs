@@ -7,8 +7,7 @@ use trace_lint_rules::{Severity, words};
 
 use super::style::{self, BOLD, DIM, GAIN, paint};
 use super::{diagnostic, table};
-use crate::report::tables::{Cell, Table};
-use crate::report::{Merged, Report, Time, Times, TraceReport, estimate, share, some_of};
+use crate::report::{Merged, Report, TraceReport, estimate, share, some_of};
 
 /// Without `--verbose`: of each rule, the findings in full and those on a line.
 const FULL: usize = 3;
@@ -74,7 +73,7 @@ fn overview(out: &mut dyn Write, trace: &TraceReport, options: Options) -> io::R
     }
     writeln!(out)?;
     if let Some(times) = &trace.time {
-        let mut ranges = marked_ranges(times);
+        let mut ranges = times.marked_table();
         let omitted = ranges.rows.len().saturating_sub(options.limit(ITEMS));
         ranges.rows.truncate(options.limit(ITEMS));
         table::write(out, &ranges)?;
@@ -88,28 +87,6 @@ fn overview(out: &mut dyn Write, trace: &TraceReport, options: Options) -> io::R
         .iter()
         .filter(|_| options.summary)
         .try_for_each(|table| table::write(out, table))
-}
-
-pub(super) fn marked_ranges(times: &Times) -> Table {
-    let figures = |time: &Time| {
-        let avoidable =
-            if times.avoidable_is_upper_bound { "Avoidable, at most" } else { "Avoidable" };
-        let headings =
-            ["Time", "Kernels", "Transfers", "Builds", "Host waiting", "Device idle", avoidable];
-        let ns = [time.total_ns]
-            .into_iter()
-            .chain(time.parts().map(|(_, ns)| ns))
-            .chain([time.avoidable_ns]);
-        headings.into_iter().zip(ns).map(|(heading, ns)| ("", heading, Cell::Ns(ns)))
-    };
-    let rows = times.marked_ranges.iter().map(|range| {
-        let head = [
-            ("", "Range", Cell::Text(range.name.clone())),
-            ("", "Count", Cell::Count(range.count)),
-        ];
-        head.into_iter().chain(figures(&range.time)).collect()
-    });
-    Table::new("marked_ranges", "Marked ranges", rows)
 }
 
 fn findings(
@@ -180,14 +157,23 @@ pub(super) fn damage(out: &mut dyn Write, trace: &TraceReport, options: Options)
     }
 }
 
+/// Without `--verbose`, rules that one step would enable share an entry.
 fn skipped(out: &mut dyn Write, report: &Report, options: Options) -> io::Result<()> {
-    let skipped = report.skipped();
+    let mut skipped = IndexMap::<String, (String, Vec<_>)>::new();
+    for (reason, rules) in report.skipped() {
+        let reason = reason.to_string();
+        let step =
+            reason.rsplit("; ").next().filter(|_| !options.verbose).unwrap_or(&reason).to_owned();
+        let shared = format!("the trace lacks their data; {step}");
+        let entry = skipped.entry(step).and_modify(|entry| entry.0 = shared);
+        entry.or_insert((reason, Vec::new())).1.extend(rules);
+    }
     if skipped.is_empty() {
         return Ok(());
     }
     writeln!(out, "{}", paint(BOLD, "Skipped rules"))?;
-    for (reason, rules) in skipped.iter().take(options.limit(ITEMS)) {
-        let text = format!("{}: {reason}", some_of(rules, options.limit(3)));
+    for (reason, rules) in skipped.values().take(options.limit(ITEMS)) {
+        let text = format!("{}: {reason}", some_of(rules, options.limit(ITEMS)));
         writeln!(out, "  {}", style::wrap(&text, 0, "    ").trim_start())?;
     }
     if skipped.len() > options.limit(ITEMS) {

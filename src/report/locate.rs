@@ -7,7 +7,7 @@ use trace_lint_trace::{self as trace, Outcome, Place, Trace};
 
 use super::{Finding, Frame, History, Location, Related, file_name};
 use crate::sources::{self, SourceFile, Sources};
-use crate::text::Text;
+use crate::text::{Text, shortened};
 
 const SOURCE_RADIUS: u32 = 3;
 const CALLS_RADIUS: u32 = 4;
@@ -45,7 +45,7 @@ fn source_frame(frames: &[trace::Frame]) -> Option<usize> {
 }
 
 fn known(text: &str) -> Option<Text> {
-    (!text.is_empty()).then(|| sources::shortened(text))
+    (!text.is_empty()).then(|| shortened(text))
 }
 
 impl<'a> Locator<'a> {
@@ -98,7 +98,7 @@ impl<'a> Locator<'a> {
 
     fn excerpts(&mut self, at: &mut Location, radius: u32) -> Result<(), trace::Error> {
         let calls = self.trace.lines_around(at.place.line, radius)?;
-        at.calls = calls.iter().map(|(line, text)| (*line, sources::shortened(text))).collect();
+        at.calls = calls.iter().map(|(line, text)| (*line, shortened(text))).collect();
         if let Some(index) = at.frame {
             at.source = self.lines(&self.outcome.frames(at.place.stack)[index], SOURCE_RADIUS);
         }

@@ -316,7 +316,9 @@ impl Finding {
 
     /// The message, with the count and the saving.
     pub fn one_line(&self) -> String {
-        let count = (self.count > 1).then(|| words::count(self.count, "occurrence"));
+        let number = words::grouped(self.count);
+        let is_told = self.count == 1 || self.message.raw().split(' ').any(|word| word == number);
+        let count = (!is_told).then(|| words::count(self.count, "occurrence"));
         let saving = self.saving().map(|saving| format!("saves {saving}"));
         match count.into_iter().chain(saving).collect::<Vec<_>>().as_slice() {
             [] => self.message.to_string(),

@@ -9,7 +9,7 @@ use trace_lint_trace::summary::{
     ApiRow, ContextRow, KernelRow, Summary, Tally, TopRow, TransferRow,
 };
 
-use crate::text::Text;
+use crate::text::{Text, shortened};
 
 #[derive(Clone, Serialize)]
 #[serde(untagged)]
@@ -47,7 +47,7 @@ impl fmt::Display for Cell {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Missing => f.write_str("-"),
-            Self::Text(text) => text.fmt(f),
+            Self::Text(text) => shortened(text.raw()).fmt(f),
             Self::Id(id) => id.fmt(f),
             Self::Count(count) => words::grouped(*count).fmt(f),
             Self::Ns(ns) => words::duration(*ns).fmt(f),

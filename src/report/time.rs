@@ -3,6 +3,7 @@
 use serde::Serialize;
 use trace_lint_rules::{Breakdown, TimeReport};
 
+use super::tables::{Cell, Table};
 use crate::text::Text;
 
 #[derive(Serialize)]
@@ -59,8 +60,36 @@ impl Time {
 }
 
 impl Times {
-    /// `kept_ns` is the saving of the findings that are reported.
-    pub fn new(report: &TimeReport, kept_ns: u64) -> Self {
+    pub fn marked_table(&self) -> Table {
+        let figures = |time: &Time| {
+            let avoidable =
+                if self.avoidable_is_upper_bound { "Avoidable, at most" } else { "Avoidable" };
+            let headings = [
+                "Time",
+                "Kernels",
+                "Transfers",
+                "Builds",
+                "Host waiting",
+                "Device idle",
+                avoidable,
+            ];
+            let ns = [time.total_ns]
+                .into_iter()
+                .chain(time.parts().map(|(_, ns)| ns))
+                .chain([time.avoidable_ns]);
+            headings.into_iter().zip(ns).map(|(heading, ns)| ("", heading, Cell::Ns(ns)))
+        };
+        let rows = self.marked_ranges.iter().map(|range| {
+            let head = [
+                ("", "Range", Cell::Text(range.name.clone())),
+                ("", "Count", Cell::Count(range.count)),
+            ];
+            head.into_iter().chain(figures(&range.time)).collect()
+        });
+        Table::new("marked_ranges", "Marked ranges", rows)
+    }
+
+    pub fn new(report: &TimeReport) -> Self {
         let time = |time: &Breakdown| Time {
             total_ns: time.total_ns,
             kernels_ns: time.kernels_ns,
@@ -68,7 +97,7 @@ impl Times {
             builds_ns: time.builds_ns,
             host_waiting_ns: time.host_waiting_ns,
             idle_ns: time.idle_ns,
-            avoidable_ns: time.avoidable_ns.min(kept_ns),
+            avoidable_ns: time.avoidable_ns,
         };
         let marked = report.marked.iter().map(|range| MarkedRange {
             name: range.name.as_str().into(),

@@ -15,8 +15,7 @@ use trace_lint_trace::api::{Api, Arg, CommandKind, Effect};
 use trace_lint_trace::model::{Command, DeviceId, HsaCommand, Model, Name, Observer};
 use trace_lint_trace::{Call, DeviceTimes};
 
-use crate::sources::shortened;
-use crate::text::Text;
+use crate::text::{Text, shortened};
 pub use spool::Span;
 use spool::Spool;
 pub use view::View;

@@ -16,7 +16,10 @@ fn open(page: &mut Page, project: &Project, traces: &str) {
 
 /// A leak, and long after it an error.
 fn project() -> Project {
-    let script = format!("{}\nrepeat 200\nFlush\nend\n{FAILS} stack=2\nrepeat 200\nFlush\nend", leaks(20, "stack=1 device=900"));
+    let script = format!(
+        "{}\nrepeat 200\nFlush\nend\n{FAILS} stack=2\nrepeat 200\nFlush\nend",
+        leaks(20, "stack=1 device=900")
+    );
     let project = Project::with_trace(&script, &["1|step|a.c|1|app", "2|upload|a.c|2|app"]);
     project.write("a.c", "launch(kernel);\nwrite(buffer);\n");
     project
@@ -123,7 +126,10 @@ fn it_fits_both_themes_and_a_phone_and_reads_without_script() {
     let project = project();
     open(&mut page, &project, "app.atp");
     let backgrounds = ["light", "dark"].map(|scheme| {
-        page.send("Emulation.setEmulatedMedia", json!({"features": [{"name": "prefers-color-scheme", "value": scheme}]}));
+        page.send(
+            "Emulation.setEmulatedMedia",
+            json!({"features": [{"name": "prefers-color-scheme", "value": scheme}]}),
+        );
         page.eval(BACKGROUND)
     });
     assert_ne!(backgrounds[0], backgrounds[1]);
@@ -143,13 +149,22 @@ fn it_fits_both_themes_and_a_phone_and_reads_without_script() {
 fn text_from_a_trace_stays_text() {
     let Some(mut page) = Page::new() else { return };
     let markup = "</script><!--<script>\"'><img/src/onerror=window.ran=1>";
-    let script = format!("%device PLACE\nK2 = CreateKernel name=PLACE\nbegin PLACE\n{}\nclose\n{FAILS} stack=1", leaks(20, "kernel=K2 stack=1"));
+    let script = format!(
+        "%device PLACE\nK2 = CreateKernel name=PLACE\nbegin PLACE\n{}\nclose\n{FAILS} stack=1",
+        leaks(20, "kernel=K2 stack=1")
+    );
     let project = Project::new();
     project.write("a.c", markup);
-    project.write("app.atp", trace(&script, &["1|PLACE|a.c|1|PLACE", "1|f|PLACE|1|app"]).replace("PLACE", markup));
+    project.write(
+        "app.atp",
+        trace(&script, &["1|PLACE|a.c|1|PLACE", "1|f|PLACE|1|app"]).replace("PLACE", markup),
+    );
     open(&mut page, &project, "app.atp");
     page.click("#finding-2 > summary");
-    assert_eq!(page.eval("[window.ran, document.images.length, document.scripts.length]"), json!([null, 0, 2]));
+    assert_eq!(
+        page.eval("[window.ran, document.images.length, document.scripts.length]"),
+        json!([null, 0, 2])
+    );
     assert_eq!(page.texts("#finding-1 mark")[0].trim(), markup);
     assert!(page.texts("#summary td").contains(&markup.to_owned()));
     assert!(tooltips(&mut page, 53.0).contains(markup));

@@ -25,7 +25,9 @@ impl Page {
     pub fn new() -> Option<Self> {
         let paths = env::var_os("PATH").unwrap_or_default();
         let names = ["chromium", "chromium-browser", "google-chrome"];
-        let found = env::split_paths(&paths).flat_map(|path| names.map(|name| path.join(name))).find(|path| path.is_file());
+        let found = env::split_paths(&paths)
+            .flat_map(|path| names.map(|name| path.join(name)))
+            .find(|path| path.is_file());
         let Some(program) = found else {
             assert!(env::var_os("CI").is_none(), "CI must install Chromium");
             // The test harness would swallow `eprintln!`.
@@ -33,7 +35,8 @@ impl Page {
             return None;
         };
         let profile = tempfile::tempdir().unwrap();
-        let is_root = std::os::unix::fs::MetadataExt::uid(&fs::metadata(profile.path()).unwrap()) == 0;
+        let is_root =
+            std::os::unix::fs::MetadataExt::uid(&fs::metadata(profile.path()).unwrap()) == 0;
         // Chromium takes commands on descriptor 3 and answers on 4.
         let mut chromium = Command::new("sh")
             .args(["-c", r#"exec "$0" "$@" 3<&0 4>&1 </dev/null >/dev/null 2>&1"#])
@@ -45,9 +48,19 @@ impl Page {
             .spawn()
             .unwrap();
         let replies = BufReader::new(chromium.stdout.take().unwrap());
-        let mut page = Self { chromium, replies, session: None, last_id: 0, events: Vec::new(), _profile: profile };
+        let mut page = Self {
+            chromium,
+            replies,
+            session: None,
+            last_id: 0,
+            events: Vec::new(),
+            _profile: profile,
+        };
         let target = page.send("Target.createTarget", json!({"url": "about:blank"}));
-        let session = page.send("Target.attachToTarget", json!({"targetId": target["targetId"], "flatten": true}));
+        let session = page.send(
+            "Target.attachToTarget",
+            json!({"targetId": target["targetId"], "flatten": true}),
+        );
         page.session = session["sessionId"].as_str().map(str::to_owned);
         for domain in ["Page", "Runtime", "Log", "Network"] {
             page.send(&format!("{domain}.enable"), json!({}));
@@ -82,7 +95,8 @@ impl Page {
     }
 
     pub fn resize(&mut self, width: u32, height: u32) {
-        let metrics = json!({"width": width, "height": height, "deviceScaleFactor": 1, "mobile": false});
+        let metrics =
+            json!({"width": width, "height": height, "deviceScaleFactor": 1, "mobile": false});
         self.send("Emulation.setDeviceMetricsOverride", metrics);
     }
 
@@ -96,7 +110,8 @@ impl Page {
 
     #[track_caller]
     pub fn eval(&mut self, expression: &str) -> Value {
-        let reply = self.send("Runtime.evaluate", json!({"expression": expression, "returnByValue": true}));
+        let reply =
+            self.send("Runtime.evaluate", json!({"expression": expression, "returnByValue": true}));
         assert!(reply["exceptionDetails"].is_null(), "{expression}: {reply}");
         reply["result"]["value"].clone()
     }
@@ -104,18 +119,28 @@ impl Page {
     /// The text of each visible element that matches.
     pub fn texts(&mut self, selector: &str) -> Vec<String> {
         let all = format!("[...document.querySelectorAll({selector:?})]");
-        serde_json::from_value(self.eval(&format!("{all}.filter(e => e.checkVisibility()).map(e => e.innerText)"))).unwrap()
+        serde_json::from_value(
+            self.eval(&format!("{all}.filter(e => e.checkVisibility()).map(e => e.innerText)")),
+        )
+        .unwrap()
     }
 
     pub fn mouse(&mut self, kind: &str, x: f64, y: f64) {
         let button = if kind == "mouseMoved" { "none" } else { "left" };
-        self.send("Input.dispatchMouseEvent", json!({"type": kind, "x": x, "y": y, "button": button, "clickCount": 1}));
+        self.send(
+            "Input.dispatchMouseEvent",
+            json!({"type": kind, "x": x, "y": y, "button": button, "clickCount": 1}),
+        );
     }
 
     /// Scrolls to the element, and gives its left, top, width and height.
     pub fn bounds(&mut self, selector: &str) -> [f64; 4] {
-        let find = format!("const e = document.querySelector({selector:?}); e.scrollIntoView({{block: 'nearest'}})");
-        let bounds = format!("{{ {find}; const r = e.getBoundingClientRect(); [r.x, r.y, r.width, r.height] }}");
+        let find = format!(
+            "const e = document.querySelector({selector:?}); e.scrollIntoView({{block: 'nearest'}})"
+        );
+        let bounds = format!(
+            "{{ {find}; const r = e.getBoundingClientRect(); [r.x, r.y, r.width, r.height] }}"
+        );
         serde_json::from_value(self.eval(&bounds)).unwrap()
     }
 
@@ -134,8 +159,14 @@ impl Page {
             "Enter" => (13, "\r"),
             _ => (0, if key.len() == 1 { key } else { "" }),
         };
-        self.send("Input.dispatchKeyEvent", json!({"type": "keyDown", "key": key, "windowsVirtualKeyCode": code, "text": text}));
-        self.send("Input.dispatchKeyEvent", json!({"type": "keyUp", "key": key, "windowsVirtualKeyCode": code}));
+        self.send(
+            "Input.dispatchKeyEvent",
+            json!({"type": "keyDown", "key": key, "windowsVirtualKeyCode": code, "text": text}),
+        );
+        self.send(
+            "Input.dispatchKeyEvent",
+            json!({"type": "keyUp", "key": key, "windowsVirtualKeyCode": code}),
+        );
     }
 
     /// Asserts that the page has logged and thrown nothing, and asked for nothing but itself.
@@ -143,7 +174,12 @@ impl Page {
     pub fn assert_quiet(&mut self) {
         self.eval("0");
         let count = |method| self.events.iter().filter(|event| event["method"] == method).count();
-        let methods = ["Runtime.exceptionThrown", "Runtime.consoleAPICalled", "Log.entryAdded", "Network.requestWillBeSent"];
+        let methods = [
+            "Runtime.exceptionThrown",
+            "Runtime.consoleAPICalled",
+            "Log.entryAdded",
+            "Network.requestWillBeSent",
+        ];
         assert_eq!(methods.map(count), [0, 0, 0, 1], "{:#?}", self.events);
     }
 }

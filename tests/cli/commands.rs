@@ -32,7 +32,11 @@ fn a_file_that_is_no_trace_is_refused() {
 #[test]
 fn one_bad_file_does_not_stop_the_others() {
     let project = Project::with_trace(FAILS, &[]);
-    let report = project.run("missing.atp app.atp --format json --fail-on never").exits(2).tells("missing.atp").json();
+    let report = project
+        .run("missing.atp app.atp --format json --fail-on never")
+        .exits(2)
+        .tells("missing.atp")
+        .json();
     assert!(report["traces"][0]["error"].is_string());
     assert_eq!(report["findings"][0]["trace"], "app.atp");
     project.run("missing.atp app.atp").exits(2).prints("1 error; 1 trace could not be read.");
@@ -41,9 +45,15 @@ fn one_bad_file_does_not_stop_the_others() {
 #[test]
 fn a_damaged_trace_is_never_a_clean_pass() {
     let project = Project::with_trace("Flush\ndamage\nFlush", &[]);
-    project.run("app.atp").exits(0).prints("No findings in what could be read; 1 trace could be read only in part");
+    project
+        .run("app.atp")
+        .exits(0)
+        .prints("No findings in what could be read; 1 trace could be read only in part");
     for format in ["short", "json", "sarif"] {
-        project.run(&format!("app.atp --fail-on warning --format {format}")).exits(1).tells("only in part");
+        project
+            .run(&format!("app.atp --fail-on warning --format {format}"))
+            .exits(1)
+            .tells("only in part");
     }
 }
 
@@ -59,7 +69,10 @@ fn a_fault_that_several_traces_share_is_shown_once() {
 fn many_findings_of_one_rule_are_cut_short_unless_asked_for() {
     let script: Vec<_> = (1..=20).map(|stack| format!("{FAILS} stack={stack}")).collect();
     let frames: Vec<_> = (1..=20).map(|stack| format!("{stack}|f|a.c|{stack}|app")).collect();
-    let project = Project::with_trace(&script.join("\n"), &frames.iter().map(String::as_str).collect::<Vec<_>>());
+    let project = Project::with_trace(
+        &script.join("\n"),
+        &frames.iter().map(String::as_str).collect::<Vec<_>>(),
+    );
     let brief = project.run("app.atp").prints("17 more findings").prints("20 errors.");
     assert_eq!(brief.stdout.matches("= help").count(), 3);
     assert_eq!(brief.stdout.matches("= why").count(), 1);
@@ -70,7 +83,13 @@ fn many_findings_of_one_rule_are_cut_short_unless_asked_for() {
 fn standard_input_is_a_trace() {
     let project = Project::with_trace(FAILS, &[]);
     let piped = |args: &[&str]| {
-        Run::from(project.command(args).stdin(File::open(project.path("app.atp")).unwrap()).output().unwrap())
+        Run::from(
+            project
+                .command(args)
+                .stdin(File::open(project.path("app.atp")).unwrap())
+                .output()
+                .unwrap(),
+        )
     };
     assert_eq!(piped(&["-"]).stdout, project.run("app.atp").stdout.replace("app.atp", "<stdin>"));
     assert_eq!(piped(&["calls", "-"]).stdout, project.run("calls app.atp").stdout);
@@ -81,7 +100,10 @@ fn standard_input_is_a_trace() {
 fn the_flags_of_rcprof_work() {
     let project = Project::with_trace(FAILS, &[]);
     project.write("rules.txt", "APITrace.APIRules.RetCodeAnalyzer=False\n");
-    assert_eq!(project.run("-T -a app.atp").exits(1).stdout, project.run("app.atp --summary").stdout);
+    assert_eq!(
+        project.run("-T -a app.atp").exits(1).stdout,
+        project.run("app.atp --summary").stdout
+    );
     project.run("--tracesummary --atpfile app.atp -R rules.txt").exits(0).prints("API calls");
 }
 
@@ -100,18 +122,28 @@ fn calls_are_flattened_in_time_order() {
     project.write("app.atp", fs::read(bundled("viennacl-multithreaded.atp")).unwrap());
     let lines = project.run("calls app.atp --format json").exits(0).stdout;
     let calls: Vec<Value> = lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
-    assert_eq!(json!(calls.len()), project.run("app.atp --format json").json()["traces"][0]["records"]);
+    assert_eq!(
+        json!(calls.len()),
+        project.run("app.atp --format json").json()["traces"][0]["records"]
+    );
     assert_eq!(calls.len(), project.run("calls app.atp").stdout.lines().count());
-    let launches: Vec<_> = calls.iter().filter(|call| call["api"] == "clEnqueueNDRangeKernel").collect();
+    let launches: Vec<_> =
+        calls.iter().filter(|call| call["api"] == "clEnqueueNDRangeKernel").collect();
     assert!(launches.is_sorted_by_key(|call| call["end_ns"].as_u64()));
-    assert!(launches[0]["command"]["kernel"].is_string() && launches[0]["arguments"]["queue"].is_string());
+    assert!(
+        launches[0]["command"]["kernel"].is_string()
+            && launches[0]["arguments"]["queue"].is_string()
+    );
 }
 
 #[test]
 fn every_rule_is_listed_and_explained() {
     let project = Project::new();
     let (list, rules) = (project.run("rules").stdout, project.run("rules --format json").json());
-    assert_eq!(rules["rules"].as_array().unwrap().len(), trace_lint_rules::Registry::default().rules().count());
+    assert_eq!(
+        rules["rules"].as_array().unwrap().len(),
+        trace_lint_rules::Registry::default().rules().count()
+    );
     for rule in rules["rules"].as_array().unwrap() {
         let id = rule["id"].as_str().unwrap();
         assert!(list.contains(id) && rule["default"].is_boolean());
@@ -132,9 +164,18 @@ fn the_rule_reference_is_current() {
 #[test]
 fn the_manual_and_the_completions_have_every_command() {
     let project = Project::new();
-    project.run("man").exits(0).prints(".TH trace-lint").prints("TRACE-LINT RECORD").prints(r"\-\-save\-trace");
+    project
+        .run("man")
+        .exits(0)
+        .prints(".TH trace-lint")
+        .prints("TRACE-LINT RECORD")
+        .prints(r"\-\-save\-trace");
     for shell in ["bash", "zsh", "fish", "powershell"] {
-        project.run(&format!("completions {shell}")).exits(0).prints("save-trace").prints("explain");
+        project
+            .run(&format!("completions {shell}"))
+            .exits(0)
+            .prints("save-trace")
+            .prints("explain");
     }
 }
 
@@ -143,7 +184,12 @@ fn colour_is_for_terminals_that_want_it() {
     let project = Project::with_trace(FAILS, &[]);
     let has_colour = |variables: &[&str]| {
         let mut command = project.command(["app.atp"]);
-        command.envs(variables.iter().map(|name| (name, "1"))).output().unwrap().stdout.contains(&0x1b)
+        command
+            .envs(variables.iter().map(|name| (name, "1")))
+            .output()
+            .unwrap()
+            .stdout
+            .contains(&0x1b)
     };
     assert!(has_colour(&["CLICOLOR_FORCE"]));
     assert!(!has_colour(&["CLICOLOR_FORCE", "NO_COLOR"]) && !has_colour(&[]));
@@ -154,7 +200,9 @@ fn colour_is_for_terminals_that_want_it() {
 #[test]
 fn a_closed_pipe_is_no_error_and_hides_no_finding() {
     let project = Project::with_trace(FAILS, &[]);
-    for (args, status) in [("calls app.atp", 0), ("rules", 0), ("completions bash", 0), ("man", 0), ("app.atp", 1)] {
+    for (args, status) in
+        [("calls app.atp", 0), ("rules", 0), ("completions bash", 0), ("man", 0), ("app.atp", 1)]
+    {
         let (reader, writer) = std::io::pipe().unwrap();
         drop(reader);
         let output = project.command(args.split(' ')).stdout(Stdio::from(writer)).output().unwrap();
@@ -165,10 +213,14 @@ fn a_closed_pipe_is_no_error_and_hides_no_finding() {
 #[test]
 fn the_number_of_threads_changes_no_byte() {
     let project = Project::new();
-    let traces = ["viennacl-multithreaded.atp", "h100-clfft.atp", "hsa-two-threads.atp", "own-features.atp"].map(bundled);
+    let traces =
+        ["viennacl-multithreaded.atp", "h100-clfft.atp", "hsa-two-threads.atp", "own-features.atp"]
+            .map(bundled);
     let outputs = ["1", "7"].map(|threads| {
-        let mut command = project.command(["--format", "json", "--html", "out", "--perfetto", "timeline.json"]);
-        let report = command.args(&traces).env("RAYON_NUM_THREADS", threads).output().unwrap().stdout;
+        let mut command =
+            project.command(["--format", "json", "--html", "out", "--perfetto", "timeline.json"]);
+        let report =
+            command.args(&traces).env("RAYON_NUM_THREADS", threads).output().unwrap().stdout;
         (report, project.read("out/index.html"), project.read("timeline.json"))
     });
     assert!(outputs[0] == outputs[1]);
@@ -177,7 +229,10 @@ fn the_number_of_threads_changes_no_byte() {
 #[test]
 fn control_characters_never_reach_the_terminal() {
     let nasty = "\x1b]0;x\x07\u{9b}2J\u{202e}\x7f";
-    let script = format!("%device D{nasty}\nK2 = CreateKernel name=k{nasty}\nbegin m{nasty}\n{}\nclose\n{FAILS} stack=1", leaks(20, "kernel=K2 stack=1"));
+    let script = format!(
+        "%device D{nasty}\nK2 = CreateKernel name=k{nasty}\nbegin m{nasty}\n{}\nclose\n{FAILS} stack=1",
+        leaks(20, "kernel=K2 stack=1")
+    );
     let project = Project::with_trace(&script, &[&format!("1|f{nasty}|a{nasty}.c|1|m{nasty}")]);
     project.write(format!("a{nasty}.c"), format!("call({nasty});"));
     project.write("clean.atp", trace("", &[]));
@@ -197,6 +252,9 @@ fn control_characters_never_reach_the_terminal() {
         let Run { stdout, stderr, .. } = project.run(args);
         let all = stdout + &stderr;
         assert!(all.contains("202e"), "{args}: {all}");
-        assert!(!all.contains(|c: char| (c.is_control() && c != '\n') || c == '\u{202e}'), "{args}: {all:?}");
+        assert!(
+            !all.contains(|c: char| (c.is_control() && c != '\n') || c == '\u{202e}'),
+            "{args}: {all:?}"
+        );
     }
 }

@@ -11,7 +11,11 @@ const BOTH: [&str; 2] = ["failed-call", "leaked-object"];
 /// An error in the program's own code, and a leak in a library.
 fn project() -> Project {
     let script = format!("{FAILS} stack=1\n{}", leaks(20, "stack=2"));
-    let frames = ["1|main|src/main.c|5|app", "2|gemm|third_party/blas/gemm.c|9|/lib/libclblast.so.1", "2|main|src/main.c|6|app"];
+    let frames = [
+        "1|main|src/main.c|5|app",
+        "2|gemm|third_party/blas/gemm.c|9|/lib/libclblast.so.1",
+        "2|main|src/main.c|6|app",
+    ];
     Project::with_trace(&script, &frames)
 }
 
@@ -36,7 +40,9 @@ fn rules_and_categories_can_be_selected_and_ignored() {
 #[test]
 fn levels_apply_in_any_encoding() {
     let project = project();
-    for bytes in encodings("[rules]\nleaked-object = 'error'\nlifetime = 'off'\nfailed-call = 'note'\n") {
+    for bytes in
+        encodings("[rules]\nleaked-object = 'error'\nlifetime = 'off'\nfailed-call = 'note'\n")
+    {
         project.write("trace-lint.toml", bytes);
         assert_eq!(project.findings("app.atp", "rule"), ["leaked-object", "failed-call"]);
         assert_eq!(project.findings("app.atp", "severity"), ["error", "note"]);
@@ -60,7 +66,8 @@ fn the_nearest_file_applies_and_options_win() {
 
 #[test]
 fn a_threshold_reaches_its_rule() {
-    let project = Project::with_trace("%fact platform_version OpenCL 3.0 X\nQ3 = CreateCommandQueue", &[]);
+    let project =
+        Project::with_trace("%fact platform_version OpenCL 3.0 X\nQ3 = CreateCommandQueue", &[]);
     assert_eq!(project.findings("app.atp --select deprecated-call", "rule").len(), 1);
     project.write("trace-lint.toml", "[thresholds]\ndeprecated-call.target-version = 120");
     assert_eq!(project.findings("app.atp --select deprecated-call", "rule").len(), 0);
@@ -79,10 +86,19 @@ fn findings_can_be_suppressed() {
     for fields in hides {
         assert_eq!(rules_with(&format!("[[suppress]]\n{fields}")), ["failed-call"], "{fields}");
     }
-    for fields in ["kernel = 'x'", "path = 'third'", "path = 'tmp'", "library = 'clblast'\nrule = 'failed-call'"] {
+    for fields in [
+        "kernel = 'x'",
+        "path = 'third'",
+        "path = 'tmp'",
+        "library = 'clblast'\nrule = 'failed-call'",
+    ] {
         assert_eq!(rules_with(&format!("[[suppress]]\n{fields}")), BOTH, "{fields}");
     }
-    assert_eq!(rules_with("[[suppress]]\npath = 'src'"), ["leaked-object"], "a caller's path does not count");
+    assert_eq!(
+        rules_with("[[suppress]]\npath = 'src'"),
+        ["leaked-object"],
+        "a caller's path does not count"
+    );
 }
 
 #[test]
@@ -101,7 +117,10 @@ fn a_mistake_gets_its_line_and_the_nearest_name() {
         ("\nfail_on = 'note'", "trace-lint.toml:2: unknown key `fail_on`; did you mean `fail-on`?"),
         ("fail-on = 'warn'", "did you mean `warning`?"),
         ("[rule]", "did you mean `rules`?"),
-        ("[rules]\nfailed-cal = 'off'", ":2: unknown rule or category `failed-cal`; did you mean `failed-call`?"),
+        (
+            "[rules]\nfailed-cal = 'off'",
+            ":2: unknown rule or category `failed-cal`; did you mean `failed-call`?",
+        ),
         ("[rules]\nfailed-call = 'eror'", "did you mean `error`?"),
         ("[rules]\nfailed-call = false", "expected a string, not this boolean"),
         ("[thresholds.deprecated-call]\ntarget = 1", "did you mean `target-version`?"),
@@ -137,7 +156,10 @@ fn the_legacy_rules_file_works_in_any_encoding() {
         assert_eq!(project.findings("app.atp --apirulesfile rules.txt", "rule"), ["failed-call"]);
     }
     project.write("rules.txt", "APITrace.APIRules.RefTraker=False");
-    project.run("app.atp -R rules.txt").tells("did you mean `RefTracker`?").prints("1 error, 1 warning.");
+    project
+        .run("app.atp -R rules.txt")
+        .tells("did you mean `RefTracker`?")
+        .prints("1 error, 1 warning.");
     project.run("app.atp -R missing.txt").refuses("cannot read missing.txt");
     project.run("app.atp -R app.atp").refuses("not a rules file");
 }
@@ -147,7 +169,8 @@ fn the_legacy_switches_for_hsa_and_opencl_are_independent() {
     let project = project();
     project.write("hsa.atp", fs::read(bundled("hsa-two-threads.atp")).unwrap());
     for (prefix, remains) in [("HSA", "app.atp"), ("", "hsa.atp")] {
-        let lines = ["RefTracker", "RetCodeAnalyzer"].map(|name| format!("APITrace.APIRules.{prefix}{name}=False\n"));
+        let lines = ["RefTracker", "RetCodeAnalyzer"]
+            .map(|name| format!("APITrace.APIRules.{prefix}{name}=False\n"));
         project.write("rules.txt", lines.concat());
         assert_eq!(project.findings("app.atp hsa.atp -R rules.txt", "trace"), [remains; 2]);
     }

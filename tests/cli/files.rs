@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::project::{FAILS, Project};
+use crate::project::{FAILS, Project, bundled};
 
 #[test]
 fn no_output_replaces_an_input_a_trace_or_source_code() {
@@ -12,14 +12,16 @@ fn no_output_replaces_an_input_a_trace_or_source_code() {
     project.write("main.c", "int main;");
     project.write("trace-lint.toml", "# mine");
     for option in ["-o", "--perfetto"] {
-        for target in ["app.atp", "./sub/../app.atp", "other.dat", "main.c", "trace-lint.toml", "."] {
+        for target in ["app.atp", "./sub/../app.atp", "other.dat", "main.c", "trace-lint.toml", "."]
+        {
             project.run(&format!("app.atp {option} {target}")).refuses("cannot write to");
         }
     }
     project.run("diff app.atp other.dat -o app.atp").refuses("cannot write to");
     project.run("app.atp -o one --perfetto ./one").refuses("cannot write to");
     project.run("app.atp --html out -o out/index.html").refuses("cannot write to");
-    let contents = ["app.atp", "other.dat", "main.c", "trace-lint.toml"].map(|name| project.read(name));
+    let contents =
+        ["app.atp", "other.dat", "main.c", "trace-lint.toml"].map(|name| project.read(name));
     assert_eq!(contents, [&trace, &trace, "int main;", "# mine"]);
 }
 
@@ -41,7 +43,8 @@ fn html_replaces_only_its_own_report() {
 fn a_failed_run_leaves_earlier_reports_alone() {
     let project = Project::with_trace(FAILS, &[]);
     let outputs = "-o new/report.txt --html out --perfetto timeline.json";
-    let contents = || ["new/report.txt", "out/index.html", "timeline.json"].map(|name| project.read(name));
+    let contents =
+        || ["new/report.txt", "out/index.html", "timeline.json"].map(|name| project.read(name));
     assert_eq!(project.run(&format!("app.atp {outputs}")).exits(1).stdout, "");
     let before = contents();
     project.run(&format!("missing.atp {outputs}")).exits(2);
@@ -50,10 +53,25 @@ fn a_failed_run_leaves_earlier_reports_alone() {
 }
 
 #[test]
+fn every_format_replaces_its_own_earlier_report() {
+    let project = Project::new();
+    project.write("app.log", fs::read(bundled("piglit-set-kernel-arg.clintercept.log")).unwrap());
+    for format in ["text", "text", "short", "json", "sarif", "text"] {
+        project.run(&format!("app.log --format {format} -o report")).exits(1);
+        assert_eq!(
+            project.read("report"),
+            project.run(&format!("app.log --format {format} -o -")).stdout
+        );
+    }
+}
+
+#[test]
 fn run_checks_its_options_before_it_starts_the_program() {
     let project = Project::new();
     project.run("run --select nothing -- touch started").refuses("unknown rule");
     project.run("run --save-trace a.atp -o a.atp -- touch started").refuses("cannot write to");
+    project.write("file", "");
+    project.run("run -o file/report -- touch started").refuses("not a directory");
     assert!(!project.path("started").exists());
 }
 
@@ -84,7 +102,10 @@ mod linux {
         project.write("report.txt", "");
         fs::set_permissions(project.path("report.txt"), fs::Permissions::from_mode(0o640)).unwrap();
         project.run("app.atp -o report.txt");
-        assert_eq!(project.path("report.txt").metadata().unwrap().permissions().mode() & 0o777, 0o640);
+        assert_eq!(
+            project.path("report.txt").metadata().unwrap().permissions().mode() & 0o777,
+            0o640
+        );
         assert_eq!(project.run("app.atp -o /dev/stdout").stdout, project.read("report.txt"));
         project.run("app.atp -o /dev/full").refuses("cannot write to /dev/full");
     }

@@ -21,8 +21,16 @@ fn a_long_trace_keeps_detail_only_around_its_findings() {
     let data = html.split_once(r#"id="data">"#).unwrap().1.split_once("</script>").unwrap().0;
     let data: Value = serde_json::from_str(data).unwrap();
     let rows = data["views"][0]["rows"].as_array().unwrap();
-    assert_eq!(rows.iter().map(|row| &row["kind"]).collect::<Vec<_>>(), ["marker", "thread", "queue"]);
-    let lines: Vec<_> = rows[1]["spans"].as_array().unwrap().chunks(4).map(|span| span[3].as_u64().unwrap()).collect();
+    assert_eq!(
+        rows.iter().map(|row| &row["kind"]).collect::<Vec<_>>(),
+        ["marker", "thread", "queue"]
+    );
+    let lines: Vec<_> = rows[1]["spans"]
+        .as_array()
+        .unwrap()
+        .chunks(4)
+        .map(|span| span[3].as_u64().unwrap())
+        .collect();
     let line = data["findings"][0]["calls"][0]["line"].as_u64().unwrap();
     assert!((line - 100..=line + 100).all(|near| lines.contains(&near)));
     assert!(rows[2]["buckets"].as_str().unwrap().trim().len() > 2000);
@@ -35,13 +43,18 @@ fn many_threads_and_findings_stay_under_five_megabytes() {
     let mut frames = Vec::new();
     for id in 1..=1000 {
         script += &format!("{FAILS} thread={id} stack={id}\nrepeat 45\nFlush thread={id}\nend\n");
-        frames.extend((0..12).map(|depth| format!("{id}|{}|src/a.c|{}|app", "name".repeat(90), id + depth)));
+        frames.extend(
+            (0..12).map(|depth| format!("{id}|{}|src/a.c|{}|app", "name".repeat(90), id + depth)),
+        );
     }
-    let project = Project::with_trace(&script, &frames.iter().map(String::as_str).collect::<Vec<_>>());
+    let project =
+        Project::with_trace(&script, &frames.iter().map(String::as_str).collect::<Vec<_>>());
     project.run("app.atp --html out").exits(1);
     let html = project.read("out/index.html");
     assert!(html.len() < 5_000_000, "{}", html.len());
-    assert!(html.contains("989 more threads") && html.contains("are left out to keep this file small"));
+    assert!(
+        html.contains("989 more threads") && html.contains("are left out to keep this file small")
+    );
 }
 
 #[test]
@@ -49,8 +62,20 @@ fn no_output_has_the_headers_environment_variables() {
     let project = Project::new();
     let trace = fs::read_to_string(bundled("linux64-gfx900-placement.atp")).unwrap();
     let secret = "FullEnvironment=True\nEnvVar=TOKEN=hunter2\n=====ocl API";
-    project.write("app.atp", trace.replace("=====ocl API", secret).replacen("CL_SUCCESS = clGetDeviceIDs", "CL_INVALID_PLATFORM = clGetDeviceIDs", 1));
-    for args in ["app.atp --summary --html out --perfetto timeline.json", "app.atp --format json", "app.atp --format sarif", "calls app.atp"] {
+    project.write(
+        "app.atp",
+        trace.replace("=====ocl API", secret).replacen(
+            "CL_SUCCESS = clGetDeviceIDs",
+            "CL_INVALID_PLATFORM = clGetDeviceIDs",
+            1,
+        ),
+    );
+    for args in [
+        "app.atp --summary --html out --perfetto timeline.json",
+        "app.atp --format json",
+        "app.atp --format sarif",
+        "calls app.atp",
+    ] {
         assert!(!project.run(args).prints("clGetDeviceIDs").stdout.contains("hunter2"));
     }
     assert!(!(project.read("out/index.html") + &project.read("timeline.json")).contains("hunter2"));

@@ -94,7 +94,12 @@ impl Project {
     /// One field of every finding.
     pub fn findings(&self, args: &str, field: &str) -> Vec<Value> {
         let report = self.run(&format!("{args} --format json")).json();
-        report["findings"].as_array().unwrap().iter().map(|finding| finding[field].clone()).collect()
+        report["findings"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|finding| finding[field].clone())
+            .collect()
     }
 }
 
@@ -108,7 +113,11 @@ pub struct Run {
 impl From<Output> for Run {
     fn from(output: Output) -> Self {
         let text = |bytes| String::from_utf8(bytes).unwrap();
-        Self { status: output.status.code().unwrap(), stdout: text(output.stdout), stderr: text(output.stderr) }
+        Self {
+            status: output.status.code().unwrap(),
+            stdout: text(output.stdout),
+            stderr: text(output.stderr),
+        }
     }
 }
 

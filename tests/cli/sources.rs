@@ -8,12 +8,16 @@ const QUOTE: &str = "quoted_text";
 
 /// Whether each output quotes the file that a trace names, from `work` with these options.
 fn is_quoted(project: &Project, file: &str, options: &[&str]) -> bool {
-    project.write("work/app.atp", trace(&format!("{FAILS} stack=1"), &[&format!("1|f|{file}|1|app")]));
+    project
+        .write("work/app.atp", trace(&format!("{FAILS} stack=1"), &[&format!("1|f|{file}|1|app")]));
     let stdout = |format| {
         let mut command = project.command(["app.atp", "--html", "out", "--format", format]);
-        Run::from(command.args(options).current_dir(project.path("work")).output().unwrap()).exits(1).stdout
+        Run::from(command.args(options).current_dir(project.path("work")).output().unwrap())
+            .exits(1)
+            .stdout
     };
-    let quotes = [stdout("text"), stdout("json"), project.read("work/out/index.html")].map(|output| output.contains(QUOTE));
+    let quotes = [stdout("text"), stdout("json"), project.read("work/out/index.html")]
+        .map(|output| output.contains(QUOTE));
     assert!(quotes == [quotes[0]; 3] && !stdout("sarif").contains(QUOTE), "{file}");
     quotes[0]
 }
@@ -59,10 +63,18 @@ fn links_and_pipes_are_not_followed_out() {
     let project = Project::new();
     project.write("outside.c", QUOTE);
     project.write("work/id_rsa", QUOTE);
-    for (target, link) in [("../outside.c", "out.c"), ("id_rsa", "key.c"), ("/dev/zero", "zero.c"), ("..", "up")] {
+    for (target, link) in
+        [("../outside.c", "out.c"), ("id_rsa", "key.c"), ("/dev/zero", "zero.c"), ("..", "up")]
+    {
         std::os::unix::fs::symlink(target, project.path("work").join(link)).unwrap();
     }
-    assert!(std::process::Command::new("mkfifo").arg(project.path("work/pipe.c")).status().unwrap().success());
+    assert!(
+        std::process::Command::new("mkfifo")
+            .arg(project.path("work/pipe.c"))
+            .status()
+            .unwrap()
+            .success()
+    );
     for name in ["out.c", "key.c", "zero.c", "up/outside.c", "pipe.c"] {
         assert!(!is_quoted(&project, name, &[]), "{name}");
     }
@@ -79,7 +91,8 @@ fn the_place_is_the_first_source_line_that_the_user_can_edit() {
         "2|main|src/main.c|7|app",
         "3|Gemm||0|/lib/libblas.so",
     ];
-    let project = Project::with_trace(&format!("{FAILS} stack=1\n{FAILS} stack=2\n{FAILS} stack=3"), &frames);
+    let project =
+        Project::with_trace(&format!("{FAILS} stack=1\n{FAILS} stack=2\n{FAILS} stack=3"), &frames);
     assert_eq!(project.findings("app.atp", "file"), ["src/a.c", "src/main.c", "app.atp"]);
     let trace_line = project.findings("app.atp", "occurrences")[2][0]["trace_line"].clone();
     assert_eq!(project.findings("app.atp", "line"), [json!(12), json!(7), trace_line]);
