@@ -21,7 +21,8 @@ pub static META: Meta = Meta {
     silent_when: "The failure is a probe: no device of a type, a query that the driver does not \
                   support, a rejected binary followed by a source build, or an attempt that \
                   succeeds when it is retried with smaller sizes or other options. A command that \
-                  the program cancels through a user event is left alone too.",
+                  the program cancels through a user event is left alone too. Releasing a null \
+                  handle is a note.",
     basis: "OpenCL specification, each function's list of errors.",
 };
 
@@ -143,7 +144,9 @@ impl Rule for FailedCall {
         }
         let model = cx.model;
         let kernel = model.argument(call, Arg::Kernel).and_then(|kernel| kernel.kernel()?.name);
-        let cause = Cause::at(call.place).kernel(kernel).variant((call.status.0, call.name()));
+        let is_null = call.arguments().next().is_some_and(|(_, first)| first == Value::Null);
+        let variant = (call.status.0, call.name(), is_null);
+        let cause = Cause::at(call.place).kernel(kernel).variant(variant);
         let word = || {
             let of = kernel.map_or(String::new(), |name| format!(" for kernel `{}`", model.name(name)));
             failure_cause::explain(model, call, format!("`{}`{of} failed with {}", call.name(), call.status)).about_failure()
@@ -222,6 +225,12 @@ mod tests {
         ] {
             silent(&META, probe);
         }
+    }
+
+    #[test]
+    fn releasing_null_does_no_harm() {
+        let finding = fires(&META, "CL_INVALID_MEM_OBJECT = ReleaseMemObject memory=NULL !");
+        assert_eq!(finding.severity, crate::Severity::Note);
     }
 
     #[test]

@@ -2,10 +2,10 @@
 
 use trace_lint_trace::Call;
 use trace_lint_trace::api::constants::*;
-use trace_lint_trace::api::{Arg, ArgKind};
+use trace_lint_trace::api::{Arg, ArgKind, Effect};
 use trace_lint_trace::model::{Model, Object};
 
-use crate::{Diagnostic, words};
+use crate::{Diagnostic, Severity, words};
 
 const MAX_LOG_LINES: usize = 10;
 
@@ -160,6 +160,7 @@ fn null_handle(call: &Call, status: i32) -> Option<Diagnostic> {
         CL_INVALID_MEM_OBJECT => &[Arg::Mem, Arg::SrcMem, Arg::DstMem],
         CL_INVALID_PROGRAM => &[Arg::Program],
         CL_INVALID_KERNEL => &[Arg::Kernel],
+        CL_INVALID_SAMPLER => &[Arg::Sampler],
         CL_INVALID_EVENT => &[Arg::Event],
         _ => &[],
     };
@@ -167,8 +168,13 @@ fn null_handle(call: &Call, status: i32) -> Option<Diagnostic> {
     else {
         return None;
     };
-    Some(Diagnostic::new(
-        format!("the {} is null", kind.noun()),
-        "check that the call that should create it ran, and succeeded",
-    ))
+    let message = format!("the {} is null", kind.noun());
+    Some(match call.api().effect() {
+        // Clean-up code often releases what it may never have created, as it would with `free`.
+        Effect::Release(_) => Diagnostic::new(message, "skip the release where the handle is null")
+            .severity(Severity::Note),
+        _ => {
+            Diagnostic::new(message, "check that the call that should create it ran, and succeeded")
+        }
+    })
 }

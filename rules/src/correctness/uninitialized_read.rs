@@ -1,7 +1,7 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use trace_lint_trace::Call;
 use trace_lint_trace::api::CommandKind;
 use trace_lint_trace::api::constants::*;
@@ -28,7 +28,8 @@ pub static META: Meta = Meta {
     fix: "Write or fill the memory first, or create it with `CL_MEM_COPY_HOST_PTR`.",
     silent_when: "It was created from a host pointer or is shared with another API; an earlier \
                   kernel or mapping may have written it, also through a sub-buffer; or it is mapped \
-                  as a staging area. Repeated reads, as in a timing loop, give a note.",
+                  as a staging area. Repeated reads, as in a timing loop, give a note; so does a \
+                  context that has had no program, as in a test of the API.",
     basis: "OpenCL specification, `clCreateBuffer`.",
 };
 
@@ -43,6 +44,8 @@ struct Blank {
 #[derive(Default)]
 pub struct UninitializedRead {
     blanks: FxHashMap<ObjectId, Blank>,
+    /// The live contexts that have had a program.
+    computing: FxHashSet<ObjectId>,
     found: Groups<(Diagnostic, Rc<Cell<u64>>)>,
 }
 
@@ -70,20 +73,27 @@ impl UninitializedRead {
         let reads = blank.reads.get_or_insert_default();
         reads.set(reads.get() + 1);
         let kernel = command.launch.map(|launch| launch.name);
-        self.found.add(Cause::at(command.place).kernel(kernel).variant(access.argument), || {
+        let computes = command.queue.context.is_none_or(|id| self.computing.contains(&id));
+        let cause = Cause::at(command.place).kernel(kernel).variant((access.argument, computes));
+        self.found.add(cause, || {
             let (subject, noun) = (words::command(model, command.place, kernel), words::a(object.noun()));
             let message = match (command.launch, access.argument) {
                 (Some(launch), Some(index)) => format!("{subject} takes {noun} that nothing has written as its read-only {}", words::argument(launch.kernel, index)),
                 _ => format!("{subject} reads bytes of {noun} that nothing has written"),
             };
             let help = "write or fill it first, and check that this is the object and the range that you mean";
-            (Diagnostic::new(message, help).created(object), reads.clone())
+            let mut diagnostic = Diagnostic::new(message, help).created(object);
+            if !computes {
+                diagnostic = diagnostic.severity(Severity::Note).note("its context has no program, so the contents may not matter");
+            }
+            (diagnostic, reads.clone())
         });
     }
 }
 
 impl Rule for UninitializedRead {
     fn created(&mut self, _: &mut Context, _: &Call, object: &Object) {
+        self.computing.extend(object.program().and_then(|program| program.context));
         let Some(memory) = object.memory().filter(|memory| memory.root == object.id) else { return };
         // The host writes fine-grained SVM with no call at all.
         let has_contents = memory.has(CL_MEM_USE_HOST_PTR | CL_MEM_COPY_HOST_PTR | CL_MEM_SVM_FINE_GRAIN_BUFFER);
@@ -95,6 +105,8 @@ impl Rule for UninitializedRead {
     fn released(&mut self, _: &mut Context, _: &Call, object: &Object) {
         if object.memory().is_some() {
             self.blanks.remove(&object.id);
+        } else if object.context().is_some() && !object.has_dependants() {
+            self.computing.remove(&object.id);
         }
     }
 
@@ -173,6 +185,12 @@ mod tests {
     #[test]
     fn a_staging_map_is_no_read() {
         silent(&META, "M = CreateBuffer flags=CL_MEM_ALLOC_HOST_PTR\nX = EnqueueMapBuffer memory=M");
+    }
+
+    #[test]
+    fn a_context_without_a_program_gives_a_note() {
+        let script = "%bare\nC = CreateContext\nQ = CreateCommandQueue\nA = CreateBuffer\nEnqueueReadBuffer !";
+        assert_eq!(fires(&META, script).severity, Severity::Note);
     }
 
     #[test]

@@ -3,7 +3,7 @@ use trace_lint_trace::api::{Api, Effect, ObjectKind};
 use trace_lint_trace::model::{Name, Object, ObjectId};
 
 use super::survivors;
-use crate::{Category, Context, Diagnostic, Meta, Need, Rule, Severity, Threshold, words};
+use crate::{Category, Context, Diagnostic, Group, Meta, Need, Rule, Severity, Threshold, words};
 
 const REPEATS: Threshold = Threshold {
     name: "repeats",
@@ -54,6 +54,9 @@ struct Leak {
     first: Option<ObjectId>,
     alike: FxHashMap<Likeness, u64>,
     bytes: u64,
+    is_repeated: bool,
+    /// One-off objects from a place that has no source line.
+    is_anonymous: bool,
 }
 
 #[derive(Default)]
@@ -89,7 +92,25 @@ impl Rule for LeakedObject {
         if let Some(api) = model.info().coverage.filtered.iter().find(|api| matches!(api.effect(), Effect::Retain(_) | Effect::Release(_))) {
             cx.skip(&format!("{} was filtered out, so objects of that kind are not checked", api.name()));
         }
-        for group in leaks.drain() {
+        let mut findings: Vec<Group<Leak>> = Vec::new();
+        for mut group in leaks.drain() {
+            let is_event = group.data.first.and_then(|id| model.object(id)?.event()).is_some();
+            let repeats = cx.threshold(&REPEATS) / if is_event { 2 } else { 1 };
+            group.data.is_repeated = group.data.alike.values().any(|&alike| alike >= repeats)
+                || (group.data.bytes > 0 && group.count >= repeats.saturating_mul(10));
+            // A library's caches would give many notes that read alike and point nowhere.
+            let frames = cx.outcome.map_or(&[][..], |outcome| outcome.frames(group.cause.place.stack));
+            group.data.is_anonymous = !group.data.is_repeated && frames.iter().all(|frame| frame.file.is_empty());
+            let is_twin = |other: &&mut Group<Leak>| other.data.is_anonymous && other.cause.place.api == group.cause.place.api;
+            match findings.iter_mut().find(is_twin).filter(|_| group.data.is_anonymous) {
+                Some(twin) => {
+                    twin.count += group.count;
+                    twin.data.bytes = twin.data.bytes.saturating_add(group.data.bytes);
+                }
+                None => findings.push(group),
+            }
+        }
+        for group in findings {
             let Some(object) = group.data.first.and_then(|id| model.object(id)) else { continue };
             let size = if group.data.bytes > 0 { format!(" ({})", words::bytes(group.data.bytes)) } else { String::new() };
             let verb = if group.count == 1 { "is" } else { "are" };
@@ -98,12 +119,9 @@ impl Rule for LeakedObject {
             if object.counted != object.created {
                 diagnostic = diagnostic.related(object.counted, format!("the last retain or release left {}", words::count(object.references.into(), "reference")));
             }
-            let repeats = cx.threshold(&REPEATS) / if object.kind == ObjectKind::Event { 2 } else { 1 };
-            let is_repeated = group.data.alike.values().any(|&alike| alike >= repeats)
-                || (object.memory().is_some() && group.count >= repeats.saturating_mul(10));
             if may_lack_last_calls {
                 diagnostic = diagnostic.may_be_among_lost_calls("release");
-            } else if !is_repeated {
+            } else if !group.data.is_repeated {
                 diagnostic = diagnostic.severity(Severity::Note).note("this is harmless if the program means to keep it until it exits");
             }
             cx.report_group(group, diagnostic);
@@ -129,6 +147,11 @@ mod tests {
         assert_eq!(fires(&META, "%bare\nA = CreateBuffer !").severity, Severity::Note);
         assert_eq!(fires(&META, "%bare\nrepeat 20\nP$i = CreateProgramWithSource hash=$i !\nend").severity, Severity::Note);
         assert_eq!(fires(&META, "%bare\nrepeat 20\nP$i = CreateProgramWithSource hash=1 !\nend").severity, Severity::Warning);
+    }
+
+    #[test]
+    fn one_off_objects_without_source_lines_are_one_note() {
+        assert_eq!(fires(&META, "%bare\nA = CreateBuffer !\nB = CreateBuffer").count, 2);
     }
 
     #[test]
