@@ -3,7 +3,7 @@ use trace_lint_trace::model::{Command, Memory, Object, ObjectId, Shape};
 use trace_lint_trace::{Call, Place};
 
 use super::churn::{Spares, Unused, claim_call};
-use super::waste::{MIN_SAVING, MIN_SHARE, Wastes};
+use super::waste::{self, MIN_SAVING, MIN_SHARE, Wastes};
 use crate::timing::{Cost, Remedy, Route};
 use crate::{Category, Cause, Context, Diagnostic, Meta, Need, Rule, Severity, Threshold, words};
 
@@ -128,7 +128,7 @@ impl Rule for AllocationChurn {
                 flags if flags & CL_MEM_USE_HOST_PTR != 0 => ", and map it while the host changes its memory",
                 _ => "",
             };
-            let (size, times) = (words::bytes(key.size), words::count(group.count, "time"));
+            let (size, times) = (words::bytes(key.size), waste::times(group.count));
             let diagnostic = Diagnostic::new(
                 format!("{} of {size} is created again after its release, {times}", words::a(noun)),
                 format!("create it once and keep it{refill}; each round must be ordered after the previous one's commands"),

@@ -5,9 +5,9 @@ use trace_lint_trace::model::{Command, Wait, WaitKind};
 use trace_lint_trace::{Call, Format};
 
 use super::unblocking::{Blocking, PerQueue};
-use super::waste::{HOST_BYTES_PER_NS, IDLE_NS, MIN_SAVING, MIN_SHARE, Wastes};
+use super::waste::{self, HOST_BYTES_PER_NS, IDLE_NS, MIN_SAVING, MIN_SHARE, Wastes};
 use crate::timing::{Account, Remedy};
-use crate::{Category, Context, Diagnostic, Meta, Need, Rule, Severity, Threshold, words};
+use crate::{Category, Context, Diagnostic, Meta, Need, Rule, Severity, Threshold};
 
 /// A longer run is taken as several.
 const MAX_RUN: usize = 256;
@@ -112,7 +112,7 @@ impl Rule for BlockingTransferRun {
     fn finish(&mut self, cx: &mut Context) {
         self.runs.report_unless_tuning(cx, |_, group| {
             Some(Diagnostic::new(
-                format!("each transfer of a run that starts here blocks, {}", words::count(group.count, "time")),
+                format!("each transfer of a run that starts here blocks, {}", waste::times(group.count)),
                 "pass `CL_FALSE` to all but the last of the run, unless one's result decides what \
                  the next does; leave their host memory alone until the last has returned",
             ))

@@ -73,7 +73,11 @@ impl Unused {
     /// If this is the first command with `object`, claims what it costs beyond a later one.
     #[inline]
     pub fn claim_first_use(&mut self, cx: &mut Context, command: &Command, object: ObjectId) {
-        let Some(account) = self.remove(object).filter(|_| command.times.is_some()) else { return };
+        let Some(account) =
+            self.remove(object).filter(|_| command.times.is_some() && !cx.usage.is_new_kernel)
+        else {
+            return;
+        };
         let driver = *cx.timeline.driver();
         let copying = match (command.host, command.bytes) {
             (Some(_), Some(bytes)) => driver.transfer(Route::Upload, bytes).unwrap_or(f32::MAX),

@@ -6,7 +6,7 @@ use trace_lint_trace::device::{DeviceKind, Vendor};
 use trace_lint_trace::model::{Access, Command, Launch, Object, ObjectId};
 
 use super::waste::{Cheap, Wastes, at_most};
-use crate::timing::{Remedy, Route};
+use crate::timing::Route;
 use crate::{Category, Cause, Context, Diagnostic, Meta, Need, Rule, Severity, Threshold, words};
 
 const TINY: Threshold = Threshold {
@@ -69,9 +69,8 @@ impl HostBufferOnDiscreteGpu {
         }
         group.data.data.is_reused = true;
         let crossing = memory.size.and_then(|size| cx.timeline.driver().transfer(Route::PinnedUpload, size));
-        cx.timeline.claim(group.data.account, cx.timeline.ticket, Remedy::Shorten, |cost| {
-            Some(cost.capped(crossing.map_or(0.0, |crossing| (cost.device - crossing).max(0.0))))
-        });
+        let share = crossing.map_or(0.0, |crossing| (1.0 - crossing / cx.timeline.work).max(0.0));
+ cx.timeline.speed_up(group.data.account, share);
     }
 }
 

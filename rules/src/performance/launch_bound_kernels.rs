@@ -55,7 +55,7 @@ impl Rule for LaunchBoundKernels {
         let cause = Cause::at(command.place).kernel(launch.name);
         let waste = &mut self.launches.add(cx, cause, cx.threshold(&LAUNCHES).saturating_sub(1), || 0).data;
         let (cost, empty) = (cx.timeline.cost, cx.timeline.driver().empty_command());
-        let work = (cost.device - empty).max(0.0);
+        let work = cx.timeline.work;
         if command.times.is_some() && work < cost.call.max(empty) {
             waste.data += 1;
             let fused = Cost { device: work, ..cost.dropped() };

@@ -3,8 +3,8 @@ use trace_lint_trace::api::Api;
 use trace_lint_trace::model::{Wait, WaitKind};
 use trace_lint_trace::{Call, Place, StackId};
 
-use super::waste::{MIN_SAVING, MIN_SHARE, Wastes};
-use crate::{Category, Cause, Context, Diagnostic, Meta, Need, Rule, Severity, words};
+use super::waste::{self, MIN_SAVING, MIN_SHARE, Wastes};
+use crate::{Category, Cause, Context, Diagnostic, Meta, Need, Rule, Severity};
 
 pub static META: Meta = Meta {
     id: "redundant-wait",
@@ -58,7 +58,7 @@ impl Rule for RedundantWait {
     fn finish(&mut self, cx: &mut Context) {
         self.waits.report_unless_tuning(cx, |_, group| {
             let (place, earlier) = (group.cause.place, group.data.data);
-            let message = format!("`{}` has nothing left to wait for, {}", place.api.name(), words::count(group.count, "time"));
+            let message = format!("`{}` has nothing left to wait for, {}", place.api.name(), waste::times(group.count));
             let diagnostic = if self.needed.contains(&(place.stack, place.api)) {
                 let help = "skip the call when nothing has been enqueued since the last wait; at other times it is needed";
                 Diagnostic::new(message, help).severity(Severity::Note)

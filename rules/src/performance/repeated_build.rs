@@ -6,9 +6,9 @@ use trace_lint_trace::model::{Command, Object, ObjectId};
 use trace_lint_trace::{Call, Place};
 
 use super::churn::{Unused, claim_call};
-use super::waste::{Cheap, MIN_SAVING, MIN_SHARE, Wastes};
+use super::waste::{self, Cheap, MIN_SAVING, MIN_SHARE, Wastes};
 use crate::timing::{Account, Ticket};
-use crate::{Category, Cause, Context, Diagnostic, Meta, Need, Rule, Severity, words};
+use crate::{Category, Cause, Context, Diagnostic, Meta, Need, Rule, Severity};
 
 /// Builds are forgotten past this many.
 const MAX_BUILDS: usize = 1 << 14;
@@ -25,7 +25,7 @@ pub static META: Meta = Meta {
     fix: "Keep the program and create kernels from it. For another context, keep the result of \
           `CL_PROGRAM_BINARIES`, or share one context.",
     silent_when: "The earlier build failed; the source includes files, which may have changed; \
-                  specialization constants are set; or a cache made it cheap. Without hashes of \
+                  specialization constants are set; a cache made it cheap; or no kernel runs. Across contexts it is a note. Without hashes of \
                   the source, only builds of the same program object are compared.",
     basis: "Arm's Mali guide, section 9.1, and Qualcomm's Adreno guide, section 5.7.3; measured \
             on NVIDIA.",
@@ -107,15 +107,19 @@ impl Rule for RepeatedBuild {
     }
 
     fn finish(&mut self, cx: &mut Context) {
-        self.repeats.report(cx, Cheap::Dropped, |_, group| {
+        // Tests of the API build programs to see whether they can.
+if cx.usage.launches == 0 { return; }
+self.repeats.report(cx, Cheap::Dropped, |_, group| {
             let (first, is_other_context) = group.data.data;
             let help = if is_other_context {
                 "share one context, or create the program from the first build's `CL_PROGRAM_BINARIES`"
             } else {
                 "keep the first program, and create kernels from it; a thread needs a kernel of its own, but not a program"
             };
-            let message = format!("the same program is built again, {}", words::count(group.count, "time"));
-            Some(Diagnostic::new(message, help).related(first, "it was first built here, with the same options"))
+            let message = format!("the same program is built again, {}", waste::times(group.count));
+            let diagnostic = Diagnostic::new(message, help).related(first, "it was first built here, with the same options");
+ // Separate contexts are often separate jobs, such as tests, that are not meant to share.
+ Some(if is_other_context { diagnostic.severity(Severity::Note) } else { diagnostic })
         });
     }
 }
@@ -130,7 +134,8 @@ mod tests {
         P$i = CreateProgramWithSource hash=0x11 took=100000
         BuildProgram program=P$i options=-DX took=2000000 !
         ReleaseProgram program=P$i took=400000
-        end";
+        end
+        EnqueueNDRangeKernel";
 
     #[test]
     fn all_but_the_first_program_are_saved() {
@@ -146,18 +151,29 @@ mod tests {
     #[test]
     fn without_hashes_only_one_object_is_comparable() {
         silent(&META, &format!("%legacy\n{BUILDS}"));
-        fires(&META, "%legacy\nBuildProgram took=2000000 !");
+        fires(&META, "%legacy\nBuildProgram took=2000000 !\nEnqueueNDRangeKernel");
     }
 
     #[test]
     fn a_failed_build_is_tried_again() {
-        silent(&META, "CL_BUILD_PROGRAM_FAILURE = BuildProgram options=-DX\nBuildProgram options=-DX took=2000000");
+        silent(&META, "CL_BUILD_PROGRAM_FAILURE = BuildProgram options=-DX\nBuildProgram options=-DX took=2000000\nEnqueueNDRangeKernel");
     }
 
     #[test]
     fn included_files_or_constants_may_differ() {
         silent(&META, &BUILDS.replace("0x11", "0x11 includes"));
         silent(&META, &BUILDS.replace("BuildProgram", "SetProgramSpecializationConstant program=P$i\nBuildProgram"));
+    }
+
+    #[test]
+    fn another_context_may_be_another_job() {
+        let script = BUILDS.replace("P$i = CreateProgramWithSource", "D$i = CreateContext\nP$i = CreateProgramWithSource context=D$i");
+        assert_eq!(fires(&META, &script).severity, crate::Severity::Note);
+    }
+
+    #[test]
+    fn a_test_of_the_api_runs_no_kernel() {
+        silent(&META, &BUILDS.replace("EnqueueNDRangeKernel", ""));
     }
 
     #[test]

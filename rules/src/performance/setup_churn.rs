@@ -1,13 +1,17 @@
 use std::hash::BuildHasher;
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
-use trace_lint_trace::api::{Arg, ObjectKind};
-use trace_lint_trace::model::{Command, Name, Object, ObjectId};
+use trace_lint_trace::api::{Api, Arg, ObjectKind};
+use trace_lint_trace::model::{Command, Model, Object, ObjectId};
 use trace_lint_trace::{Call, Place};
 
 use super::churn::{Spares, Unused, claim_call};
-use super::waste::{Cheap, MIN_SAVING, MIN_SHARE, Wastes};
-use crate::{Category, Cause, Context, Diagnostic, Meta, Rule, Severity, Threshold, words};
+use super::waste::{self, Cheap, MIN_SAVING, MIN_SHARE, Wastes};
+use crate::timing::{Account, Ticket};
+use crate::{Category, Cause, Context, Diagnostic, Meta, Rule, Severity, Threshold};
+
+/// Per context. The saving leaves out any further calls that set it up.
+const MAX_SETUP_CALLS: usize = 64;
 
 const CYCLES: Threshold = Threshold {
     name: "cycles",
@@ -23,13 +27,23 @@ pub static META: Meta = Meta {
     needs: &[],
     thresholds: &[CYCLES, MIN_SAVING, MIN_SHARE],
     summary: "The same kernel, queue or context is created and released again and again.",
-    why: "A context or a queue can take milliseconds to set up, and the first command on a new \
-          one takes longer too.",
+    why: "A context or a queue can take milliseconds to set up, and a new context needs its \
+          programs built again.",
     fix: "Create it once and keep it. A kernel keeps its arguments, so each thread needs its own; \
           releasing a queue flushes it, so call `clFlush` instead.",
-    silent_when: "Each thread has its own, or the device, the program or the properties differ.",
+    silent_when: "Each thread has its own; the device, the program or the properties differ; or \
+                  each context runs other kernels than the one before, as in a test suite.",
     basis: "Qualcomm's Adreno OpenCL guide, section 5.7.1; measured on NVIDIA.",
 };
+
+/// The life of a context.
+#[derive(Default)]
+struct Round {
+    /// Its creation, and the calls for its queues, programs and kernels.
+    setup: Vec<Ticket>,
+    /// A bit for each kernel that it has run.
+    work: u64,
+}
 
 #[derive(Default)]
 pub struct SetupChurn {
@@ -37,37 +51,85 @@ pub struct SetupChurn {
     creations: Wastes<(ObjectKind, Place)>,
     /// Of live objects, a hash of what they were made from.
     recipes: FxHashMap<ObjectId, u64>,
-    /// With a queue's context.
-    spares: Spares<u64, Option<ObjectId>>,
+    /// With a context's work.
+    spares: Spares<u64, u64>,
     unused: Unused,
+    rounds: FxHashMap<ObjectId, Round>,
+    /// The latest context that repeated its predecessor. Its objects can be released after it.
+    repeat: Option<(ObjectId, Account)>,
 }
 
-fn recipe(call: &Call, object: &Object) -> Option<(u64, Option<Name>)> {
-    let thread = call.place.thread;
-    let hash = match (object.kernel(), object.queue()) {
-        (Some(kernel), _) => return Some((FxBuildHasher.hash_one((thread, kernel.program?, kernel.name?)), kernel.name)),
-        (_, Some(queue)) => FxBuildHasher.hash_one((thread, queue.device, queue.properties, call.list(Arg::Properties))),
-        _ => FxBuildHasher.hash_one((thread, &object.context()?.devices, call.number(Arg::DeviceType), call.list(Arg::Properties))),
-    };
-    Some((hash, None))
+fn recipe(call: &Call, object: &Object) -> Option<u64> {
+    let (thread, properties) = (call.place.thread, call.list(Arg::Properties));
+    Some(match (object.kernel(), object.queue()) {
+        (Some(kernel), _) => FxBuildHasher.hash_one((thread, kernel.program?, kernel.name?)),
+        (_, Some(queue)) => FxBuildHasher.hash_one((thread, queue.context, queue.device, queue.properties, properties)),
+        _ => FxBuildHasher.hash_one((thread, &object.context()?.devices, call.number(Arg::DeviceType), properties)),
+    })
 }
 
-fn is_setup(object: &Object) -> bool {
-    matches!(object.kind, ObjectKind::Kernel | ObjectKind::Queue | ObjectKind::Context)
+fn context_of(model: &Model, object: &Object) -> Option<ObjectId> {
+    match object.kind {
+        ObjectKind::Context => Some(object.id),
+        ObjectKind::Queue => object.queue()?.context,
+        ObjectKind::Program => object.program()?.context,
+        ObjectKind::Kernel => model.object(object.kernel()?.program?)?.program()?.context,
+        _ => None,
+    }
+}
+
+impl SetupChurn {
+    /// The current call would not be made again if the object's context were kept.
+    fn sets_up(&mut self, cx: &mut Context, object: &Object) {
+        let Some(context) = context_of(cx.model, object) else { return };
+        match (self.rounds.get_mut(&context), self.repeat) {
+            (Some(round), _) if round.setup.len() < MAX_SETUP_CALLS => round.setup.push(cx.timeline.ticket),
+            (None, Some((repeat, account))) if repeat == context => cx.timeline.drop_step(account, cx.timeline.ticket),
+            _ => {}
+        }
+    }
+
+    fn count(&mut self, cx: &mut Context, object: &Object, released: Place) -> Account {
+        let cause = Cause::at(object.created).kernel(object.kernel().and_then(|kernel| kernel.name));
+        let cycles = cx.threshold(&CYCLES).saturating_sub(1);
+        self.creations.add(cx, cause, cycles, || (object.kind, released)).data.account
+    }
+
+    /// Only now is it known what the context was for.
+    fn end_round(&mut self, cx: &mut Context, call: &Call, object: &Object, recipe: u64) {
+        let Round { setup, work } = self.rounds.remove(&object.id).unwrap_or_default();
+        let previous = self.spares.take(&recipe).filter(|previous| previous.released.line < object.created.line);
+        self.spares.put(cx, recipe, call.place, work);
+        // Contexts that run other kernels, or none, are separate jobs.
+        let Some(previous) = previous.filter(|previous| previous.data == work && work != 0) else { return };
+        let account = self.count(cx, object, previous.released);
+        setup.into_iter().for_each(|ticket| cx.timeline.drop_step(account, ticket));
+        self.repeat = Some((object.id, account));
+    }
 }
 
 impl Rule for SetupChurn {
-    fn created(&mut self, cx: &mut Context, call: &Call, object: &Object) {
-        let Some((recipe, kernel)) = is_setup(object).then(|| recipe(call, object)).flatten() else { return };
-        self.recipes.insert(object.id, recipe);
-        let Some(spare) = self.spares.take(&recipe) else { return };
-        // A queue cannot serve a context that lives beside its own.
-        let context = object.queue().and_then(|queue| queue.context);
-        if spare.data != context && spare.data.and_then(|old| cx.model.object(old)).is_some_and(Object::is_live) {
-            return;
+    fn watches(&self, api: Api) -> bool {
+        api == Api::BuildProgram
+    }
+
+    fn call(&mut self, cx: &mut Context, call: &Call) {
+        if let Some(program) = cx.model.argument(call, Arg::Program) {
+            self.sets_up(cx, program);
         }
-        let (cause, cycles) = (Cause::at(call.place).kernel(kernel), cx.threshold(&CYCLES).saturating_sub(1));
-        let account = self.creations.add(cx, cause, cycles, || (object.kind, spare.released)).data.account;
+    }
+
+    fn created(&mut self, cx: &mut Context, call: &Call, object: &Object) {
+        match object.kind {
+            ObjectKind::Context => _ = self.rounds.insert(object.id, Round::default()),
+            ObjectKind::Queue | ObjectKind::Program | ObjectKind::Kernel => {}
+            _ => return,
+        }
+        self.sets_up(cx, object);
+        let Some(recipe) = recipe(call, object) else { return };
+        self.recipes.insert(object.id, recipe);
+        let Some(spare) = (object.kind != ObjectKind::Context).then(|| self.spares.take(&recipe)).flatten() else { return };
+        let account = self.count(cx, object, spare.released);
         claim_call(cx, account, spare.ticket);
         claim_call(cx, account, cx.timeline.ticket);
         self.unused.add(object.id, account);
@@ -75,15 +137,25 @@ impl Rule for SetupChurn {
 
     fn command(&mut self, cx: &mut Context, _: &Call, command: &Command) {
         self.unused.claim_first_use(cx, command, command.queue_id);
-        if let Some(launch) = &command.launch {
-            self.unused.claim_first_use(cx, command, launch.kernel_id);
+        let Some(launch) = &command.launch else { return };
+        self.unused.claim_first_use(cx, command, launch.kernel_id);
+        if let Some(round) = command.queue.context.and_then(|context| self.rounds.get_mut(&context)) {
+            let source = launch.kernel.program.and_then(|id| cx.model.object(id)?.program()?.hash);
+            round.work |= 1 << (FxBuildHasher.hash_one((launch.name, source)) % 64);
         }
     }
 
     fn released(&mut self, cx: &mut Context, call: &Call, object: &Object) {
-        let Some(recipe) = is_setup(object).then(|| self.recipes.remove(&object.id)).flatten() else { return };
+        if object.kind == ObjectKind::Event {
+            return;
+        }
+        self.sets_up(cx, object);
+        let Some(recipe) = self.recipes.remove(&object.id) else { return };
+        if object.kind == ObjectKind::Context {
+            return self.end_round(cx, call, object, recipe);
+        }
         self.unused.remove(object.id);
-        self.spares.put(cx, recipe, call.place, object.queue().and_then(|queue| queue.context));
+        self.spares.put(cx, recipe, call.place, 0);
     }
 
     fn finish(&mut self, cx: &mut Context) {
@@ -100,9 +172,9 @@ impl Rule for SetupChurn {
             let help = match kind {
                 ObjectKind::Kernel => "create it once for each thread that launches it, and keep it",
                 ObjectKind::Queue => "create it once and keep it; call `clFlush` where its release did that",
-                _ => "create it once and keep it, with its queues and programs",
+                _ => "create it once and keep it, with its queues, programs and kernels",
             };
-            let message = format!("{what} is created again after its release, {}", words::count(group.count, "time"));
+            let message = format!("{what} is created again after its release, {}", waste::times(group.count));
             Some(Diagnostic::new(message, help).related(released, "the previous one was released here"))
         });
     }
@@ -111,8 +183,8 @@ impl Rule for SetupChurn {
 #[cfg(test)]
 mod tests {
     use super::META;
-    use crate::timing::tests::{saves};
     use crate::testing::{fires, silent};
+    use crate::timing::tests::saves;
 
     const QUEUES: &str = "repeat 11
         R$i = CreateCommandQueue took=200000 !
@@ -124,12 +196,32 @@ mod tests {
         EnqueueNDRangeKernel kernel=L$i
         ReleaseKernel kernel=L$i
         end";
+    const CONTEXTS: &str = "repeat 11
+        D$i = CreateContext took=100000 !
+        R$i = CreateCommandQueue context=D$i took=200000
+        P$i = CreateProgramWithSource context=D$i hash=0x11
+        BuildProgram program=P$i took=400000
+        L$i = CreateKernel program=P$i name=blur
+        EnqueueNDRangeKernel queue=R$i kernel=L$i
+        ReleaseContext context=D$i
+        ReleaseCommandQueue queue=R$i took=300000
+        end";
 
     #[test]
     fn all_but_one_creation_and_release_are_saved() {
         assert_eq!(saves(&META, QUEUES, 3_000_000).count, 10);
         assert_eq!(fires(&META, KERNELS).diagnostic.message, "kernel `blur` is created again after its release, 9 times");
-        fires(&META, "repeat 10\nD$i = CreateContext took=200000 !\nReleaseContext context=D$i\nend\nEnqueueNDRangeKernel");
+    }
+
+    #[test]
+    fn a_context_is_one_finding_with_all_that_it_needs() {
+        saves(&META, CONTEXTS, 10_000_000);
+        silent(&crate::performance::repeated_build::META, CONTEXTS);
+    }
+
+    #[test]
+    fn contexts_with_other_work_are_separate_jobs() {
+        silent(&META, &CONTEXTS.replace("blur", "test$i"));
     }
 
     #[test]
@@ -138,14 +230,10 @@ mod tests {
     }
 
     #[test]
-    fn another_kernel_program_or_property_is_another_object() {
+    fn another_kernel_program_device_or_context_is_another_object() {
         silent(&META, &KERNELS.replace("blur", "blur$i"));
         silent(&META, &KERNELS.replace("L$i = CreateKernel", "P$i = CreateProgramWithSource\nL$i = CreateKernel program=P$i"));
         silent(&META, &QUEUES.replace("took=200000", "took=200000 device=0x1$i"));
-    }
-
-    #[test]
-    fn a_queue_belongs_to_its_context() {
         silent(&META, &QUEUES.replace("R$i = CreateCommandQueue", "D$i = CreateContext\nR$i = CreateCommandQueue context=D$i"));
     }
 

@@ -5,6 +5,7 @@ use trace_lint_trace::device::{DeviceKind, Vendor};
 use trace_lint_trace::model::{Command, Device, Memory, Shape};
 
 use super::waste::{Cheap, MIN_SAVING, MIN_SHARE, Wastes, at_most};
+use crate::timing::Remedy;
 use crate::{Category, Cause, Context, Diagnostic, Meta, Need, Rule, Severity, Threshold, words};
 
 const SMALL: Threshold = Threshold {
@@ -28,7 +29,7 @@ pub static META: Meta = Meta {
           multiple of 64. For AMD, align it to 256 bytes. Mali always copies. \
           `CL_MEM_ALLOC_HOST_PTR` meets every vendor's terms.",
     silent_when: "The vendor's terms are unknown; the buffer is small; or it is never mapped or \
-                  transferred.",
+                  transferred. On a discrete GPU it is a note.",
     basis: "Intel's guide, Sharing Resources Efficiently; AMD's, section 1.4.2.3; Arm's, section \
             8.3.1; not measured.",
 };
@@ -66,12 +67,19 @@ impl Rule for UnalignedZeroCopyBuffer {
         if command.host.is_some_and(|host| !range.contains(&host.bytes.span().start)) {
             return;
         }
-        let Some((fault, help)) = missed_terms(cx.model.device(command.device()), memory) else { return };
+        let device = cx.model.device(command.device());
+let has_bus = device.kind == DeviceKind::Discrete;
+let Some((fault, help)) = missed_terms(device, memory) else { return };
         let group = self.copies.add(cx, Cause::at(object.created), 1, || {
             let size = words::bytes(range.end - range.start);
-            Diagnostic::new(format!("this `CL_MEM_USE_HOST_PTR` buffer of {size} {fault}, so the driver copies it"), help)
-                .related(command.place, "this call makes a copy")
+            let diagnostic = Diagnostic::new(format!("this `CL_MEM_USE_HOST_PTR` buffer of {size} {fault}, so the driver copies it"), help)
+                .related(command.place, "this call makes a copy");
+            if has_bus { diagnostic.severity(Severity::Note) } else { diagnostic }
         });
+        // The bytes must cross the bus in any case, so only an unknown part of the time is saved.
+        if has_bus {
+            return cx.timeline.claim(group.data.account, cx.timeline.ticket, Remedy::Shorten, |_| None);
+        }
         cx.timeline.speed_up(group.data.account, 0.0);
     }
 
@@ -110,6 +118,12 @@ mod tests {
         fires(&META, &script("Spectre", 16, 1 << 20));
         silent(&META, &script("Spectre", 256, 1_000_001));
         fires(&META, &script("Mali-G78", 0, 1 << 20));
+    }
+
+    #[test]
+    fn behind_a_bus_it_is_a_note_with_no_estimate() {
+        let finding = fires(&META, &script("Tahiti", 16, 1 << 20));
+        assert_eq!((finding.severity, finding.diagnostic.saving), (crate::Severity::Note, None));
     }
 
     #[test]

@@ -63,7 +63,7 @@ impl Blocking {
         let driver = cx.timeline.driver();
         let is_staged =
             cx.model.device(command.device()).kind == DeviceKind::Discrete && !cx.usage.is_pinned;
-        let staging = if is_staged { (cost.device - driver.empty_command()).max(0.0) } else { 0.0 };
+        let staging = if is_staged { cx.timeline.work.min(cost.device) } else { 0.0 };
         let bus = driver.transfer(Route::PinnedUpload, transfer.bytes).unwrap_or(0.0).min(staging);
         Some(Self { transfer, ticket: cx.timeline.ticket, staging, bus })
     }

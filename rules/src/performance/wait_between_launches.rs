@@ -4,9 +4,9 @@ use trace_lint_trace::model::{Command, Model, Name, Wait, WaitKind};
 use trace_lint_trace::{Call, StackId};
 
 use super::unblocking::PerQueue;
-use super::waste::{MIN_SAVING, MIN_SHARE, Wastes};
+use super::waste::{self, MIN_SAVING, MIN_SHARE, Wastes};
 use crate::timing::{Remedy, Ticket};
-use crate::{Category, Cause, Context, Diagnostic, Meta, Need, Rule, Severity, Threshold, words};
+use crate::{Category, Cause, Context, Diagnostic, Meta, Need, Rule, Severity, Threshold};
 
 const ROUNDS: Threshold = Threshold {
     name: "rounds",
@@ -138,7 +138,7 @@ impl Rule for WaitBetweenLaunches {
     fn finish(&mut self, cx: &mut Context) {
         self.waits.report_unless_tuning(cx, |cx, group| {
             let after = group.cause.kernel.map_or("one launch".to_owned(), |name| format!("kernel `{}`", cx.model.name(name)));
-            let (api, times) = (group.cause.place.api.name(), words::count(group.count, "time"));
+            let (api, times) = (group.cause.place.api.name(), waste::times(group.count));
             Some(Diagnostic::new(
                 format!("`{api}` idles the device between {after} and the next launch, {times}"),
                 "leave out the waits that a launch follows, since the queue keeps the order; keep \

@@ -4,7 +4,10 @@ use trace_lint_trace::Format;
 use trace_lint_trace::model::{Command, ObjectId};
 
 use crate::timing::Account;
-use crate::{Category, Cause, Context, Diagnostic, Group, Groups, Saving, Severity, Threshold};
+use crate::{
+    Category, Cause, Context, Diagnostic, Group, Groups, History, Saving, Severity, Threshold,
+    words,
+};
 
 pub const MIN_SAVING: Threshold = Threshold {
     name: "min-saving-us",
@@ -42,6 +45,8 @@ pub struct Waste<T> {
     /// Over all occurrences, for the rules about transfers.
     pub bytes: u64,
     pub data: T,
+    /// That of the first buffer involved.
+    history: Vec<History>,
 }
 
 pub type Wasted<T> = Group<Waste<T>>;
@@ -65,8 +70,12 @@ impl<T> Wastes<T> {
         first: impl FnOnce() -> T,
     ) -> &mut Wasted<T> {
         let ledger = &mut cx.timeline.ledger;
-        let group =
-            self.0.add(cause, || Waste { account: ledger.open(at_least), bytes: 0, data: first() });
+        let group = self.0.add(cause, || Waste {
+            account: ledger.open(at_least),
+            bytes: 0,
+            data: first(),
+            history: Vec::new(),
+        });
         ledger.count(group.data.account);
         group
     }
@@ -86,6 +95,9 @@ impl<T> Wastes<T> {
         let (account, ledger) = (group.data.account, &mut cx.timeline.ledger);
         if group.count == 1 {
             ledger.doubt(account);
+            if let Some(buffer) = cx.model.object(transfer.root) {
+                group.data.history = Diagnostic::default().object(buffer).objects;
+            }
         }
         if cx.usage.has_seen_launch(transfer.root) {
             ledger.lift_doubt(account);
@@ -117,17 +129,22 @@ impl<T> Wastes<T> {
             let Some(mut diagnostic) = word(cx, &group) else { continue };
             let is_upper_bound = info.format != Format::Recorded || diagnostic.saving.is_some();
             diagnostic.saving = balance.saved.map(|ns| Saving { ns, is_upper_bound });
+            diagnostic.objects.extend(group.data.history.iter().cloned());
             diagnostic = match balance.saved {
                 _ if cheap == Cheap::Kept => diagnostic,
-                _ if is_cheap => diagnostic.severity(Severity::Note),
+                _ if is_cheap => diagnostic.severity(Severity::Note).saving(None),
                 Some(saved) if saved < floor => (diagnostic.severity(Severity::Note))
                     .note("other work hides this time for now, so the fix alone gains little"),
                 None if !info.coverage.device_times => (diagnostic.severity(Severity::Note))
                     .note("the trace lacks the times to show what this costs"),
                 _ => diagnostic,
             };
-            let Cause { place, variant, .. } = group.cause;
-            cx.timeline.ledger.mark_reported(account, (cx.reports.meta.id, place.line, variant));
+            if diagnostic.saving.is_some() {
+                let Cause { place, variant, .. } = group.cause;
+                cx.timeline
+                    .ledger
+                    .mark_reported(account, (cx.reports.meta.id, place.line, variant));
+            }
             cx.report_group(group, diagnostic);
         }
     }
@@ -142,6 +159,11 @@ impl<T> Wastes<T> {
             self.report(cx, Cheap::Dropped, word);
         }
     }
+}
+
+/// `once`, `12 times`.
+pub fn times(count: u64) -> String {
+    if count == 1 { "once".to_owned() } else { words::count(count, "time") }
 }
 
 /// Marks the saving that a diagnostic will get as an upper bound.

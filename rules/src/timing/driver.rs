@@ -139,6 +139,12 @@ impl Driver {
         self.probe.map_or(0.0, |probe| probe.command)
     }
 
+    /// A command's duration less that of one that does nothing.
+    #[inline]
+    pub(super) fn work(&self, duration: u64) -> f32 {
+        (duration as f32 - self.probe.map_or(0.0, |probe| probe.empty_kernel)).max(0.0)
+    }
+
     /// How long the bytes themselves take.
     #[inline]
     pub fn transfer(&self, route: Route, bytes: u64) -> Option<f32> {

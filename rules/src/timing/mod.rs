@@ -60,6 +60,8 @@ pub struct Timeline {
     /// The latest step, and its cost.
     pub ticket: Ticket,
     pub cost: Cost,
+    /// What the latest command's own work took on the device, without the driver's part.
+    pub work: f32,
     pub arrival: Arrival,
     /// The host's time so far, on all threads and without the recorder's, outside of commands and
     /// waits.
@@ -115,9 +117,9 @@ impl Timeline {
     /// Claims that the latest command's work would take this share of its time.
     #[inline]
     pub fn speed_up(&mut self, account: Account, share: f32) {
-        let fixed = self.driver().empty_command();
+        let saved = self.work * (1.0 - share);
         self.claim(account, self.ticket, Remedy::Shorten, |cost| {
-            Some(cost.capped(fixed + (cost.device - fixed).max(0.0) * share))
+            Some(cost.capped((cost.device - saved).max(0.0)))
         });
     }
 

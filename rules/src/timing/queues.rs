@@ -118,6 +118,7 @@ impl Timeline {
         };
         let driver = &mut self.devices[self.device].driver;
         let (cost, overhead) = (driver.command(&seen), driver.overhead(&seen));
+        self.work = driver.work(run.end - run.start);
         let route = match (command.kind, is_pinned) {
             (CommandKind::Write, false) => Some(Route::Upload),
             (CommandKind::Write, true) => Some(Route::PinnedUpload),

@@ -27,6 +27,8 @@ struct Buffer {
 pub struct Usage {
     /// No earlier command has used one of the current command's memory objects.
     pub is_first_use: bool,
+    /// The current launch is the first of its kernel's code, which a driver may compile only now.
+    pub is_new_kernel: bool,
     /// The host's side of the current transfer is mapped or backs a memory object.
     pub is_pinned: bool,
     /// The other queues that last used the current command's memory.
@@ -141,7 +143,7 @@ impl Usage {
         ticket: Ticket,
         ledger: &mut Ledger,
     ) {
-        (self.is_first_use, self.held) = (false, None);
+        (self.is_first_use, self.is_new_kernel, self.held) = (false, false, None);
         self.taken_from.clear();
         let mut unread = std::mem::take(&mut self.unread);
         unread.clear();
@@ -169,7 +171,7 @@ impl Usage {
         let Some(launch) = &command.launch else { return };
         self.launches += 1;
         self.newest_at_launch = Some(self.newest);
-        self.sweeps.launch(launch);
+        self.is_new_kernel = self.sweeps.launch(launch);
         if !self.on_probation.is_empty() {
             let is_live = |memory| model.object(memory).is_some_and(Object::is_live);
             (self.on_probation.drain().filter(|(_, memory)| is_live(*memory)))

@@ -61,16 +61,17 @@ impl Sweeps {
         self.kernel_builds.remove(&id);
     }
 
+    /// Returns whether this build and local size of the kernel are new.
     #[inline]
-    pub(super) fn launch(&mut self, launch: &Launch) {
+    pub(super) fn launch(&mut self, launch: &Launch) -> bool {
         if self.kernels.len() == MAX_KERNELS && !self.kernels.contains_key(&launch.name) {
-            return;
+            return true;
         }
         let kernel = self.kernels.entry(launch.name).or_default();
         kernel.launches += 1;
         let latest = Some((launch.kernel_id, launch.local));
         if std::mem::replace(&mut kernel.latest, latest) == latest {
-            return;
+            return false;
         }
         let is_new = |local: &[u64; 3]| {
             kernel.local_sizes.len() < VARIANTS && !kernel.local_sizes.contains(local)
@@ -80,8 +81,9 @@ impl Sweeps {
         }
         let build = self.kernel_builds.get(&launch.kernel_id).ok_or(launch.kernel.program);
         let variant = FxBuildHasher.hash_one((build, launch.local));
-        match kernel.variants.iter().position(|&known| known == variant) {
-            Some(position) if position + 1 == kernel.variants.len() => return,
+        let known = kernel.variants.iter().position(|&known| known == variant);
+        match known {
+            Some(position) if position + 1 == kernel.variants.len() => return false,
             Some(position) => {
                 kernel.variants.remove(position);
                 kernel.revisited += 1;
@@ -92,6 +94,7 @@ impl Sweeps {
             kernel.variants.remove(0);
         }
         kernel.variants.push(variant);
+        known.is_none()
     }
 
     /// Whether the program tries several builds or local sizes of this kernel.
