@@ -1,0 +1,21 @@
+// Has one work-group go through all the data.
+// sizes: 20 200 (steps)
+#include "harness.h"
+
+static cl_uint run(long size) {
+  cl_mem data = zeros(4 * MIB);
+  bind(stir_all, data, size);
+  CHECK(clSetKernelArg(stir_all, 2, 4, &(cl_uint){MIB}));
+#ifdef FIXED
+  size_t items = MIB;
+#else
+  size_t items = 256;
+#endif
+  start_clock();
+  for (int round = 0; round < 10; round++) {
+    LAUNCH(queue, stir_all, items, 256); // finding: underfilled-device
+  }
+  CHECK(clFinish(queue));
+  stop_clock();
+  return checksum(data);
+}

@@ -1,0 +1,31 @@
+// Uploads every frame from ordinary memory.
+// sizes: 4 32 (MiB)
+#include "harness.h"
+
+static cl_uint run(long size) {
+  long bytes = size * MIB;
+  cl_mem in = zeros(bytes), out = zeros(bytes);
+  bind_add(add, in, out);
+#ifdef FIXED
+  cl_mem staging = BUFFER(CL_MEM_ALLOC_HOST_PTR, bytes, NULL);
+  cl_uint *host = fill(map(staging, CL_MAP_READ | CL_MAP_WRITE, bytes), bytes, 1);
+#else
+  cl_uint *host = numbers(bytes, 1);
+#endif
+  start_clock();
+  for (int round = 0; round < 40; round++) {
+    host[0] = round;
+    WRITE(queue, in, CL_TRUE, bytes, host); // finding: unpinned-transfer
+    LAUNCH(queue, add, bytes / 4, 256);
+  }
+  CHECK(clFinish(queue));
+  stop_clock();
+#ifdef FIXED
+  unmap(staging, host);
+  release(staging);
+#else
+  free(host);
+#endif
+  release(in);
+  return checksum(out);
+}

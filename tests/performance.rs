@@ -1,0 +1,89 @@
+//! The programs in `testdata/performance`, recorded on whatever driver is here.
+#![cfg(target_os = "linux")]
+
+#[allow(dead_code, reason = "the benchmark uses the rest")]
+#[path = "../benches/savings/programs.rs"]
+mod programs;
+
+use std::path::Path;
+use std::process::Command;
+
+use programs::{Program, SOURCES};
+use rayon::prelude::*;
+use serde_json::Value;
+use trace_lint_rules::Registry;
+
+const BINARY: &str = env!("CARGO_BIN_EXE_trace-lint");
+/// Enough for every rule's count, and quick on a CPU.
+const LARGEST_SIZE: u64 = 20;
+
+/// Asserts that each marked rule is reported on its line. A call can reach into the next line.
+fn assert_reported(program: &Program, report: &Value) {
+    for (rule, line) in &program.findings {
+        let is_marked = |finding: &&Value| {
+            finding["rule"] == *rule
+                && finding["file"]
+                    .as_str()
+                    .is_some_and(|file| file.ends_with(&format!("/{}.c", program.name)))
+                && finding["line"].as_u64().is_some_and(|found| (*line..=line + 1).contains(&found))
+        };
+        assert!(
+            program.reported(report).iter().any(is_marked),
+            "{}: {:#}",
+            program.name,
+            report["findings"]
+        );
+    }
+}
+
+/// Whether a cost is worth a finding depends on the machine, so this has no least saving.
+fn configuration() -> String {
+    let registry = Registry::default();
+    let with_floor = registry
+        .rules()
+        .filter(|rule| rule.thresholds.iter().any(|threshold| threshold.name == "min-saving-us"));
+    with_floor
+        .map(|rule| format!("[thresholds.{}]\nmin-saving-us = 0\nmin-share-percent = 0\n", rule.id))
+        .collect()
+}
+
+#[test]
+fn each_rule_fires_on_its_line_and_not_on_the_fix() {
+    let (programs, folder) =
+        (Program::all(Path::new(SOURCES)).unwrap(), tempfile::tempdir().unwrap());
+    let (trace_lint, folder) = (Path::new(BINARY), folder.path());
+    let has_driver = programs::output(Command::new(BINARY).arg("devices")).is_ok();
+    if !has_driver || programs[0].build(folder, false).is_err() {
+        assert!(std::env::var_os("CI").is_none(), "CI needs a C compiler, OpenCL headers and PoCL");
+        return eprintln!("skipped: this test needs a C compiler, OpenCL headers and PoCL");
+    }
+    let config = folder.join("trace-lint.toml");
+    std::fs::write(&config, configuration()).unwrap();
+    programs.par_iter().for_each(|program| {
+        let binaries = [false, true].map(|is_fixed| program.build(folder, is_fixed).unwrap());
+        let kind = match program.devices.as_deref() {
+            None => "discrete",
+            Some("shared") => "integrated",
+            Some(_) => return,
+        };
+        let [faulty, fixed] = binaries.map(|binary| {
+            let trace = folder.join(format!("{}.atp", binary.file_name().unwrap().display()));
+            programs::record(trace_lint, &binary, program.sizes[0].min(LARGEST_SIZE), &trace)
+                .unwrap();
+            programs::report(
+                trace_lint,
+                &trace,
+                &["--device-kind", kind, "--config", config.to_str().unwrap()],
+            )
+            .unwrap()
+        });
+        assert_reported(program, &faulty);
+        assert_eq!(program.reported(&fixed), [] as [&Value; 0], "{}, fixed", program.name);
+        let findings = fixed["findings"].as_array().unwrap();
+        assert!(
+            findings.iter().all(|finding| finding["severity"] != "error"),
+            "{}: {findings:#?}",
+            program.name
+        );
+    });
+}
