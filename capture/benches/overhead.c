@@ -2,6 +2,7 @@
 //
 //   overhead calls    nanoseconds per call in a loop of tiny launches
 //   overhead floor    the same, with the profiling that any recorder of device times must do
+//   overhead set      nanoseconds per clSetKernelArg, which leaves the device out
 //   overhead write N  microseconds per blocking write of N MiB
 //   overhead read N   microseconds per non-blocking read of N MiB and its clFinish
 #include "../../testdata/capture/setup.h"
@@ -48,6 +49,15 @@ static double calls(int profiles) {
   return (now() - start) / (BATCHES * (5 * BATCH + 1));
 }
 
+static double set(void) {
+  cl_kernel kernel = clCreateKernel(new_program(NULL), "scale", NULL);
+  cl_mem buffer = new_buffer(256);
+  double start = now();
+  for (int i = 0; i < BATCHES * BATCH; i++)
+    set_arguments(kernel, buffer, buffer);
+  return (now() - start) / (3 * BATCHES * BATCH);
+}
+
 static double transfers(int reads, size_t size) {
   cl_mem buffer = new_buffer(size);
   unsigned *host = malloc(size);
@@ -71,6 +81,8 @@ int main(int count, char **arguments) {
   if (count > 2)
     printf("%.0f\n",
            transfers(strcmp(arguments[1], "read") == 0, (size_t)atoi(arguments[2]) << 20));
+  else if (strcmp(arguments[1], "set") == 0)
+    printf("%.0f\n", set());
   else
     printf("%.0f\n", calls(strcmp(arguments[1], "floor") == 0));
   return 0;

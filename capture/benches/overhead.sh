@@ -15,7 +15,7 @@ record() { "$trace_lint" record --no-measure -o "$work/trace.atp" "$@" 2>/dev/nu
 recorded() { record -- "$work/overhead" "$@"; }
 unhashed() { record --no-hashes -- "$work/overhead" "$@"; }
 
-cases=("alone calls" "alone floor" "recorded calls")
+cases=("alone calls" "alone floor" "recorded calls" "alone set" "recorded set")
 for size in "${sizes[@]}"; do
   for direction in write read; do
     cases+=("alone $direction $size" "recorded $direction $size")
@@ -29,7 +29,7 @@ for _ in $(seq "$rounds"); do
     $case >>"$work/$case"
   done
 done
-echo "median (range) of $rounds; calls and floor in ns per call, transfers in µs"
+echo "median (range) of $rounds; writes and reads in µs, the rest in ns per call"
 for case in "${cases[@]}"; do
   mapfile -t sorted < <(sort -n "$work/$case")
   printf '%-20s %8s (%s-%s)\n' "$case" "${sorted[rounds / 2]}" "${sorted[0]}" "${sorted[-1]}"

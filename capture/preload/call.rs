@@ -70,7 +70,14 @@ pub unsafe extern "C-unwind" fn enter(frame: *const Frame, number: u32) -> u64 {
         Some(thread) => {
             let (address, frame) = (*return_address, *frame_pointer);
             let caller = Registers { address, stack: stack as u64, frame, frame_source: 0 };
-            record(thread, &Arrival { call, name, function, caller, entered, errno })
+            let arrival = Arrival { call: &call, name, function, caller, entered, errno };
+            match row.api {
+                // Most calls of a hot loop are these, and they need nothing added or hidden.
+                Api::SetKernelArg | Api::ReleaseEvent | Api::Flush => {
+                    record_plain(thread, &arrival)
+                }
+                _ => record(thread, &arrival),
+            }
         }
         None => {
             let _back = process::go(if from == Place::Program { Place::Driver } else { from });
@@ -94,8 +101,8 @@ fn is_from_hidden_loader(thread: &Thread, call: &Call) -> bool {
     call.driver.behind_hidden_loader.load(Relaxed)
 }
 
-struct Arrival {
-    call: Call,
+struct Arrival<'a> {
+    call: &'a Call,
     /// Of a call that has no row.
     name: &'static CStr,
     function: usize,
@@ -104,24 +111,57 @@ struct Arrival {
     errno: i32,
 }
 
-/// After the recording has stopped, this still runs, since the disguises must hold.
-#[inline]
-fn record(thread: &Thread, arrival: &Arrival) -> u64 {
-    let Arrival { call: given, name, function, caller, entered, errno } = arrival;
-    let (api, row) = (given.api(), given.row);
-    let recording = thread.process.spool.is_open();
-    let stack = if recording { unwind::stack_id(thread, *caller) } else { 0 };
+impl Arrival<'_> {
+    #[inline(always)]
+    fn log(&self, thread: &Thread) -> Words {
+        let recording = thread.process.spool.is_open();
+        let stack = if recording { unwind::stack_id(thread, self.caller) } else { 0 };
+        let api = self.call.api();
+        let mut record = thread.record(kind::ENTER, api.on_wire(), &[self.entered, 0, stack]);
+        record.words.extend_from_slice(&self.call.values[..self.call.row.shapes.len()]);
+        self.call.log_inputs(&mut record);
+        if api == Api::Unknown {
+            record.blob(tag::NAME, self.name.to_bytes());
+        }
+        thread.append(record)
+    }
 
+    /// Returns the result, the time of the end, and `errno`.
+    #[inline(always)]
+    fn forward(&self, entry: Words, values: &[u64; MAX_ARGUMENTS], to: Place) -> (u64, u64, i32) {
+        let _back = process::go(to);
+        sys::set_errno(self.errno);
+        let start = sys::ticks();
+        entry.set(enter::START, start);
+        entry.set(enter::OWN, start.saturating_sub(self.entered));
+        // SAFETY: the program's call, in which only live variables of ours were substituted.
+        let result = unsafe { driver::invoke(self.function, values) };
+        (result, sys::ticks().max(start), sys::errno())
+    }
+}
+
+#[inline]
+fn record_plain(thread: &Thread, arrival: &Arrival) -> u64 {
+    let call = arrival.call;
+    if call.api() == Api::ReleaseEvent {
+        commands::release_event(thread, call.get(Arg::Event));
+    }
+    let (result, end, errno) = arrival.forward(arrival.log(thread), &call.values, Place::Driver);
+    let exit =
+        thread.append(thread.record(kind::LEAVE, call.api().on_wire(), &[end, 0, result, 0]));
+    exit.set(leave::OWN, sys::ticks().saturating_sub(end));
+    sys::set_errno(errno);
+    result
+}
+
+/// After the recording has stopped, this still runs, since the disguises must hold.
+#[inline(never)]
+fn record(thread: &Thread, arrival: &Arrival) -> u64 {
+    let &Arrival { call: given, name, function, .. } = arrival;
+    let (api, row) = (given.api(), given.row);
     // This may run callbacks, whose calls must come before this one in the log.
     commands::before(thread, given);
-    let mut record = thread.record(kind::ENTER, api.on_wire(), &[*entered, 0, stack]);
-    debug_assert_eq!((record.words.len(), record.words[enter::STACK]), (enter::ARGUMENTS, stack));
-    record.words.extend_from_slice(&given.values[..row.shapes.len()]);
-    given.log_inputs(&mut record);
-    if api == Api::Unknown {
-        record.blob(tag::NAME, name.to_bytes());
-    }
-    let entry = thread.append(record);
+    let entry = arrival.log(thread);
 
     let (mut call, mut spare) = (given.clone(), Spare::default());
     call.lend(&mut spare);
@@ -130,23 +170,13 @@ fn record(thread: &Thread, arrival: &Arrival) -> u64 {
     let mut transfer = transfers::before(thread, &call, name);
     let change = disguise::before(thread, &call);
 
-    let start = sys::ticks();
-    entry.set(enter::START, start);
-    entry.set(enter::OWN, start.saturating_sub(*entered));
-    sys::set_errno(*errno);
-    let mut result = {
-        let trial = change.as_ref().is_some_and(disguise::Changed::is_trial);
-        let _back = process::go(if trial { Place::Recorder } else { Place::Driver });
-        // SAFETY: the program's call, in which only live variables of ours were substituted.
-        unsafe {
-            driver::invoke(*function, change.as_ref().map_or(&call.values, |new| &new.values))
-        }
-    };
-    let errno = sys::errno();
-    let end = sys::ticks().max(start);
+    let values = change.as_ref().map_or(&call.values, |changed| &changed.values);
+    let trial = change.as_ref().is_some_and(disguise::Changed::is_trial);
+    let (mut result, end, errno) =
+        arrival.forward(entry, values, if trial { Place::Recorder } else { Place::Driver });
 
     if let Some(changed) = &change {
-        result = disguise::finish(thread, &changed.change, &call, *function, result);
+        result = disguise::finish(thread, &changed.change, &call, function, result);
     }
     let status = call.status(result);
     let succeeded = status == cl::CL_SUCCESS;
@@ -155,11 +185,10 @@ fn record(thread: &Thread, arrival: &Arrival) -> u64 {
     }
 
     let mut record = thread.record(kind::LEAVE, api.on_wire(), &[end, 0, result, 0]);
-    debug_assert_eq!(record.words[leave::RESULT], result);
     call.log_outputs(&mut record, succeeded);
     let has_outcome = succeeded && (row.enqueues || transfers::creates_from_bytes(&call));
     let outcome = has_outcome.then(|| record.word_blob(tag::OUTCOME, &[0; outcome::WORDS]));
-    if recording {
+    if !entry.is_empty() {
         describe::results(thread, &call, result, status, &mut record);
     }
     let mut exit = thread.append(record);

@@ -103,7 +103,6 @@ pub fn lend_event(call: &mut Call, spare: &mut Spare) {
 pub fn before(thread: &Thread, call: &Call) {
     let destructors = &thread.process.commands.destructor_callbacks;
     match call.api() {
-        Api::ReleaseEvent => release_event(thread, call.get(Arg::Event)),
         Api::ReleaseCommandQueue => release_queue(thread, call.get(Arg::Queue)),
         Api::ReleaseContext => collect_all(thread),
         Api::SetMemObjectDestructorCallback | Api::SetProgramReleaseCallback => {
@@ -137,10 +136,12 @@ pub fn after(thread: &Thread, given: &Call, call: &Call, ended: Ended) {
         _ if !ended.succeeded => {}
         _ if call.row.enqueues => enqueued(thread, given, call, &ended),
         Api::GetEventProfilingInfo => waited_for(thread, [event]),
-        Api::GetEventInfo if call.get(Arg::ParamName) == cl::CL_EVENT_COMMAND_EXECUTION_STATUS => {
-            if memory::half(call.get(Arg::ParamValue)).is_some_and(|status| status as i32 <= 0) {
-                waited_for(thread, [event]);
-            }
+        Api::GetEventInfo
+            if call.get(Arg::ParamName) == cl::CL_EVENT_COMMAND_EXECUTION_STATUS
+                && memory::half(call.get(Arg::ParamValue))
+                    .is_some_and(|status| status as i32 <= 0) =>
+        {
+            waited_for(thread, [event]);
         }
         Api::CreateCommandQueue
         | Api::CreateCommandQueueWithProperties
@@ -322,7 +323,8 @@ fn take_times(driver: &Driver, Pending { event, outcome, .. }: &Pending) -> Opti
     }
 }
 
-fn release_event(thread: &Thread, event: u64) {
+/// Comes before the call.
+pub fn release_event(thread: &Thread, event: u64) {
     let mut guard = state(thread);
     let State { queues, held, .. } = &mut *guard;
     let Some(Held { queue, references }) = held.get_mut(&event) else { return };

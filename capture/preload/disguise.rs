@@ -67,7 +67,7 @@ impl Changed {
 
 #[inline]
 pub fn before(thread: &Thread, call: &Call) -> Option<Changed> {
-    if call.row.enqueues || call.api() == Api::SetKernelArg {
+    if call.row.enqueues {
         return None;
     }
     let mut call = call.clone();
@@ -289,10 +289,11 @@ pub fn after(thread: &Thread, call: &Call, result: u64, changed: bool) {
         | CreateProgramWithBuiltInKernels
         | CreateProgramWithIL
         | CreateProgramWithILKHR => _ = lock(&disguise.programs).remove(&result),
-        GetCommandQueueInfo if name == cl::CL_QUEUE_PROPERTIES => {
-            if lock(&disguise.queues).contains_key(&call.get(Arg::Queue)) {
-                hide_profiling(output);
-            }
+        GetCommandQueueInfo
+            if name == cl::CL_QUEUE_PROPERTIES
+                && lock(&disguise.queues).contains_key(&call.get(Arg::Queue)) =>
+        {
+            hide_profiling(output);
         }
         GetEventInfo if name == cl::CL_EVENT_REFERENCE_COUNT => {
             let held = commands::holds(thread, call.get(Arg::Event));

@@ -92,7 +92,7 @@ impl<'a> Hasher<'a> {
         let repeats = |bytes: &[u8], size| bytes.chunks(size).all(|part| pattern.starts_with(part));
         let fits = |size: usize| {
             length >= 2 * size
-                && length % size == 0
+                && length.is_multiple_of(size)
                 && repeats(pattern, size)
                 && repeats(tail, size)
         };
