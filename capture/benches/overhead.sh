@@ -26,7 +26,9 @@ cases+=("unhashed write $size")
 # Rounds interleave the cases, so that a slow minute hits them all.
 for _ in $(seq "$rounds"); do
   for case in "${cases[@]}"; do
-    $case >>"$work/$case"
+    figure=$($case)
+    echo "$case: $figure" >&2
+    echo "$figure" >>"$work/$case"
   done
 done
 echo "median (range) of $rounds; writes and reads in µs, the rest in ns per call"

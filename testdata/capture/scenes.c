@@ -2,6 +2,7 @@
 #include "setup.h"
 #include <pthread.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 
 static cl_mem buffer;
@@ -23,7 +24,7 @@ static void launch(void) {
   OK(clFinish(queue));
 }
 
-static void *work(void *unused) {
+static void *fill(void *unused) {
   cl_command_queue own = clCreateCommandQueue(context, device, 0, NULL);
   cl_mem target = new_buffer(64);
   for (int i = 0; i < 50; i++) {
@@ -34,7 +35,37 @@ static void *work(void *unused) {
   return unused;
 }
 
-static void threads(void) {
+static void CL_CALLBACK release_and_free(cl_event event, cl_int status, void *memory) {
+  OK(status);
+  munmap(memory, 4096);
+  OK(clReleaseEvent(event));
+}
+
+// Each round reads back what it wrote, and frees the memory as early as it may.
+static void *churn(void *unused) {
+  cl_command_queue own = clCreateCommandQueue(context, device, 0, NULL);
+  cl_mem target = new_buffer(4096);
+  for (int i = 0; i < 300; i++) {
+    int *memory = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    cl_command_queue used = i % 2 ? queue : own;
+    cl_event event;
+    memory[0] = rand();
+    OK(clEnqueueWriteBuffer(used, target, CL_TRUE, 0, 4096, memory, 0, NULL, NULL));
+    memory[0] = 0;
+    OK(clEnqueueReadBuffer(used, target, CL_FALSE, 0, 4096, memory, 0, NULL, &event));
+    if (i % 7 == 0) {
+      OK(clSetEventCallback(event, CL_COMPLETE, release_and_free, memory));
+      OK(clFinish(used));
+    } else {
+      OK(clWaitForEvents(1, &event));
+      release_and_free(event, CL_SUCCESS, memory);
+    }
+  }
+  OK(clReleaseCommandQueue(own));
+  return unused;
+}
+
+static void threads(void *(*work)(void *)) {
   for (int wave = 0; wave < 5; wave++) {
     pthread_t workers[4];
     for (int i = 0; i < 4; i++)
@@ -125,7 +156,8 @@ int main(int count, char **arguments) {
   if (strcmp(arguments[1], name) == 0)                                                             \
   action
   SCENE("launch", launch());
-  SCENE("threads", threads());
+  SCENE("threads", threads(fill));
+  SCENE("churn", threads(churn));
   SCENE("polls", polls());
   SCENE("hang", hang());
   SCENE("crash", crash_in_callback());

@@ -133,6 +133,17 @@ fn every_thread_is_recorded() {
 }
 
 #[test]
+fn racing_threads_never_get_a_wrong_hash() {
+    let trace = bench!().scene("churn");
+    let transfers =
+        trace.named("clEnqueueWriteBuffer").into_iter().zip(trace.named("clEnqueueReadBuffer"));
+    let hashes: Vec<_> = transfers
+        .filter_map(|(write, read)| write.detail("hash").zip(read.detail("hash")))
+        .collect();
+    assert!(!hashes.is_empty() && hashes.iter().all(|(written, read)| written == read));
+}
+
+#[test]
 fn identical_polls_are_counted() {
     let trace = bench!().scene("polls");
     let polls = trace.named("clGetEventInfo");

@@ -176,8 +176,11 @@ impl<'a> Run<'a> {
         if self.traces.is_empty() {
             return self.first.clone();
         }
-        let is_atp = self.first.extension().is_some_and(|extension| extension == "atp");
-        let stem = if is_atp { self.first.with_extension("") } else { self.first.clone() };
+        let stem = match self.first.extension() {
+            _ if output::is_stream(&self.first) => PathBuf::from("trace"),
+            Some(extension) if extension == "atp" => self.first.with_extension(""),
+            _ => self.first.clone(),
+        };
         let named = |repeat: usize| {
             let mut name = stem.clone().into_os_string();
             name.push(if repeat == 1 {

@@ -10,9 +10,14 @@ use tempfile::{Builder, NamedTempFile};
 use super::atp::{Atp, End};
 use crate::record::Options;
 
+/// Whether it is a pipe or a device.
+pub fn is_stream(path: &Path) -> bool {
+    fs::metadata(path).is_ok_and(|existing| !existing.is_file() && !existing.is_dir())
+}
+
 /// Fails now if the trace could not be written after a long run.
 pub fn check(path: &Path, options: &Options, private: &Path) -> io::Result<()> {
-    if Output::is_stream(path) {
+    if is_stream(path) {
         return Ok(());
     }
     let identity = |path: &Path| fs::metadata(path).ok().map(|file| (file.dev(), file.ino()));
@@ -47,18 +52,13 @@ pub fn write_what_fits(atp: &mut Atp, path: &Path, private: &Path) -> io::Result
 /// An earlier file at the path is replaced only by a whole trace.
 enum Output {
     Replace(NamedTempFile, PathBuf),
-    /// A pipe or a device.
     Stream(File),
 }
 
 impl Output {
-    fn is_stream(path: &Path) -> bool {
-        fs::metadata(path).is_ok_and(|existing| !existing.is_file() && !existing.is_dir())
-    }
-
     /// The unfinished file is named after the `private` directory, so that the keeper replaces it.
     fn create(path: &Path, private: &Path) -> io::Result<Self> {
-        if Self::is_stream(path) {
+        if is_stream(path) {
             return File::create(path).map(Self::Stream);
         }
         if path.is_dir() || path.as_os_str().as_encoded_bytes().ends_with(b"/") {
