@@ -66,7 +66,7 @@ pub unsafe extern "C-unwind" fn enter(frame: *const Frame, number: u32) -> u64 {
     }
 
     let thread = if from == Place::Program { Thread::current() } else { None };
-    match thread.filter(|thread| !is_from_hidden_loader(thread, &call)) {
+    match thread.filter(|thread| !is_from_loader(thread, &call, *return_address)) {
         Some(thread) => {
             let (address, frame) = (*return_address, *frame_pointer);
             let caller = Registers { address, stack: stack as u64, frame, frame_source: 0 };
@@ -91,14 +91,17 @@ pub unsafe extern "C-unwind" fn enter(frame: *const Frame, number: u32) -> u64 {
 /// A loader that is linked into the program statically shows only by opening a driver. Its few
 /// calls that we see would pass for the program's whole trace.
 #[inline]
-fn is_from_hidden_loader(thread: &Thread, call: &Call) -> bool {
+fn is_from_loader(thread: &Thread, call: &Call, caller: u64) -> bool {
     if call.api() == Api::GetExtensionFunctionAddress
         && memory::text(call.get(Arg::Name)) == Some(b"clIcdGetPlatformIDsKHR")
     {
-        call.driver.behind_hidden_loader.store(true, Relaxed);
-        thread.process.spool.header.set(header::HIDDEN_LOADER, 1);
+        call.driver.behind_loader.store(true, Relaxed);
+        // A shared loader may start up outside any call, and its calls are seen all the same.
+        if !link::is_in_shared_loader(caller) {
+            thread.process.spool.header.set(header::HIDDEN_LOADER, 1);
+        }
     }
-    call.driver.behind_hidden_loader.load(Relaxed)
+    call.driver.behind_loader.load(Relaxed)
 }
 
 struct Arrival<'a> {

@@ -10,8 +10,8 @@ pub const MAX_ARGUMENTS: usize = 20;
 /// The functions of one loader; 0 where it has none.
 pub struct Driver {
     functions: [usize; CALLS],
-    /// Set for a vendor's library that a loader inside the program has opened.
-    pub behind_hidden_loader: AtomicBool,
+    /// Set for a vendor's library that a loader has opened outside any recorded call.
+    pub behind_loader: AtomicBool,
 }
 
 /// Calls a C function of integer arguments. The caller cleans up, so surplus ones are harmless.
@@ -38,7 +38,7 @@ pub fn address_of<T>(place: &mut T) -> u64 {
 
 impl Driver {
     pub fn new(functions: [usize; CALLS]) -> Self {
-        Self { functions, behind_hidden_loader: AtomicBool::new(false) }
+        Self { functions, behind_loader: AtomicBool::new(false) }
     }
 
     pub fn function(&self, api: Api) -> usize {

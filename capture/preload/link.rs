@@ -110,6 +110,12 @@ fn resolve_scope(caller: u64) -> &'static Driver {
     driver
 }
 
+pub fn is_in_shared_loader(address: u64) -> bool {
+    Module::at(address).filter(|module| !module.name.is_empty()).is_some_and(|library| {
+        library.range.contains(&(find_from(&library, c"clGetPlatformIDs") as u64))
+    })
+}
+
 /// What the dynamic linker would bind: the global scope first, then the module's dependencies.
 fn linked(module: Option<&Module>, name: &CStr) -> usize {
     match find(sys::RTLD_NEXT, name) {

@@ -135,4 +135,13 @@ fn static_linking_is_named_as_the_cause() {
     fs::write(bench.path("inside.c"), loader).unwrap();
     bench.compile(&bench.path("inside.c"), "inside", "-ldl");
     assert_fails(&bench.run("run ./inside"), "shared libOpenCL (exit status: 0)");
+
+    // A shared loader that does the same while it is being loaded hides nothing.
+    let eager = loader.replace("int main", "__attribute__((constructor)) int start")
+        + "int clGetPlatformIDs(void) { return 0; }";
+    fs::write(bench.path("eager.c"), eager).unwrap();
+    bench.compile(&bench.path("eager.c"), "eager.so", "-shared -fPIC -ldl");
+    bench.compile(&source("dynamic.c"), "dynamic", "-ldl");
+    let trace = bench.record("./dynamic ./eager.so clGetPlatformIDs");
+    assert_eq!((trace.calls.len(), trace.header("TraceLintEnd")), (2, "exit 0"));
 }

@@ -18,7 +18,8 @@ pub struct Reading {
 impl Reading {
     /// The counter serves only where the kernel has found it steady and equal on all cores.
     pub fn first() -> Self {
-        Self::take(fs::read_to_string(SOURCE).is_ok_and(|source| source.trim() == "tsc"))
+        let trusted = fs::read_to_string(SOURCE).is_ok_and(|source| source.trim() == "tsc");
+        Self::take(trusted && cfg!(target_arch = "x86_64"))
     }
 
     /// The tightest of a few, in case this thread is interrupted.
