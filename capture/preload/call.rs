@@ -120,7 +120,8 @@ impl Arrival<'_> {
         let recording = thread.process.spool.is_open();
         let stack = if recording { unwind::stack_id(thread, self.caller) } else { 0 };
         let api = self.call.api();
-        let mut record = thread.record(kind::ENTER, api.on_wire(), &[self.entered, 0, stack]);
+        let fields: [u64; enter::ARGUMENTS - 1] = [self.entered, 0, stack];
+        let mut record = thread.record(kind::ENTER, api.on_wire(), &fields);
         record.words.extend_from_slice(&self.call.values[..self.call.row.shapes.len()]);
         self.call.log_inputs(&mut record);
         if api == Api::Unknown {
