@@ -1,19 +1,20 @@
-//! Every span of a trace, at 16 bytes each, in a private temporary file once they are many.
+//! Every span of a trace, in a private temporary file once they are many.
+//!
+//! Writing that file is most of what a timeline costs, so the usual span takes one word: it is
+//! short, near the one before, and either its thread's next call or the command of the latest.
 
 use std::fs::File;
 use std::io::{self, Read, Seek, Write};
 use std::ops::Range;
 
-const RECORD: usize = 16;
 /// Small enough to stay in the processor's cache until it is written.
-const BUFFER: usize = 256 << 10;
-/// In place of a lane: the record holds the high halves of the next one's times.
-const HIGH_HALVES: u16 = u16::MAX;
+const BUFFER: usize = 128 << 10;
 /// Spans per entry of [`Spool::checkpoints`].
 pub const STRIDE: u64 = 256;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Span {
+    /// Below 2^63, as are all times that the readers accept.
     pub start: u64,
     /// Never before `start`.
     pub end: u64,
@@ -23,11 +24,98 @@ pub struct Span {
     pub label: u16,
 }
 
+/// The lowest bits of a word: whether it is a whole span, and if so whether of a command.
+const IS_WHOLE: u64 = 1;
+const IS_COMMAND: u64 = 2;
+/// The widths of the fields above those: lane, label, step from the previous start, duration.
+const WIDTHS: [u32; 4] = [11, 10, 21, 20];
+/// Added to a step, so that one back in time fits too.
+const BIAS: u64 = 1 << (WIDTHS[2] - 1);
+
+/// What the writer and the reader both know from the spans so far.
+struct Context {
+    /// Of the latest call, and of the latest command.
+    starts: [u64; 2],
+    line: u32,
+    lines_by_lane: Box<[u32; 1 << WIDTHS[0]]>,
+}
+
+impl Default for Context {
+    fn default() -> Self {
+        Self { starts: [0; 2], line: 0, lines_by_lane: Box::new([0; 1 << WIDTHS[0]]) }
+    }
+}
+
+impl Context {
+    #[inline]
+    fn line_of(&mut self, lane: u16) -> &mut u32 {
+        &mut self.lines_by_lane[usize::from(lane) % (1 << WIDTHS[0])]
+    }
+
+    #[inline]
+    fn learn(&mut self, span: Span) {
+        self.starts[usize::from(span.line == self.line)] = span.start;
+        self.line = span.line;
+        *self.line_of(span.lane) = span.line;
+    }
+
+    #[inline]
+    fn pack(&mut self, span: Span) -> Option<u64> {
+        let is_command = span.line == self.line;
+        let step = span.start.wrapping_sub(self.starts[usize::from(is_command)]).wrapping_add(BIAS);
+        let fields = [span.lane.into(), span.label.into(), step, span.end - span.start];
+        let (mut word, mut excess) = (0, 0);
+        for (field, width) in fields.into_iter().zip(WIDTHS) {
+            (word, excess) = (word << width | field, excess | field >> width);
+        }
+        let fits =
+            excess == 0 && (is_command || span.line == self.line_of(span.lane).wrapping_add(1));
+        fits.then_some(word << 2 | IS_WHOLE | if is_command { IS_COMMAND } else { 0 })
+    }
+
+    #[inline]
+    fn unpack(&mut self, word: u64) -> Span {
+        let (is_command, mut shift) = (word & IS_COMMAND != 0, 64);
+        let [lane, label, step, duration] = WIDTHS.map(|width| {
+            shift -= width;
+            word >> shift & ((1 << width) - 1)
+        });
+        let (lane, label) = (lane as u16, label as u16);
+        let start = self.starts[usize::from(is_command)].wrapping_add(step).wrapping_sub(BIAS);
+        let line = if is_command { self.line } else { self.line_of(lane).wrapping_add(1) };
+        Span { start, end: start + duration, line, lane, label }
+    }
+
+    /// Any other span takes three words: its start, its duration, and its line, lane and label.
+    fn decode(&mut self, bytes: &[u8], sink: &mut impl FnMut(Span)) {
+        let mut words = bytes.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word));
+        while let Some(word) = words.next() {
+            let span = if word & IS_WHOLE != 0 {
+                self.unpack(word)
+            } else {
+                let [duration, ids] = [(); 2].map(|()| words.next().unwrap_or(0));
+                let (start, line) = (word >> 1, (ids >> 32) as u32);
+                Span {
+                    start,
+                    end: start + duration,
+                    line,
+                    lane: (ids >> 16) as u16,
+                    label: ids as u16,
+                }
+            };
+            self.learn(span);
+            sink(span);
+        }
+    }
+}
+
 #[derive(Default)]
 pub struct Spool {
+    context: Context,
     buffer: Vec<u8>,
     file: Option<io::Result<File>>,
-    previous: u64,
+    /// The length of each buffer in the file.
+    written: Vec<usize>,
     pub count: u64,
     pub extent: Range<u64>,
     /// How far the replay has come.
@@ -44,24 +132,19 @@ impl Spool {
         }
         self.count += 1;
         self.extent = self.extent.start.min(span.start)..self.extent.end.max(span.end);
-        // Biased, so that a small step back fits the low half too.
-        let step = span.start.wrapping_sub(self.previous).wrapping_add(1 << 31);
-        let duration = span.end - span.start;
-        self.previous = span.start;
-        if (step | duration) >> 32 != 0 {
-            self.record(step >> 32, duration >> 32, Span { lane: HIGH_HALVES, ..span });
+        match self.context.pack(span) {
+            Some(word) => self.buffer.extend_from_slice(&word.to_le_bytes()),
+            None => {
+                let ids =
+                    u64::from(span.line) << 32 | u64::from(span.lane) << 16 | u64::from(span.label);
+                self.buffer.extend_from_slice(
+                    [span.start << 1, span.end - span.start, ids]
+                        .map(u64::to_le_bytes)
+                        .as_flattened(),
+                );
+            }
         }
-        self.record(step, duration, span);
-    }
-
-    #[inline]
-    fn record(&mut self, step: u64, duration: u64, span: Span) {
-        let record = u128::from(step as u32)
-            | u128::from(duration as u32) << 32
-            | u128::from(span.line) << 64
-            | u128::from(span.lane) << 96
-            | u128::from(span.label) << 112;
-        self.buffer.extend_from_slice(&record.to_le_bytes());
+        self.context.learn(span);
     }
 
     #[cold]
@@ -73,43 +156,27 @@ impl Spool {
         if self.buffer.len() >= BUFFER {
             let file = self.file.take().unwrap_or_else(tempfile::tempfile);
             self.file = Some(file.and_then(|mut file| file.write_all(&self.buffer).map(|()| file)));
+            self.written.push(self.buffer.len());
             self.buffer.clear();
         }
     }
 
     pub fn read(&self, mut sink: impl FnMut(Span)) -> io::Result<()> {
-        let (mut start, mut high) = (0u64, (0, 0));
-        let mut decode = |records: &[u8]| {
-            for record in records.as_chunks::<RECORD>().0 {
-                let record = u128::from_le_bytes(*record);
-                let (step, duration) = (u64::from(record as u32), u64::from((record >> 32) as u32));
-                let (line, lane, label) =
-                    ((record >> 64) as u32, (record >> 96) as u16, (record >> 112) as u16);
-                if lane == HIGH_HALVES {
-                    high = (step << 32, duration << 32);
-                    continue;
-                }
-                start = start.wrapping_add(step | high.0).wrapping_sub(1 << 31);
-                sink(Span { start, end: start + (duration | high.1), line, lane, label });
-                high = (0, 0);
-            }
-        };
+        let mut context = Context::default();
         if let Some(file) = &self.file {
             let unwritten = |error: &io::Error| {
                 io::Error::other(format!("cannot write a temporary file: {error}"))
             };
             let mut file = file.as_ref().map_err(unwritten)?;
-            let mut left = file.stream_position()? as usize;
-            let mut piece = vec![0; BUFFER];
+            let mut buffer = Vec::new();
             file.rewind()?;
-            while left > 0 {
-                let piece = &mut piece[..left.min(BUFFER)];
-                file.read_exact(piece)?;
-                decode(piece);
-                left -= piece.len();
+            for &len in &self.written {
+                buffer.resize(len, 0);
+                file.read_exact(&mut buffer)?;
+                context.decode(&buffer, &mut sink);
             }
         }
-        decode(&self.buffer);
+        context.decode(&self.buffer, &mut sink);
         Ok(())
     }
 }
@@ -118,21 +185,44 @@ impl Spool {
 mod tests {
     use super::*;
 
-    #[test]
-    fn spans_come_back_exactly_and_more_than_once() {
-        let starts = [5, 1 << 40, 3, u64::MAX >> 1, (1 << 31) + 3, 4];
-        let span = |n: usize| {
-            let start = starts[n / 7 % starts.len()] + n as u64;
-            Span { start, end: start + starts[n % 5], line: n as u32, lane: 2, label: n as u16 }
-        };
-        let spans: Vec<_> = (0..50_000).map(span).collect();
+    fn spool(spans: &[Span]) -> Spool {
         let mut spool = Spool::default();
         spans.iter().for_each(|span| spool.push(*span));
-        assert!(spool.file.is_some());
         for _ in 0..2 {
             let mut read = Vec::new();
             spool.read(|span| read.push(span)).unwrap();
             assert!(read == spans);
         }
+        spool
+    }
+
+    #[test]
+    fn spans_come_back_exactly_at_the_edge_of_every_field() {
+        let times = [0, 5, BIAS - 1, BIAS, BIAS + 1, 2 * BIAS, 1 << 40, 1 << 61, 3];
+        let ids = [0, 1, 1023, 1024, 2047, 2048, u16::MAX];
+        let span = |n: usize| {
+            let start = times[n / 11 % 9] + times[n % 5];
+            let line = (n * 2 / 3 + n / 1000) as u32;
+            Span {
+                start,
+                end: start + times[n / 2 % 9],
+                line,
+                lane: ids[n / 13 % 7],
+                label: ids[n / 17 % 7],
+            }
+        };
+        assert!(spool(&(0..50_000).map(span).collect::<Vec<_>>()).file.is_some());
+    }
+
+    #[test]
+    fn calls_and_their_commands_take_a_word_each_though_the_device_lags() {
+        let pair = |line: u32| {
+            let span = |lane, start: u64| Span { start, end: start + 900, line, lane, label: 60 };
+            [span(0, u64::from(line) * 1000), span(1, 1_000_000_000 + u64::from(line) * 5000)]
+        };
+        assert_eq!(
+            spool(&(10..110).flat_map(pair).collect::<Vec<_>>()).buffer.len(),
+            2 * 24 + 198 * 8
+        );
     }
 }

@@ -31,7 +31,7 @@ impl Page {
         let Some(program) = found else {
             assert!(env::var_os("CI").is_none(), "CI must install Chromium");
             // The test harness would swallow `eprintln!`.
-            writeln!(std::io::stderr(), "skipped: no chromium on PATH").unwrap();
+            let _ = writeln!(std::io::stderr(), "skipped: no chromium on PATH");
             return None;
         };
         let profile = tempfile::tempdir().unwrap();
