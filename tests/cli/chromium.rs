@@ -8,6 +8,8 @@ use std::{env, fs};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+use crate::project::skip;
+
 const FLAGS: &str = "--headless --remote-debugging-pipe --disable-gpu --disable-quic --no-first-run \
     --disable-background-networking --disable-component-update --disable-sync --disable-dev-shm-usage";
 
@@ -29,9 +31,7 @@ impl Page {
             .flat_map(|path| names.map(|name| path.join(name)))
             .find(|path| path.is_file());
         let Some(program) = found else {
-            assert!(env::var_os("CI").is_none(), "CI must install Chromium");
-            // The test harness would swallow `eprintln!`.
-            let _ = writeln!(std::io::stderr(), "skipped: no chromium on PATH");
+            skip("Chromium on PATH");
             return None;
         };
         let profile = tempfile::tempdir().unwrap();

@@ -11,5 +11,7 @@ mod files;
 mod formats;
 mod html;
 mod project;
+#[cfg(target_os = "linux")]
+mod run;
 mod snapshots;
 mod sources;

@@ -1,0 +1,43 @@
+//! `run` on a real driver.
+
+use std::process::Command;
+
+use crate::project::{Project, ROOT, Run, skip};
+
+#[test]
+fn a_program_that_fails_or_crashes_still_gets_its_report() {
+    let project = Project::new();
+    let source = format!("{ROOT}/testdata/programs/failed-call.c");
+    let succeeds =
+        |command: &mut Command| command.output().is_ok_and(|output| output.status.success());
+    if !succeeds(
+        Command::new("cc").args(["-g", &source, "-lOpenCL", "-o"]).arg(project.path("app")),
+    ) || !succeeds(&mut Command::new(project.path("app")))
+    {
+        return skip("a C compiler and an OpenCL driver");
+    }
+    let run = |fail_on, script| {
+        let args = [
+            "run",
+            "--no-measure",
+            "--format",
+            "short",
+            "-o",
+            "report",
+            "--fail-on",
+            fail_on,
+            "--",
+            "sh",
+            "-c",
+            script,
+        ];
+        let run = Run::from(project.command(args).output().unwrap());
+        assert!(project.read("report").contains("failed-call.c:"), "{run:?}");
+        std::fs::remove_file(project.path("report")).unwrap();
+        run
+    };
+    run("never", "./app; echo own output").exits(0).prints("own output");
+    run("never", "./app; exit 7").exits(7).tells("the program failed");
+    run("never", "./app; kill -KILL $$").exits(137);
+    run("error", "./app; exit 7").exits(1);
+}
