@@ -12,6 +12,7 @@ use super::opencl::{Handle, OpenCl};
 
 const TRANSFER: usize = 16 << 20;
 const ROUNDS: usize = 7;
+const WORK_GROUPS: usize = 1 << 20;
 const RUN: u32 = 200;
 const ROUND_TRIPS: u32 = 100;
 /// A simulator gets fewer rounds.
@@ -28,6 +29,7 @@ pub struct Measurements {
     pub copy_bandwidth: Option<u64>,
     pub enqueue_ns: Option<u64>,
     pub empty_kernel_ns: Option<u64>,
+    pub work_group_rate: Option<u64>,
     pub small_write_ns: Option<u64>,
     pub blocking_write_ns: Option<u64>,
     pub profiling_write_ns: Option<u64>,
@@ -175,7 +177,7 @@ impl<'a> Bench<'a> {
 
         // SAFETY: the handles are live, and the kernel's one argument is set.
         let launch = |queue, waits: bool, event| unsafe {
-            let status = (cl.launch)(queue, kernel, 1, none, &1, none, 0, null(), event);
+            let status = (cl.launch)(queue, kernel, 1, none, &1, null(), 0, null(), event);
             if waits && status == CL_SUCCESS { (cl.finish)(queue) } else { status }
         };
         let [enqueue, command, round_trip] = self.costs(launch)?;
@@ -196,6 +198,14 @@ impl<'a> Bench<'a> {
             Some([Duration::from_nanos(times[1].checked_sub(times[0])?)])
         })?;
         measured.empty_kernel_ns = Some(duration);
+
+        // SAFETY: as for `launch`.
+        let many = || unsafe {
+            (cl.launch)(self.queue, kernel, 1, none, &WORK_GROUPS, &1, 0, null(), null_mut())
+        };
+        let [time] = medians(|| Some([timed(|| done(many()).and(self.finish(self.queue)))?]))?;
+        measured.work_group_rate =
+            (WORK_GROUPS as u64 * 1_000_000_000).checked_div(time.saturating_sub(round_trip.0));
         Some(())
     }
 

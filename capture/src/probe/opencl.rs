@@ -48,7 +48,7 @@ functions! {
     create_kernel = CreateKernel(Handle, *const c_char, *mut i32) -> Handle;
     set_argument = SetKernelArg(Handle, u32, usize, *const Handle) -> i32;
     kernel_info = GetKernelWorkGroupInfo(Handle, Handle, u32, usize, *mut usize, *mut usize) -> i32;
-    launch = EnqueueNDRangeKernel(Handle, Handle, u32, Handle, *const usize, Handle, u32, Events, *mut Handle) -> i32;
+    launch = EnqueueNDRangeKernel(Handle, Handle, u32, Handle, *const usize, *const usize, u32, Events, *mut Handle) -> i32;
     map = EnqueueMapBuffer(Handle, Handle, u32, u64, usize, usize, u32, Events, *mut Handle, *mut i32) -> Handle;
     read = EnqueueReadBuffer(Handle, Handle, u32, usize, usize, Handle, u32, Events, *mut Handle) -> i32;
     write = EnqueueWriteBuffer(Handle, Handle, u32, usize, usize, Handle, u32, Events, *mut Handle) -> i32;
