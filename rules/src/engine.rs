@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use trace_lint_trace::api::{Api, ObjectKind};
+use trace_lint_trace::api::{Api, CommandKind, ObjectKind};
 use trace_lint_trace::device::DeviceKind;
 use trace_lint_trace::model::{Command, Device, HsaCommand, Model, Object, Observer, Wait};
 use trace_lint_trace::summary::{Summarizer, Summary};
@@ -60,10 +60,30 @@ pub fn analyze(
 /// The hooks that come often enough for a rule to be left out of those it does not implement.
 #[derive(Clone, Copy)]
 enum Hook {
-    Created,
-    Released,
-    Command,
     Wait,
+    Created(ObjectKind),
+    Released(ObjectKind),
+    Command(CommandKind),
+}
+
+impl Hook {
+    #[inline]
+    fn index(self) -> usize {
+        match self {
+            Self::Wait => 0,
+            Self::Created(kind) => 1 + kind as usize,
+            Self::Released(kind) => 1 + ObjectKind::COUNT + kind as usize,
+            Self::Command(kind) => 1 + 2 * ObjectKind::COUNT + kind as usize,
+        }
+    }
+
+    fn concerns(self, rule: &dyn Rule) -> bool {
+        match self {
+            Self::Wait => true,
+            Self::Created(kind) | Self::Released(kind) => rule.tracks(kind),
+            Self::Command(kind) => rule.follows(kind),
+        }
+    }
 }
 
 /// The rules, and what they share.
@@ -78,7 +98,7 @@ struct Engine<'s> {
     rules: Rules<'s>,
     /// Indices into `rules`: of all, by [`Hook`], and by watched [`Api`].
     everyone: Vec<usize>,
-    subscribers: [Vec<usize>; 4],
+    subscribers: Vec<Option<Vec<usize>>>,
     watchers: Vec<Vec<usize>>,
     skipped: Vec<Skipped>,
     /// A rule has reported a released handle in the current call.
@@ -131,7 +151,7 @@ impl<'s> Engine<'s> {
         let watching =
             |&api| everyone.iter().copied().filter(|&index| rules[index].0.watches(api)).collect();
         let watchers = Api::ALL.iter().map(watching).collect();
-        let subscribers = std::array::from_fn(|_| everyone.clone());
+        let subscribers = Vec::new();
         let (timeline, usage) = (Timeline::new(trace.info()), Usage::default());
         let rules = Rules { all: rules, settings, timeline, usage };
         Self { rules, everyone, subscribers, watchers, skipped, stale_reported: false }
@@ -144,7 +164,13 @@ impl<'s> Engine<'s> {
         model: &Model,
         call: impl FnMut(&mut dyn Rule, &mut Context),
     ) {
-        dispatch(&mut self.rules, &mut self.subscribers[hook as usize], model, call);
+        if self.subscribers.len() <= hook.index() {
+            self.subscribers.resize(hook.index() + 1, None);
+        }
+        let is_concerned = |&index: &usize| hook.concerns(self.rules.all[index].0.as_ref());
+        let chosen = self.subscribers[hook.index()]
+            .get_or_insert_with(|| self.everyone.iter().copied().filter(is_concerned).collect());
+        dispatch(&mut self.rules, chosen, model, call);
     }
 
     fn broadcast(&mut self, model: &Model, call: impl FnMut(&mut dyn Rule, &mut Context)) -> bool {
@@ -267,7 +293,7 @@ impl Observer for Engine<'_> {
         if object.kind != ObjectKind::Event {
             self.rules.usage.created(model, call, object, self.rules.timeline.ticket);
         }
-        self.publish(Hook::Created, model, |rule, cx| rule.created(cx, call, object));
+        self.publish(Hook::Created(object.kind), model, |rule, cx| rule.created(cx, call, object));
     }
 
     #[inline]
@@ -275,7 +301,9 @@ impl Observer for Engine<'_> {
         if object.kind != ObjectKind::Event {
             self.rules.usage.released(model, object);
         }
-        self.publish(Hook::Released, model, |rule, cx| rule.released(cx, call, object));
+        self.publish(Hook::Released(object.kind), model, |rule, cx| {
+            rule.released(cx, call, object)
+        });
     }
 
     #[inline]
@@ -284,7 +312,9 @@ impl Observer for Engine<'_> {
         usage.locate_host_memory(model, command);
         timeline.command(model, call, command, usage.is_pinned);
         usage.command(model, call, command, timeline.ticket, &mut timeline.ledger);
-        self.publish(Hook::Command, model, |rule, cx| rule.command(cx, call, command));
+        self.publish(Hook::Command(command.kind), model, |rule, cx| {
+            rule.command(cx, call, command)
+        });
     }
 
     #[inline]

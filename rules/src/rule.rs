@@ -1,5 +1,5 @@
 use trace_lint_trace::Call;
-use trace_lint_trace::api::Api;
+use trace_lint_trace::api::{Api, CommandKind, ObjectKind};
 use trace_lint_trace::model::{Command, Object, Wait};
 
 use crate::Context;
@@ -23,12 +23,22 @@ pub trait Rule {
     /// `failed-call`.
     fn stale(&mut self, cx: &mut Context, call: &Call, object: &Object) {}
 
+    /// Which objects [`Self::created`] and [`Self::released`] are to see.
+    fn tracks(&self, kind: ObjectKind) -> bool {
+        true
+    }
+
     fn created(&mut self, cx: &mut Context, call: &Call, object: &Object) {
         cx.unsubscribe();
     }
 
     fn released(&mut self, cx: &mut Context, call: &Call, object: &Object) {
         cx.unsubscribe();
+    }
+
+    /// Which commands [`Self::command`] is to see.
+    fn follows(&self, kind: CommandKind) -> bool {
+        true
     }
 
     fn command(&mut self, cx: &mut Context, call: &Call, command: &Command) {

@@ -1,4 +1,5 @@
 use trace_lint_trace::api::constants::{CL_MEM_COPY_HOST_PTR, CL_MEM_USE_HOST_PTR};
+use trace_lint_trace::api::ObjectKind;
 use trace_lint_trace::model::{Command, Memory, Object, ObjectId, Shape};
 use trace_lint_trace::{Call, Place};
 
@@ -74,6 +75,10 @@ pub struct AllocationChurn {
 }
 
 impl Rule for AllocationChurn {
+    fn tracks(&self, kind: ObjectKind) -> bool {
+        matches!(kind, ObjectKind::Memory | ObjectKind::Svm)
+    }
+
     fn created(&mut self, cx: &mut Context, call: &Call, object: &Object) {
         let Some((memory, key)) = object.memory().and_then(|memory| Some((memory, Key::of(memory)?))) else { return };
         let spare = self.spares.take(&key);
@@ -159,7 +164,7 @@ mod tests {
 
     #[test]
     fn so_is_the_allocation_that_the_first_launch_does() {
-        saves(&META, &format!("{PROBED}{}", CYCLES.replace("RangeKernel", "RangeKernel took=414000")), 7_000_000);
+        saves(&META, &format!("{PROBED}{}", CYCLES.replace("RangeKernel", "RangeKernel took=416000")), 7_000_000);
     }
 
     #[test]

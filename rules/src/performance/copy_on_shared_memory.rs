@@ -1,5 +1,6 @@
 use trace_lint_trace::Call;
 use trace_lint_trace::device::DeviceKind;
+use trace_lint_trace::api::CommandKind;
 use trace_lint_trace::model::{Command, Shape};
 
 use super::waste::{MIN_SAVING, MIN_SHARE, Transfer, Wastes};
@@ -45,6 +46,10 @@ pub struct CopyOnSharedMemory {
 }
 
 impl Rule for CopyOnSharedMemory {
+    fn follows(&self, kind: CommandKind) -> bool {
+        matches!(kind, CommandKind::Read | CommandKind::Write)
+    }
+
     fn command(&mut self, cx: &mut Context, _: &Call, command: &Command) {
         let (Some(host), Some(access)) = (command.host, command.accesses.first()) else { return };
         let Some(transfer) = Transfer::of(command).filter(|transfer| transfer.bytes >= cx.threshold(&LARGE)) else { return };

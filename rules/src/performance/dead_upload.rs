@@ -1,3 +1,4 @@
+use trace_lint_trace::api::{CommandKind, ObjectKind};
 use trace_lint_trace::model::{Command, Object};
 use trace_lint_trace::{Call, Place};
 
@@ -27,6 +28,10 @@ pub struct DeadUpload {
 }
 
 impl Rule for DeadUpload {
+    fn follows(&self, kind: CommandKind) -> bool {
+        matches!(kind, CommandKind::Write | CommandKind::Fill | CommandKind::Copy)
+    }
+
     fn command(&mut self, cx: &mut Context, _: &Call, command: &Command) {
         for position in 0..cx.usage.unread.len() {
             let (upload, Some(target)) = (cx.usage.unread[position], command.accesses.last()) else { return };
@@ -41,8 +46,12 @@ impl Rule for DeadUpload {
         }
     }
 
+    fn tracks(&self, kind: ObjectKind) -> bool {
+        kind == ObjectKind::Memory
+    }
+
     fn released(&mut self, cx: &mut Context, call: &Call, object: &Object) {
-        for position in 0..object.memory().map_or(0, |_| cx.usage.unread.len()) {
+        for position in 0..cx.usage.unread.len() {
             let upload = cx.usage.unread[position];
             // A bandwidth test ends with an upload too.
             if !upload.is_first_use && !cx.usage.has_seen_launch(object.id) {

@@ -31,9 +31,13 @@ pub struct DuplicateUpload {
 }
 
 impl Rule for DuplicateUpload {
+    fn follows(&self, kind: CommandKind) -> bool {
+        kind == CommandKind::Write
+    }
+
     fn command(&mut self, cx: &mut Context, call: &Call, command: &Command) {
         // Bytes that were read first are `round-trip-transfer`'s.
-        let Some(held) = cx.usage.held.filter(|held| command.kind == CommandKind::Write && held.origin != Origin::Read) else { return };
+        let Some(held) = cx.usage.held.filter(|held|  held.origin != Origin::Read) else { return };
         let Some(transfer) = Transfer::of(command).filter(|_| held.has_hash(call.details.and_then(|details| details.hash))) else { return };
         let account = self.uploads.add_transfer(cx, transfer, 1, || held.place).data.account;
         cx.timeline.drop_step(account, cx.timeline.ticket);

@@ -1,6 +1,6 @@
 use rustc_hash::FxHashSet;
 use trace_lint_trace::Call;
-use trace_lint_trace::api::CommandKind;
+use trace_lint_trace::api::{CommandKind, ObjectKind};
 use trace_lint_trace::api::constants::{CL_MEM_ALLOC_HOST_PTR, CL_MEM_USE_HOST_PTR};
 use trace_lint_trace::device::{DeviceKind, Vendor};
 use trace_lint_trace::model::{Access, Command, Launch, Object, ObjectId};
@@ -89,10 +89,12 @@ impl Rule for HostBufferOnDiscreteGpu {
         }
     }
 
+    fn tracks(&self, kind: ObjectKind) -> bool {
+        matches!(kind, ObjectKind::Memory | ObjectKind::Svm)
+    }
+
     fn released(&mut self, _: &mut Context, _: &Call, object: &Object) {
-        if !self.launched.is_empty() {
-            self.launched.remove(&object.id);
-        }
+        self.launched.remove(&object.id);
     }
 
     fn finish(&mut self, cx: &mut Context) {

@@ -1,4 +1,5 @@
 use trace_lint_trace::Call;
+use trace_lint_trace::api::CommandKind;
 use trace_lint_trace::model::Command;
 
 use super::waste::{Cheap, MIN_SAVING, MIN_SHARE, Wastes};
@@ -35,6 +36,10 @@ pub struct PartialWavefront {
 }
 
 impl Rule for PartialWavefront {
+    fn follows(&self, kind: CommandKind) -> bool {
+        kind == CommandKind::Launch
+    }
+
     fn command(&mut self, cx: &mut Context, _: &Call, command: &Command) {
         let (Some(launch), device) = (&command.launch, cx.model.device(command.device())) else { return };
         let Some(size @ 1..) = launch.group_size().filter(|_| device.is_gpu) else { return };

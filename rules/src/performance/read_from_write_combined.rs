@@ -37,6 +37,10 @@ pub struct ReadFromWriteCombined {
 }
 
 impl Rule for ReadFromWriteCombined {
+    fn follows(&self, kind: CommandKind) -> bool {
+        matches!(kind, CommandKind::Map | CommandKind::Unmap)
+    }
+
     fn command(&mut self, cx: &mut Context, _: &Call, command: &Command) {
         let Some(mapping) = command.mapping.filter(|mapping| mapping.flags & CL_MAP_READ != 0) else { return };
         if command.kind == CommandKind::Unmap {

@@ -1,7 +1,7 @@
 use std::hash::BuildHasher;
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
-use trace_lint_trace::api::{Api, Arg};
+use trace_lint_trace::api::{Api, Arg, CommandKind, ObjectKind};
 use trace_lint_trace::model::{Command, Object, ObjectId};
 use trace_lint_trace::{Call, Place};
 
@@ -83,6 +83,10 @@ impl Rule for RepeatedBuild {
         }
     }
 
+    fn tracks(&self, kind: ObjectKind) -> bool {
+        matches!(kind, ObjectKind::Program | ObjectKind::Kernel)
+    }
+
     fn created(&mut self, cx: &mut Context, _: &Call, object: &Object) {
         if object.program().is_some() {
             self.programs.insert(object.id, Program::Created(cx.timeline.ticket));
@@ -90,6 +94,10 @@ impl Rule for RepeatedBuild {
             claim_call(cx, account, cx.timeline.ticket);
             self.kernels.add(object.id, account);
         }
+    }
+
+    fn follows(&self, kind: CommandKind) -> bool {
+        kind == CommandKind::Launch
     }
 
     fn command(&mut self, cx: &mut Context, _: &Call, command: &Command) {

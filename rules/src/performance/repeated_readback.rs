@@ -31,8 +31,12 @@ pub struct RepeatedReadback {
 }
 
 impl Rule for RepeatedReadback {
+    fn follows(&self, kind: CommandKind) -> bool {
+        kind == CommandKind::Read
+    }
+
     fn command(&mut self, cx: &mut Context, call: &Call, command: &Command) {
-        let Some(held) = cx.usage.held.filter(|held| command.kind == CommandKind::Read && held.origin == Origin::Read) else { return };
+        let Some(held) = cx.usage.held.filter(|held|  held.origin == Origin::Read) else { return };
         let Some(transfer) = Transfer::of(command).filter(|_| cx.usage.holding(command).is_some_and(|now| now.host == held.host)) else { return };
         let (hash, host_hash) = call.details.map_or((None, None), |details| (details.hash, details.host_hash));
         // Something that the trace does not show has written the buffer.

@@ -82,14 +82,14 @@ impl RoundTripTransfer {
 }
 
 impl Rule for RoundTripTransfer {
+    fn follows(&self, kind: CommandKind) -> bool {
+        matches!(kind, CommandKind::Read | CommandKind::Write)
+    }
+
     fn command(&mut self, cx: &mut Context, call: &Call, command: &Command) {
         // Zeros equal other zeros by chance.
         let Some(details) = call.details.filter(|details| !details.uniform) else { return };
-        match command.kind {
-            CommandKind::Read => return self.read(cx, command, details.hash),
-            CommandKind::Write => {}
-            _ => return,
-        }
+        if command.kind == CommandKind::Read { return self.read(cx, command, details.hash); }
         let (Some(read), Some(transfer)) = (self.source(cx, command, details.hash), Transfer::of(command)) else { return };
         let held = cx.usage.held;
         // The target has had these bytes from an earlier write, which is `duplicate-upload`'s.

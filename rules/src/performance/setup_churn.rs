@@ -119,12 +119,12 @@ impl Rule for SetupChurn {
         }
     }
 
+    fn tracks(&self, kind: ObjectKind) -> bool {
+        matches!(kind, ObjectKind::Context | ObjectKind::Queue | ObjectKind::Program | ObjectKind::Kernel)
+    }
+
     fn created(&mut self, cx: &mut Context, call: &Call, object: &Object) {
-        match object.kind {
-            ObjectKind::Context => _ = self.rounds.insert(object.id, Round::default()),
-            ObjectKind::Queue | ObjectKind::Program | ObjectKind::Kernel => {}
-            _ => return,
-        }
+        if object.kind == ObjectKind::Context { self.rounds.insert(object.id, Round::default()); }
         self.sets_up(cx, object);
         let Some(recipe) = recipe(call, object) else { return };
         self.recipes.insert(object.id, recipe);
@@ -146,9 +146,7 @@ impl Rule for SetupChurn {
     }
 
     fn released(&mut self, cx: &mut Context, call: &Call, object: &Object) {
-        if object.kind == ObjectKind::Event {
-            return;
-        }
+        
         self.sets_up(cx, object);
         let Some(recipe) = self.recipes.remove(&object.id) else { return };
         if object.kind == ObjectKind::Context {

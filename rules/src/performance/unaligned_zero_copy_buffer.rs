@@ -56,10 +56,12 @@ fn missed_terms(device: &Device, memory: &Memory) -> Option<(&'static str, &'sta
 }
 
 impl Rule for UnalignedZeroCopyBuffer {
+    fn follows(&self, kind: CommandKind) -> bool {
+        matches!(kind, CommandKind::Read | CommandKind::Write | CommandKind::Map | CommandKind::Unmap)
+    }
+
     fn command(&mut self, cx: &mut Context, _: &Call, command: &Command) {
-        if command.host.is_none() && !matches!(command.kind, CommandKind::Map | CommandKind::Unmap) {
-            return;
-        }
+        
         let Some(object) = command.accesses.first().and_then(|access| cx.model.object(access.root)) else { return };
         let Some(memory) = object.memory().filter(|memory| memory.shape == Shape::Buffer && memory.has(CL_MEM_USE_HOST_PTR)) else { return };
         let Some(range) = memory.host_range().filter(|range| range.end - range.start >= cx.threshold(&SMALL)) else { return };

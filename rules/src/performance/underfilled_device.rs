@@ -1,5 +1,6 @@
 use trace_lint_trace::Call;
 use trace_lint_trace::device::DeviceKind;
+use trace_lint_trace::api::CommandKind;
 use trace_lint_trace::model::Command;
 
 use super::waste::{Cheap, MIN_SAVING, MIN_SHARE, Wastes};
@@ -47,6 +48,10 @@ pub struct UnderfilledDevice {
 }
 
 impl Rule for UnderfilledDevice {
+    fn follows(&self, kind: CommandKind) -> bool {
+        kind == CommandKind::Launch
+    }
+
     fn command(&mut self, cx: &mut Context, _: &Call, command: &Command) {
         let (Some(launch), Some(times)) = (&command.launch, command.times) else { return };
         let (items, duration) = (launch.work_items(), times.duration());

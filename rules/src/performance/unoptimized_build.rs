@@ -1,5 +1,6 @@
 use rustc_hash::FxHashMap;
 use trace_lint_trace::Call;
+use trace_lint_trace::api::CommandKind;
 use trace_lint_trace::model::{Command, Name};
 
 use super::waste::{Cheap, MIN_SAVING, MIN_SHARE, Wastes, at_most};
@@ -34,6 +35,10 @@ pub struct UnoptimizedBuild {
 }
 
 impl Rule for UnoptimizedBuild {
+    fn follows(&self, kind: CommandKind) -> bool {
+        kind == CommandKind::Launch
+    }
+
     fn command(&mut self, cx: &mut Context, _: &Call, command: &Command) {
         let Some(launch) = &command.launch else { return };
         let Some(build) = launch.kernel.unoptimized_build else { return };

@@ -1,6 +1,7 @@
 use rustc_hash::FxHashMap;
 use trace_lint_trace::Call;
 use trace_lint_trace::device::DeviceKind;
+use trace_lint_trace::api::CommandKind;
 use trace_lint_trace::model::{Command, DeviceId, Shape};
 
 use super::waste::{MIN_SAVING, MIN_SHARE, Transfer, Wastes};
@@ -88,6 +89,10 @@ impl UnpinnedTransfer {
 }
 
 impl Rule for UnpinnedTransfer {
+    fn follows(&self, kind: CommandKind) -> bool {
+        matches!(kind, CommandKind::Read | CommandKind::Write)
+    }
+
     fn command(&mut self, cx: &mut Context, _: &Call, command: &Command) {
         let Some(host) = command.host.filter(|_| !cx.usage.is_pinned) else { return };
         if cx.model.device(command.device()).kind != DeviceKind::Discrete {

@@ -1,4 +1,5 @@
 use trace_lint_trace::Call;
+use trace_lint_trace::api::ObjectKind;
 use trace_lint_trace::model::{Object, ObjectId, Shape};
 use rustc_hash::FxHashMap;
 
@@ -40,6 +41,10 @@ pub struct UnusedBuffer {
 }
 
 impl Rule for UnusedBuffer {
+    fn tracks(&self, kind: ObjectKind) -> bool {
+        kind == ObjectKind::Memory
+    }
+
     fn created(&mut self, cx: &mut Context, call: &Call, object: &Object) {
         if object.memory().is_some() && call.duration() >= SLOW_CREATION {
             self.slow_creations.insert(object.id, cx.timeline.ticket);

@@ -21,6 +21,8 @@ pub const MIN_SHARE: Threshold = Threshold {
     meaning: "The same, as a share of the time from the first command to the last",
 };
 
+/// This many times the [`floor`] is worth a warning however long the program takes to start.
+const NOTICEABLE: u64 = 3;
 /// No host produces or consumes more bytes than this in a nanosecond.
 pub const HOST_BYTES_PER_NS: u64 = 20;
 /// Up to this many nanoseconds pass between two calls with nothing in between.
@@ -116,6 +118,10 @@ impl<T> Wastes<T> {
         mut word: impl FnMut(&Context, &Wasted<T>) -> Option<Diagnostic>,
     ) {
         let (floor, info) = (floor(cx), cx.model.info());
+        // A few milliseconds are not worth a warning in a run that is mostly start-up.
+        let share_of_run =
+            (cx.timeline.whole_time() / 100).saturating_mul(cx.threshold(&MIN_SHARE));
+        let noticeable = share_of_run.min(floor.saturating_mul(NOTICEABLE));
         // The host's times say nothing of what a kernel takes.
         let shows_cost = info.coverage.device_times
             || (info.coverage.host_times && cx.reports.meta.category != Category::Kernels);
@@ -135,6 +141,7 @@ impl<T> Wastes<T> {
                 _ if is_cheap => diagnostic.severity(Severity::Note).saving(None),
                 Some(saved) if saved < floor => (diagnostic.severity(Severity::Note))
                     .note("other work hides this time for now, so the fix alone gains little"),
+                Some(saved) if saved < noticeable => diagnostic.severity(Severity::Note),
                 None if !info.coverage.device_times => (diagnostic.severity(Severity::Note))
                     .note("the trace lacks the times to show what this costs"),
                 _ => diagnostic,

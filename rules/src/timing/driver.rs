@@ -35,6 +35,14 @@ impl Fixed {
         (measured - self.added).max(self.plain)
     }
 
+    /// The same for a time that is all fixed cost, whose jitter shrinks with it.
+    #[inline]
+    fn scaled(self, measured: f32) -> f32 {
+        let excess = self.excess(measured);
+        ((measured - excess) * self.plain / (self.plain + self.added).max(1.0)).max(self.plain)
+            + excess
+    }
+
     /// The part of a measured time that this cost cannot explain.
     #[inline]
     fn excess(self, measured: f32) -> f32 {
@@ -130,7 +138,7 @@ impl Driver {
     /// The host's time in an enqueue that has nothing special to do.
     #[inline]
     pub fn enqueue(&self) -> f32 {
-        self.usual_call.or(self.probe.map(|probe| probe.launch.plain)).unwrap_or(0.0)
+        self.probe.map(|probe| probe.launch.plain).or(self.usual_call).unwrap_or(0.0)
     }
 
     /// How long a command that does nothing keeps a queue busy.
@@ -196,8 +204,11 @@ impl Driver {
         }
         let mut gap = between(seen.call.end.max(seen.ready), seen.run.start);
         if let Some(probe) = probe {
-            call = if seen.is_host_transfer { probe.write } else { probe.launch }
-                .without_profiling(call);
+            call = if seen.is_host_transfer {
+                probe.write.without_profiling(call)
+            } else {
+                probe.launch.scaled(call)
+            };
             device = (device - probe.empty_kernel).max(0.0) + probe.command;
             gap = probe.round_trip.excess(gap);
         }

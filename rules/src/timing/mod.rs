@@ -3,6 +3,7 @@
 //! The [`Timeline`] turns calls into steps with a [`Cost`]. A rule claims a step by saying what it
 //! would cost after the fix, and a simulation of threads and queues shows what that gains.
 
+mod clocks;
 mod cost;
 mod driver;
 mod ledger;
@@ -138,6 +139,11 @@ impl Timeline {
     #[inline]
     pub fn driver(&self) -> &Driver {
         self.devices.get(self.device).map_or(&self.unknown_driver, |device| &device.driver)
+    }
+
+    /// From the first call to the end of the last.
+    pub fn whole_time(&self) -> u64 {
+        self.calls.as_ref().map_or(0, |span| span.end.saturating_sub(span.start))
     }
 
     /// From the first command to the end of the last.

@@ -72,7 +72,11 @@ impl Occupancy {
             return;
         }
         let waiting = &mut self.waiting[activity as usize];
-        if waiting.back().is_none_or(|last| last.end < interval.start) {
+        if let Some(last) =
+            waiting.back_mut().filter(|last| (last.start..=last.end).contains(&interval.start))
+        {
+            last.end = last.end.max(interval.end);
+        } else if waiting.back().is_none_or(|last| last.end < interval.start) {
             waiting.push_back(interval);
         } else {
             let from = waiting.partition_point(|other| other.end < interval.start);

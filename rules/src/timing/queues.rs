@@ -6,7 +6,7 @@ use std::ops::Range;
 use trace_lint_trace::api::constants::CL_QUEUE_PROFILING_ENABLE;
 use trace_lint_trace::api::{Api, CommandKind};
 use trace_lint_trace::model::{Command, CommandId, DeviceId, Model, QueueId, Wait, WaitKind};
-use trace_lint_trace::{Call, DeviceTimes};
+use trace_lint_trace::{Call, DeviceTimes, Format};
 
 use super::driver::{Driver, Observed, Route};
 use super::occupancy::Activity;
@@ -42,11 +42,15 @@ pub(super) struct Device {
 
 /// When the command ran. Where only its length is known, it is put as early as it can be.
 #[inline]
-fn run_of(call: &Call, command: &Command, ready: u64) -> Range<u64> {
+fn run_of(model: &Model, call: &Call, command: &Command, ready: u64) -> Range<u64> {
     let length = command.times.map_or(0, DeviceTimes::duration);
     let start = match command.times {
-        // A driver's clock for a command can start only once the call has allocated and compiled.
-        Some(times) if times.on_host_clock && command.kind == CommandKind::Launch => {
+        // Other recorders can count from the call's start, though it allocates and compiles first.
+        Some(times)
+            if times.on_host_clock
+                && command.launch.is_some()
+                && model.info().format != Format::Recorded =>
+        {
             times.started.max(call.end)
         }
         Some(times) if times.on_host_clock => times.started,
@@ -106,7 +110,7 @@ impl Timeline {
     ) {
         self.select_device(model, command.device());
         let (ready, is_ordered, has_company) = self.add_dependencies(model, command);
-        let run = run_of(call, command, ready);
+        let run = run_of(model, call, command, ready);
         let seen = Observed {
             call: call.place.time..call.end,
             run: run.clone(),

@@ -1,23 +1,21 @@
 //! Runs the program's steps again, as they are and with fixes, to see what each fix gains.
 //!
-//! Every thread and queue has a clock per scenario, and a step moves them as the driver would. The
-//! simulation trails the trace by a window of steps, because a fault often shows only later.
+//! The simulation trails the trace by a window of steps, because a fault often shows only later.
 
+use super::clocks::Clocks;
 use super::cost::{Cost, Remedy, SCENARIOS};
 use super::ledger::{Account, EntryId, Ledger};
 use super::markers::Scope;
 
-const WINDOW: u64 = 1 << 12;
+pub(super) const WINDOW: u64 = 1 << 12;
 /// How far back it is known whether a step had a fix.
 const MEMORY: u64 = 1 << 20;
-
-type Clock = [f64; SCENARIOS];
 
 /// A step that a rule can claim time from, now or later.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Ticket {
     /// It wraps around, long after the step is forgotten.
-    number: u32,
+    pub(super) number: u32,
     /// See [`Cost::exposed`]. Negative if unknown.
     exposed: f32,
 }
@@ -62,17 +60,6 @@ struct Claim {
 }
 
 #[derive(Default)]
-struct Clocks {
-    threads: Vec<Clock>,
-    queues: Vec<Clock>,
-    /// Of recent commands, by their place in the window.
-    ends: Vec<Clock>,
-    not_before: Clock,
-    latest_thread: Clock,
-    latest: Clock,
-}
-
-#[derive(Default)]
 pub(super) struct Simulation {
     /// Each with its claims in the order of their remedies.
     window: Vec<(Step, Vec<Claim>)>,
@@ -80,91 +67,9 @@ pub(super) struct Simulation {
     simulated: u64,
     /// A bit for each simulated step that had a claim.
     claimed: Vec<u64>,
-    clocks: Clocks,
-}
-
-#[inline]
-fn later(a: f64, b: f64) -> f64 {
-    if a > b { a } else { b }
-}
-
-#[inline]
-fn raise(clock: &mut Clock, other: &Clock) {
-    *clock = std::array::from_fn(|scenario| later(clock[scenario], other[scenario]));
-}
-
-#[inline]
-fn grown(clocks: &mut Vec<Clock>, index: usize) -> &mut Clock {
-    if clocks.len() <= index {
-        clocks.resize(index + 1, Clock::default());
-    }
-    &mut clocks[index]
-}
-
-impl Clocks {
-    #[inline]
-    fn end(&self, end: End, now: u64) -> Clock {
-        let clock = match end {
-            End::Queue(queue) => self.queues.get(queue as usize),
-            End::Step(ticket) if u64::from((now as u32).wrapping_sub(ticket.number)) < WINDOW => {
-                self.ends.get(ticket.number as usize % WINDOW as usize)
-            }
-            End::Step(_) => None,
-        };
-        clock.copied().unwrap_or_default()
-    }
-
-    #[inline]
-    fn advance(&mut self, number: u64, step: &Step, cost: impl Fn(usize) -> Cost) {
-        use std::array::from_fn;
-        let before = *grown(&mut self.threads, step.thread as usize);
-        let called: Clock = from_fn(|at| before[at] + f64::from(cost(at).work));
-        let returned = |from: &Clock| from_fn(|at| from[at] + f64::from(cost(at).call));
-        let woken = |host: Clock, end: &Clock| {
-            from_fn(|at| match cost(at) {
-                Cost { blocks: true, wake, .. } => later(host[at], end[at] + f64::from(wake)),
-                _ => host[at],
-            })
-        };
-        let host: Clock = match step.action {
-            Action::Host => returned(&called),
-            Action::Wait(end) => {
-                let mut end = self.end(end, number);
-                raise(&mut end, &std::mem::take(&mut self.not_before));
-                woken(returned(&called), &end)
-            }
-            Action::Join => from_fn(|at| later(before[at], self.latest_thread[at])),
-            Action::After(end) => {
-                let end = self.end(end, number);
-                return raise(&mut self.not_before, &end);
-            }
-            Action::Command { queue, is_ordered } => {
-                let mut ready = std::mem::take(&mut self.not_before);
-                let tail = grown(&mut self.queues, queue as usize);
-                if is_ordered {
-                    raise(&mut ready, tail);
-                }
-                let host: Clock = returned(&from_fn(|at| {
-                    if cost(at).drains { later(called[at], ready[at]) } else { called[at] }
-                }));
-                let end: Clock = from_fn(|at| {
-                    let Cost { delay, device, .. } = cost(at);
-                    later(host[at] + f64::from(delay), ready[at]) + f64::from(device)
-                });
-                raise(tail, &end);
-                raise(&mut self.latest, &end);
-                *grown(&mut self.ends, (number % WINDOW) as usize) = end;
-                woken(host, &end)
-            }
-        };
-        self.threads[step.thread as usize] = host;
-        raise(&mut self.latest_thread, &host);
-    }
-
-    #[inline]
-    fn elapsed(&self) -> Clock {
-        std::array::from_fn(|at| later(self.latest[at], self.latest_thread[at]))
-    }
+    /// Until the first claim all scenarios are alike, and one is simulated for all.
+    common: Clocks<1>,
+    clocks: Option<Clocks<SCENARIOS>>,
 }
 
 impl Simulation {
@@ -186,15 +91,21 @@ impl Simulation {
         let number = self.simulated;
         self.simulated += 1;
         let (step, claims) = &mut self.window[(number % WINDOW) as usize];
-        claims.retain(|claim| !ledger.is_void(claim.entry));
+        if !claims.is_empty() {
+            claims.retain(|claim| !ledger.is_void(claim.entry));
+        }
         let word = (number % MEMORY / 64) as usize;
         if word == self.claimed.len() {
             self.claimed.push(0);
         }
         self.claimed[word] &= !(1 << (number % 64));
+        if claims.is_empty() && self.clocks.is_none() {
+            return self.common.advance(number, step, |_| step.cost);
+        }
+        let clocks = self.clocks.get_or_insert_with(|| self.common.branched());
         let mut blocks = step.cost.blocks;
         if claims.is_empty() {
-            self.clocks.advance(number, step, |_| step.cost);
+            clocks.advance(number, step, |_| step.cost);
         } else {
             self.claimed[word] |= 1 << (number % 64);
             let mut costs = [step.cost; SCENARIOS];
@@ -206,11 +117,11 @@ impl Simulation {
                 costs[scenario..].fill(new);
                 blocks = new.blocks;
             }
-            self.clocks.advance(number, step, |scenario| costs[scenario]);
+            clocks.advance(number, step, |scenario| costs[scenario]);
         }
         // Only where the host waits in every scenario does it show what the fixes have gained.
         if blocks {
-            ledger.settle(&self.clocks.elapsed());
+            ledger.settle(&clocks.elapsed());
         }
     }
 
@@ -263,7 +174,9 @@ impl Simulation {
         while self.simulated < self.added {
             self.simulate_oldest(ledger);
         }
-        ledger.settle(&self.clocks.elapsed());
+        if let Some(clocks) = &self.clocks {
+            ledger.settle(&clocks.elapsed());
+        }
         ledger.close();
     }
 }

@@ -1,5 +1,9 @@
 //! Tests of savings and of the time report, and what the rules' tests of savings share.
 
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::sample::select;
+use proptest::test_runner::RngSeed;
 use trace_lint_trace::script::Script;
 
 use crate::testing::fires;
@@ -56,6 +60,18 @@ fn work_behind_another_queue_saves_nothing() {
     let finding = hidden.findings.iter().find(|finding| finding.rule.id == "duplicate-upload");
     assert_eq!(finding.unwrap().severity, Severity::Note);
     assert_near(saving(&hidden, "duplicate-upload"), 0);
+}
+
+#[test]
+fn a_small_saving_after_a_long_start_is_a_note() {
+    for (start, severity) in [(1_000_000, Severity::Warning), (900_000_000, Severity::Note)] {
+        let script = format!(
+            "BuildProgram options=-DX took={start}\nEnqueueNDRangeKernel\n{DUPLICATES}\nFinish"
+        );
+        let findings = analysis(&script.replace("repeat 5", "repeat 3")).findings;
+        let finding = findings.iter().find(|finding| finding.rule.id == "duplicate-upload");
+        assert_eq!(finding.unwrap().severity, severity);
+    }
 }
 
 #[test]
@@ -168,5 +184,53 @@ fn marked_ranges_have_their_own_times_and_savings() {
     for (range, [total, avoidable]) in marked.iter().zip([[11, 4], [5, 4], [6, 0]]) {
         assert_near(range.time.total_ns, total * 1_000_000);
         assert_near(range.time.avoidable_ns, avoidable * 1_000_000);
+    }
+}
+
+/// One line of a script, with times and sizes up to the absurd.
+fn line() -> impl Strategy<Value = String> {
+    let time = || select(vec![0u64, 1, 9000, 2_000_000, 1 << 50]);
+    let size = select(vec![0, 1, 64, 1 << 21, 1 << 62, u64::MAX]);
+    let calls = vec![
+        "EnqueueWriteBuffer queue=QUEUE size=SIZE offset=$i*64 host_ptr=Host+$i*64 hash=0x11 DEVICE",
+        "EnqueueWriteBuffer queue=QUEUE size=SIZE offset=SIZE blocking=1 memory=B event=E DEVICE",
+        "EnqueueReadBuffer queue=QUEUE size=SIZE blocking=1 hash=0x11 host_hash=0x11 DEVICE",
+        "EnqueueReadBuffer queue=QUEUE size=SIZE wait_list=E DEVICE",
+        "EnqueueNDRangeKernel queue=QUEUE global_size=SIZE,SIZE local_size=SIZE,3 event=E DEVICE",
+        "EnqueueNDRangeKernel queue=QUEUE local_size=4 DEVICE",
+        "Host = EnqueueMapBuffer queue=QUEUE size=SIZE DEVICE",
+        "EnqueueUnmapMemObject queue=QUEUE mapped_ptr=Host DEVICE",
+        "A = CreateBuffer size=SIZE flags=CL_MEM_ALLOC_HOST_PTR",
+        "ReleaseMemObject",
+        "SetKernelArg value=A",
+        "BuildProgram",
+        "Finish queue=QUEUE",
+        "WaitForEvents wait_list=E",
+        "GetEventInfo event=E param_name=CL_EVENT_COMMAND_EXECUTION_STATUS param_value=0 repeats=9",
+        "Flush own=SIZE,SIZE",
+        "begin a",
+        "close",
+        "damage",
+    ];
+    (select(calls), size, [time(), time(), time()], 1..3, select(vec!["Q", "Q2"])).prop_map(
+        |(call, size, [after, took, device], thread, queue)| {
+            let call = call.replace("SIZE", &size.to_string()).replace("QUEUE", queue);
+            let call = call.replace("DEVICE", &format!("device={device}"));
+            format!("{call} after={after} took={took} thread={thread}")
+        },
+    )
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 300, rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+    #[test]
+    fn no_trace_overflows_or_has_more_time_than_it_spans(lines in vec(line(), 1..9), is_probed: bool) {
+        let probe = if is_probed { PROBED } else { "" };
+        let result = analysis(&format!("{probe}repeat 20\n{}\nend", lines.join("\n")));
+        let whole = result.time.unwrap().whole;
+        // A marker after the last call makes the run longer.
+        let has_markers = lines.iter().any(|line| line.starts_with(char::is_lowercase));
+        prop_assert!(has_markers || whole.total_ns <= result.summary.span.end - result.summary.span.start);
     }
 }
