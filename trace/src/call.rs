@@ -245,7 +245,12 @@ impl<'a> Call<'a> {
     /// An array argument, where null is empty.
     #[inline]
     pub fn list(&self, arg: Arg) -> Option<&'a [u64]> {
-        match self.values.get(self.api().position(arg)?)? {
+        self.list_at(self.api().position(arg)?)
+    }
+
+    #[inline]
+    pub(crate) fn list_at(&self, position: usize) -> Option<&'a [u64]> {
+        match self.values.get(position)? {
             Stored::List(span) => Some(span.of(&self.arena.numbers)),
             Stored::Number(number) => Some(std::slice::from_ref(number)),
             Stored::Null => Some(&[]),

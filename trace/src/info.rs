@@ -47,6 +47,8 @@ pub struct TraceInfo {
 pub struct Coverage {
     /// Calls that a filter left out.
     pub filtered: Vec<Api>,
+    /// False where the calls are known to be those of one thread.
+    pub may_have_threads: bool,
     pub host_times: bool,
     pub device_times: bool,
     pub query_results: bool,

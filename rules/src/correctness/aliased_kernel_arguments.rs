@@ -1,4 +1,5 @@
 use trace_lint_trace::Call;
+use trace_lint_trace::api::CommandKind;
 use trace_lint_trace::model::{Access, Command, Launch, Touch};
 
 use crate::{Category, Cause, Context, Diagnostic, Meta, Need, Rule, Severity, words};
@@ -27,11 +28,22 @@ const MAX_COMPARED: usize = 64;
 #[derive(Default)]
 pub struct AliasedKernelArguments;
 
-fn check(cx: &mut Context, command: &Command, launch: &Launch, first: &Access, second: &Access) -> Option<()> {
+fn check(
+    cx: &mut Context,
+    command: &Command,
+    launch: &Launch,
+    first: &Access,
+    second: &Access,
+) -> Option<()> {
     let indices = [first.argument?, second.argument?];
     let (a, b) = (launch.kernel.declaration(indices[0])?, launch.kernel.declaration(indices[1])?);
-    let is_image_clash = first.object == second.object && a.access.is_some() && b.access.is_some() && a.access != b.access;
-    let breaks_restrict = (a.is_restrict || b.is_restrict) && first.writes.max(second.writes) != Touch::No && first.bytes.overlaps(&second.bytes);
+    let is_image_clash = first.object == second.object
+        && a.access.is_some()
+        && b.access.is_some()
+        && a.access != b.access;
+    let breaks_restrict = (a.is_restrict || b.is_restrict)
+        && first.writes.max(second.writes) != Touch::No
+        && first.bytes.overlaps(&second.bytes);
     let model = cx.model;
     let object = model.object(first.object).filter(|_| is_image_clash || breaks_restrict)?;
     cx.report(Cause::at(command.place).kernel(launch.name).variant(indices), || {
@@ -51,10 +63,16 @@ fn check(cx: &mut Context, command: &Command, launch: &Launch, first: &Access, s
 }
 
 impl Rule for AliasedKernelArguments {
+    fn follows(&self, kind: CommandKind) -> bool {
+        kind == CommandKind::Launch
+    }
+
     fn command(&mut self, cx: &mut Context, _: &Call, command: &Command) {
         let Some(launch) = &command.launch else { return };
         for (position, second) in command.accesses.iter().enumerate().take(MAX_COMPARED) {
-            for first in command.accesses[..position].iter().filter(|first| first.root == second.root) {
+            for first in
+                command.accesses[..position].iter().filter(|first| first.root == second.root)
+            {
                 check(cx, command, launch, first, second);
             }
         }
@@ -74,8 +92,14 @@ mod tests {
 
     #[test]
     fn a_buffer_warns_and_an_image_is_an_error() {
-        assert_eq!(fires(&META, &launch("none const,restrict", "none none", ["A", "S"])).severity, Severity::Warning);
-        assert_eq!(fires(&META, &launch("read_only none", "write_only none", ["I", "I"])).severity, Severity::Error);
+        assert_eq!(
+            fires(&META, &launch("none const,restrict", "none none", ["A", "S"])).severity,
+            Severity::Warning
+        );
+        assert_eq!(
+            fires(&META, &launch("read_only none", "write_only none", ["I", "I"])).severity,
+            Severity::Error
+        );
     }
 
     #[test]

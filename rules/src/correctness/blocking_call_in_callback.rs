@@ -34,10 +34,13 @@ impl Rule for BlockingCallInCallback {
         let Some(callback) = cx.model.callback(call.place) else { return };
         let kind = match callback.registered_by {
             Api::SetEventCallback => "an event",
-            Api::SetMemObjectDestructorCallback | Api::SetContextDestructorCallback | Api::SetProgramReleaseCallback => "a destructor",
+            Api::SetMemObjectDestructorCallback
+            | Api::SetContextDestructorCallback
+            | Api::SetProgramReleaseCallback => "a destructor",
             _ => return,
         };
-        let is_asynchronous = call.number(Arg::Blocking) == Some(0) || (call.api().has(Arg::Options) && call.handle(Arg::Callback).is_some());
+        let is_asynchronous = call.number(Arg::Blocking) == Some(0)
+            || (call.api().has(Arg::Options) && call.handle(Arg::Callback).is_some());
         if is_asynchronous || callback.entered > call.place.time {
             return;
         }
@@ -57,12 +60,16 @@ mod tests {
     use crate::testing::{fires, silent};
 
     fn inside(call: &str) -> String {
-        format!("EnqueueTask event=E\nSetEventCallback event=E\nenter SetEventCallback E thread=2\n{call}\nexit thread=2\nFinish thread=2")
+        format!(
+            "EnqueueTask event=E\nSetEventCallback event=E\nenter SetEventCallback E thread=2\n{call}\nexit thread=2\nFinish thread=2"
+        )
     }
 
     #[test]
     fn waits_builds_and_creations_fire() {
-        for call in ["Finish", "EnqueueReadBuffer blocking=1", "BuildProgram", "Q3 = CreateCommandQueue"] {
+        for call in
+            ["Finish", "EnqueueReadBuffer blocking=1", "BuildProgram", "Q3 = CreateCommandQueue"]
+        {
             let finding = fires(&META, &inside(&format!("{call} thread=2 !")));
             assert_eq!(finding.diagnostic.related[0].label, "the callback was registered here");
         }
@@ -70,7 +77,12 @@ mod tests {
 
     #[test]
     fn each_guard_is_silent() {
-        for call in ["EnqueueReadBuffer thread=2", "BuildProgram callback=0x1 thread=2", "Finish", "%legacy\nFinish thread=2"] {
+        for call in [
+            "EnqueueReadBuffer thread=2",
+            "BuildProgram callback=0x1 thread=2",
+            "Finish",
+            "%legacy\nFinish thread=2",
+        ] {
             silent(&META, &inside(call));
         }
     }

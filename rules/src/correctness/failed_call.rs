@@ -33,7 +33,11 @@ const MAX_PENDING: usize = 64;
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Retry {
     /// The same call on the same kernel, if any, with a size below this.
-    Smaller { api: Api, kernel: Option<u64>, size: u64 },
+    Smaller {
+        api: Api,
+        kernel: Option<u64>,
+        size: u64,
+    },
     /// The same call with other properties or another format.
     Again(Api),
     /// A build of this program with other options.
@@ -67,7 +71,8 @@ fn is_probe(call: &Call) -> bool {
 
 /// What a retry would make smaller. The driver's own choice of work-group counts as the least.
 fn size(call: &Call) -> u64 {
-    let product = |sizes: &[u64]| sizes.iter().fold(1, |all: u64, &size| all.saturating_mul(size.max(1)));
+    let product =
+        |sizes: &[u64]| sizes.iter().fold(1, |all: u64, &size| all.saturating_mul(size.max(1)));
     let image = call.list(Arg::ImageDescription).and_then(|fields| fields.get(1..5));
     let work_group = call.list(Arg::LocalSize).filter(|sizes| !sizes.is_empty());
     call.number(Arg::Size).or(work_group.or(image).map(product)).unwrap_or(0)
@@ -81,15 +86,32 @@ fn retry_of(model: &Model, call: &Call) -> Option<Retry> {
     let api = call.api();
     let smaller = Retry::Smaller { api, kernel: call.handle(Arg::Kernel), size: size(call) };
     match (api.effect(), call.status.0) {
-        (Effect::Create(ObjectKind::Program), _) if api.has(Arg::Binaries) || api.has(Arg::Data) => Some(Retry::SourceBuild),
+        (Effect::Create(ObjectKind::Program), _)
+            if api.has(Arg::Binaries) || api.has(Arg::Data) =>
+        {
+            Some(Retry::SourceBuild)
+        }
         _ if api == Api::BuildProgram => Some(match model.argument(call, Arg::Program) {
             Some(program) if !is_from_source(Some(program)) => Retry::SourceBuild,
             _ => Retry::Rebuild(call.handle(Arg::Program)?),
         }),
-        (Effect::Create(_), CL_INVALID_QUEUE_PROPERTIES | CL_IMAGE_FORMAT_NOT_SUPPORTED | CL_DEVICE_NOT_AVAILABLE) => Some(Retry::Again(api)),
-        (Effect::Enqueue(CommandKind::Launch), CL_INVALID_WORK_GROUP_SIZE | CL_INVALID_WORK_ITEM_SIZE | CL_OUT_OF_RESOURCES) => Some(smaller),
+        (
+            Effect::Create(_),
+            CL_INVALID_QUEUE_PROPERTIES | CL_IMAGE_FORMAT_NOT_SUPPORTED | CL_DEVICE_NOT_AVAILABLE,
+        ) => Some(Retry::Again(api)),
+        (
+            Effect::Enqueue(CommandKind::Launch),
+            CL_INVALID_WORK_GROUP_SIZE | CL_INVALID_WORK_ITEM_SIZE | CL_OUT_OF_RESOURCES,
+        ) => Some(smaller),
         (Effect::Create(ObjectKind::Memory | ObjectKind::Svm), status) => {
-            let is_too_large = [CL_INVALID_BUFFER_SIZE, CL_INVALID_IMAGE_SIZE, CL_MEM_OBJECT_ALLOCATION_FAILURE, CL_OUT_OF_RESOURCES, CL_OUT_OF_HOST_MEMORY, Status::UNKNOWN_ERROR.0];
+            let is_too_large = [
+                CL_INVALID_BUFFER_SIZE,
+                CL_INVALID_IMAGE_SIZE,
+                CL_MEM_OBJECT_ALLOCATION_FAILURE,
+                CL_OUT_OF_RESOURCES,
+                CL_OUT_OF_HOST_MEMORY,
+                Status::UNKNOWN_ERROR.0,
+            ];
             is_too_large.contains(&status).then_some(smaller)
         }
         _ => None,
@@ -101,12 +123,15 @@ impl Retry {
     fn is_met_by(self, model: &Model, success: &Call) -> Option<bool> {
         let is_build = success.api() == Api::BuildProgram;
         match self {
-            Self::Smaller { api, kernel, size: failed } => {
-                (api == success.api()).then(|| kernel == success.handle(Arg::Kernel) && size(success) < failed)
-            }
+            Self::Smaller { api, kernel, size: failed } => (api == success.api())
+                .then(|| kernel == success.handle(Arg::Kernel) && size(success) < failed),
             Self::Again(api) => (api == success.api()).then_some(true),
-            Self::Rebuild(program) => is_build.then(|| success.handle(Arg::Program) == Some(program)),
-            Self::SourceBuild => (is_build && is_from_source(model.argument(success, Arg::Program))).then_some(true),
+            Self::Rebuild(program) => {
+                is_build.then(|| success.handle(Arg::Program) == Some(program))
+            }
+            Self::SourceBuild => {
+                (is_build && is_from_source(model.argument(success, Arg::Program))).then_some(true)
+            }
         }
     }
 }
@@ -131,7 +156,9 @@ impl Rule for FailedCall {
         }
         let Some(pending) = self.pending.get_mut(&call.place.thread) else { return };
         let model = cx.model;
-        for settled in pending.extract_if(.., |failure| failure.retry.is_met_by(model, call).is_some()) {
+        for settled in
+            pending.extract_if(.., |failure| failure.retry.is_met_by(model, call).is_some())
+        {
             if settled.retry.is_met_by(model, call) == Some(false) {
                 cx.report(settled.cause, || settled.diagnostic);
             }
@@ -148,8 +175,14 @@ impl Rule for FailedCall {
         let variant = (call.status.0, call.name(), is_null);
         let cause = Cause::at(call.place).kernel(kernel).variant(variant);
         let word = || {
-            let of = kernel.map_or(String::new(), |name| format!(" for kernel `{}`", model.name(name)));
-            failure_cause::explain(model, call, format!("`{}`{of} failed with {}", call.name(), call.status)).about_failure()
+            let of =
+                kernel.map_or(String::new(), |name| format!(" for kernel `{}`", model.name(name)));
+            failure_cause::explain(
+                model,
+                call,
+                format!("`{}`{of} failed with {}", call.name(), call.status),
+            )
+            .about_failure()
         };
         let Some(retry) = retry_of(model, call) else { return cx.report(cause, word) };
         let pending = self.pending.entry(call.place.thread).or_default();
@@ -162,14 +195,19 @@ impl Rule for FailedCall {
 
     fn command(&mut self, cx: &mut Context, call: &Call, command: &Command) {
         // An error status on a user event is the way to cancel the commands behind it.
-        let Some(status) = call.details.and_then(|details| details.failed).filter(|_| command.gate.is_none()) else { return };
+        let Some(status) =
+            call.details.and_then(|details| details.failed).filter(|_| command.gate.is_none())
+        else {
+            return;
+        };
         let (model, kernel) = (cx.model, command.launch.map(|launch| launch.name));
         let cause = Cause::at(call.place).kernel(kernel).variant(status.0);
         cx.report(cause, || ended_with(status, &words::command(model, call.place, kernel)));
     }
 
     fn finish(&mut self, cx: &mut Context) {
-        let mut pending: Vec<Pending> = self.pending.drain().flat_map(|(_, pending)| pending).collect();
+        let mut pending: Vec<Pending> =
+            self.pending.drain().flat_map(|(_, pending)| pending).collect();
         pending.sort_by_key(|failure| failure.cause.place.line);
         pending.into_iter().for_each(|failure| cx.report(failure.cause, || failure.diagnostic));
     }
@@ -179,16 +217,24 @@ impl Rule for FailedCall {
 fn polled(cx: &mut Context, call: &Call) {
     let Value::Number(answer) = call.value(Arg::ParamValue) else { return };
     let status = Status(answer as i32);
-    if call.details.is_some() || status.0 >= 0 || call.number(Arg::ParamName) != Some(CL_EVENT_COMMAND_EXECUTION_STATUS) {
+    if call.details.is_some()
+        || status.0 >= 0
+        || call.number(Arg::ParamName) != Some(CL_EVENT_COMMAND_EXECUTION_STATUS)
+    {
         return;
     }
     let Some(object) = cx.model.argument(call, Arg::Event) else { return };
     let has_user_event = |after: &Clock| after.newest().any(|id| id.queue == QueueId::USER_EVENTS);
-    if object.event().is_some_and(|event| event.is_user_event() || event.after().is_some_and(has_user_event)) {
+    if object
+        .event()
+        .is_some_and(|event| event.is_user_event() || event.after().is_some_and(has_user_event))
+    {
         return;
     }
     let what = format!("the command of `{}`", object.created.api.name());
-    cx.report(Cause::at(call.place).variant(status.0), || ended_with(status, &what).created(object));
+    cx.report(Cause::at(call.place).variant(status.0), || {
+        ended_with(status, &what).created(object)
+    });
 }
 
 #[cfg(test)]
@@ -207,7 +253,10 @@ mod tests {
     fn a_command_can_fail_after_its_call() {
         let finding = fires(&META, "EnqueueNDRangeKernel failed=-5 !");
         assert_eq!(finding.diagnostic.message, "kernel `k` ended with CL_OUT_OF_RESOURCES");
-        fires(&META, "%legacy\nEnqueueTask event=E\nGetEventInfo event=E param_name=CL_EVENT_COMMAND_EXECUTION_STATUS param_value=-5 !");
+        fires(
+            &META,
+            "%legacy\nEnqueueTask event=E\nGetEventInfo event=E param_name=CL_EVENT_COMMAND_EXECUTION_STATUS param_value=-5 !",
+        );
     }
 
     #[test]
@@ -236,20 +285,47 @@ mod tests {
     #[test]
     fn a_probe_needs_its_retry() {
         fires(&META, "CL_INVALID_BINARY = CreateProgramWithBinary !");
-        fires(&META, "CL_INVALID_BUFFER_SIZE = CreateBuffer size=8000 !\nM = CreateBuffer size=8000");
-        fires(&META, "CL_BUILD_PROGRAM_FAILURE = BuildProgram !\nP2 = CreateProgramWithSource\nBuildProgram program=P2");
+        fires(
+            &META,
+            "CL_INVALID_BUFFER_SIZE = CreateBuffer size=8000 !\nM = CreateBuffer size=8000",
+        );
+        fires(
+            &META,
+            "CL_BUILD_PROGRAM_FAILURE = BuildProgram !\nP2 = CreateProgramWithSource\nBuildProgram program=P2",
+        );
     }
 
     #[test]
     fn the_model_explains_the_cause() {
         for (script, cause) in [
-            ("CL_INVALID_WORK_GROUP_SIZE = EnqueueNDRangeKernel global_size=1000 local_size=64 !", "the local size 64 does not divide the global size 1000"),
-            ("%kernel 256 64 0,0,0\nCL_INVALID_WORK_GROUP_SIZE = EnqueueNDRangeKernel local_size=512 !", "a work-group of 512 exceeds the limit of 256"),
-            ("%kernel 256 64 32,1,1\nCL_INVALID_WORK_GROUP_SIZE = EnqueueNDRangeKernel local_size=64 !", "the kernel requires the local size 32x1x1"),
-            ("CL_INVALID_VALUE = EnqueueReadBuffer offset=4000 size=100 !", "bytes 4000..4100 reach past the end of a buffer of 4096 bytes"),
-            ("CL_INVALID_VALUE = EnqueueCopyBuffer dst_offset=1 !", "bytes 1..4097 reach past the end of a buffer of 4096 bytes"),
-            ("EnqueueTask event=E\nCL_PROFILING_INFO_NOT_AVAILABLE = GetEventProfilingInfo event=E !", "the queue was created without `CL_QUEUE_PROFILING_ENABLE`"),
-            ("Q3 = CreateCommandQueue properties=2\nEnqueueTask queue=Q3 event=E\nCL_PROFILING_INFO_NOT_AVAILABLE = GetEventProfilingInfo event=E !", "nothing has waited for the event's command"),
+            (
+                "CL_INVALID_WORK_GROUP_SIZE = EnqueueNDRangeKernel global_size=1000 local_size=64 !",
+                "the local size 64 does not divide the global size 1000",
+            ),
+            (
+                "%kernel 256 64 0,0,0\nCL_INVALID_WORK_GROUP_SIZE = EnqueueNDRangeKernel local_size=512 !",
+                "a work-group of 512 exceeds the limit of 256",
+            ),
+            (
+                "%kernel 256 64 32,1,1\nCL_INVALID_WORK_GROUP_SIZE = EnqueueNDRangeKernel local_size=64 !",
+                "the kernel requires the local size 32x1x1",
+            ),
+            (
+                "CL_INVALID_VALUE = EnqueueReadBuffer offset=4000 size=100 !",
+                "bytes 4000..4100 reach past the end of a buffer of 4096 bytes",
+            ),
+            (
+                "CL_INVALID_VALUE = EnqueueCopyBuffer dst_offset=1 !",
+                "bytes 1..4097 reach past the end of a buffer of 4096 bytes",
+            ),
+            (
+                "EnqueueTask event=E\nCL_PROFILING_INFO_NOT_AVAILABLE = GetEventProfilingInfo event=E !",
+                "the queue was created without `CL_QUEUE_PROFILING_ENABLE`",
+            ),
+            (
+                "Q3 = CreateCommandQueue properties=2\nEnqueueTask queue=Q3 event=E\nCL_PROFILING_INFO_NOT_AVAILABLE = GetEventProfilingInfo event=E !",
+                "nothing has waited for the event's command",
+            ),
             ("CL_INVALID_KERNEL = SetKernelArg kernel=NULL !", "the kernel is null"),
         ] {
             let message = fires(&META, script).diagnostic.message;

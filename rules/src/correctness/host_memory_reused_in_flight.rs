@@ -1,5 +1,6 @@
 use std::collections::VecDeque;
 
+use trace_lint_trace::api::CommandKind;
 use trace_lint_trace::model::{Command, CommandId, HostAccess};
 use trace_lint_trace::{Call, Place};
 
@@ -38,6 +39,10 @@ pub struct HostMemoryReusedInFlight {
 }
 
 impl Rule for HostMemoryReusedInFlight {
+    fn follows(&self, kind: CommandKind) -> bool {
+        matches!(kind, CommandKind::Read | CommandKind::Write)
+    }
+
     fn command(&mut self, cx: &mut Context, _: &Call, command: &Command) {
         let Some(host) = command.host else { return };
         let order = cx.model.order();
@@ -46,6 +51,7 @@ impl Rule for HostMemoryReusedInFlight {
         }
         let rival = self.unfinished.iter().rfind(|earlier| {
             (host.is_written || earlier.host.is_written)
+                && host.bytes.spans_meet(&earlier.host.bytes)
                 && command.races_with(order, earlier.id, earlier.gate)
                 && host.bytes.overlaps(&earlier.host.bytes)
         });
@@ -54,8 +60,15 @@ impl Rule for HostMemoryReusedInFlight {
                 let verb = |host: HostAccess| if host.is_written { "fills" } else { "sends" };
                 let (api, other) = (command.place.api.name(), earlier.place.api.name());
                 Diagnostic::new(
-                    format!("`{api}` {} host memory that an unfinished `{other}` still {}", verb(host), verb(earlier.host)),
-                    format!("{}; or give each its own host memory", ordering_fix(earlier.id.queue == command.id.queue)),
+                    format!(
+                        "`{api}` {} host memory that an unfinished `{other}` still {}",
+                        verb(host),
+                        verb(earlier.host)
+                    ),
+                    format!(
+                        "{}; or give each its own host memory",
+                        ordering_fix(earlier.id.queue == command.id.queue)
+                    ),
                 )
                 .related(earlier.place, "nothing orders this transfer before it")
             });
@@ -64,7 +77,12 @@ impl Rule for HostMemoryReusedInFlight {
             if self.unfinished.len() == REMEMBERED {
                 self.unfinished.pop_front();
             }
-            self.unfinished.push_back(Transfer { id: command.id, gate: command.gate, host, place: command.place });
+            self.unfinished.push_back(Transfer {
+                id: command.id,
+                gate: command.gate,
+                host,
+                place: command.place,
+            });
         }
     }
 }
@@ -77,13 +95,19 @@ mod tests {
     #[test]
     fn an_upload_races_with_the_read_that_feeds_it() {
         let finding = fires(&META, "EnqueueReadBuffer\nEnqueueWriteBuffer queue=Q2 memory=B !");
-        assert_eq!(finding.diagnostic.message, "`clEnqueueWriteBuffer` sends host memory that an unfinished `clEnqueueReadBuffer` still fills");
+        assert_eq!(
+            finding.diagnostic.message,
+            "`clEnqueueWriteBuffer` sends host memory that an unfinished `clEnqueueReadBuffer` still fills"
+        );
     }
 
     #[test]
     fn ordered_transfers_are_silent() {
         silent(&META, "EnqueueReadBuffer\nEnqueueWriteBuffer memory=B");
-        silent(&META, "EnqueueReadBuffer event=E\nEnqueueWriteBuffer queue=Q2 memory=B wait_list=E");
+        silent(
+            &META,
+            "EnqueueReadBuffer event=E\nEnqueueWriteBuffer queue=Q2 memory=B wait_list=E",
+        );
         silent(&META, "EnqueueWriteBuffer blocking=1\nEnqueueReadBuffer queue=Q2 memory=B");
     }
 
@@ -94,8 +118,10 @@ mod tests {
 
     #[test]
     fn rectangles_may_interleave() {
-        let columns = |x| format!("EnqueueReadBufferRect region=16,8,1 host_row_pitch=32
-            EnqueueReadBufferRect queue=Q2 memory=B region=16,8,1 host_row_pitch=32 host_origin={x},0,0 !");
+        let columns = |x| {
+            format!("EnqueueReadBufferRect region=16,8,1 host_row_pitch=32
+            EnqueueReadBufferRect queue=Q2 memory=B region=16,8,1 host_row_pitch=32 host_origin={x},0,0 !")
+        };
         silent(&META, &columns(16));
         fires(&META, &columns(15));
     }

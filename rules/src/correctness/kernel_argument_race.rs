@@ -55,22 +55,29 @@ impl Rule for KernelArgumentRace {
     }
 
     fn call(&mut self, cx: &mut Context, call: &Call) {
+        if !cx.model.info().coverage.may_have_threads {
+            return cx.unsubscribe();
+        }
         let Some(kernel) = call.handle(Arg::Kernel).filter(|_| call.succeeded()) else { return };
         let (model, place) = (cx.model, call.place);
         let resolution = clock_resolution(model.info().format);
-        let mut concurrent = self.recent.iter().rev().take_while(|other| other.end > place.time + resolution);
+        let mut concurrent =
+            self.recent.iter().rev().take_while(|other| other.end > place.time + resolution);
         let rival = concurrent.find(|other| {
             other.kernel == kernel
                 && other.place.thread != place.thread
                 && call.end > other.place.time + resolution
                 && !(is_launch(other.place.api) && is_launch(place.api))
         });
-        if let Some(other) = rival && let Some(object) = model.argument(call, Arg::Kernel) {
+        if let Some(other) = rival
+            && let Some(object) = model.argument(call, Arg::Kernel)
+        {
             // The handle may have been reissued between the two.
             let is_same_object = object.is_foreign || object.created.time <= other.place.time;
             let name = object.kernel().and_then(|kernel| kernel.name);
             // Whichever of the two ends first, the finding is at the call that sets.
-            let (setter, rival) = if is_launch(place.api) { (other.place, place) } else { (place, other.place) };
+            let (setter, rival) =
+                if is_launch(place.api) { (other.place, place) } else { (place, other.place) };
             if is_same_object {
                 cx.report(Cause::at(setter).kernel(name), || {
                     let of = name.map_or("a kernel".to_owned(), |name| format!("kernel `{}`", model.name(name)));
@@ -108,7 +115,10 @@ mod tests {
     #[test]
     fn each_guard_is_silent() {
         silent(&META, "repeat 3\nSetKernelArg value=A\nSetKernelArg value=B thread=2\nend");
-        silent(&META, "K2 = CloneKernel\nSetKernelArg value=A\nSetKernelArg kernel=K2 value=B thread=2 at=500");
+        silent(
+            &META,
+            "K2 = CloneKernel\nSetKernelArg value=A\nSetKernelArg kernel=K2 value=B thread=2 at=500",
+        );
         silent(&META, "%legacy\nSetKernelArg value=A\nSetKernelArg value=B thread=2 at=700");
         silent(&META, "EnqueueTask\nEnqueueTask thread=2 at=500");
     }

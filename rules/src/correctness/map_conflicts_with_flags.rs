@@ -30,20 +30,36 @@ fn check(cx: &mut Context, call: &Call, object: &Object) {
     let (reads, writes) = match call.api().effect() {
         Effect::Enqueue(CommandKind::Read) => (true, false),
         Effect::Enqueue(CommandKind::Write) => (false, true),
-        Effect::Enqueue(CommandKind::Map) => (map_flags & CL_MAP_READ != 0, map_flags & !CL_MAP_READ != 0),
+        Effect::Enqueue(CommandKind::Map) => {
+            (map_flags & CL_MAP_READ != 0, map_flags & !CL_MAP_READ != 0)
+        }
         _ => return,
     };
-    let forbidding = [(CL_MEM_HOST_NO_ACCESS, reads || writes), (CL_MEM_HOST_WRITE_ONLY, reads), (CL_MEM_HOST_READ_ONLY, writes)];
-    let Some((flag, _)) = forbidding.into_iter().find(|&(flag, applies)| applies && memory.has(flag)) else { return };
+    let forbidding = [
+        (CL_MEM_HOST_NO_ACCESS, reads || writes),
+        (CL_MEM_HOST_WRITE_ONLY, reads),
+        (CL_MEM_HOST_READ_ONLY, writes),
+    ];
+    let Some((flag, _)) =
+        forbidding.into_iter().find(|&(flag, applies)| applies && memory.has(flag))
+    else {
+        return;
+    };
     cx.report(Cause::at(call.place).variant(flag), || {
-        let with = if map_flags == 0 { String::new() } else { format!(" with `{}`", MAP_FLAGS.flags(map_flags)) };
+        let with = if map_flags == 0 {
+            String::new()
+        } else {
+            format!(" with `{}`", MAP_FLAGS.flags(map_flags))
+        };
         let (api, noun, flag) = (call.api().name(), memory.noun(), MEM_FLAGS.flags(flag));
         let diagnostic = Diagnostic::new(
             format!("`{api}`{with} conflicts with the {noun}'s `{flag}`"),
             format!("create the {noun} without `{flag}`, or do without this access"),
         );
         match call.status.is_error() {
-            true => diagnostic.note(format!("the call failed with {}", call.status)).about_failure(),
+            true => {
+                diagnostic.note(format!("the call failed with {}", call.status)).about_failure()
+            }
             false => diagnostic.note("this driver let the call pass; others refuse it"),
         }
         .created(object)
@@ -51,15 +67,23 @@ fn check(cx: &mut Context, call: &Call, object: &Object) {
 }
 
 impl Rule for MapConflictsWithFlags {
+    fn follows(&self, kind: CommandKind) -> bool {
+        matches!(kind, CommandKind::Read | CommandKind::Write | CommandKind::Map)
+    }
+
     fn failed(&mut self, cx: &mut Context, call: &Call) {
         // Any other code means that something else is wrong with the call as well.
-        if let (Status(CL_INVALID_OPERATION) | Status::UNKNOWN_ERROR, Some(object)) = (call.status, cx.model.argument(call, Arg::Mem)) {
+        if let (Status(CL_INVALID_OPERATION) | Status::UNKNOWN_ERROR, Some(object)) =
+            (call.status, cx.model.argument(call, Arg::Mem))
+        {
             check(cx, call, object);
         }
     }
 
     fn command(&mut self, cx: &mut Context, call: &Call, command: &Command) {
-        if let (None, [access]) = (&command.launch, command.accesses) && let Some(object) = cx.model.object(access.object) {
+        if let [access] = command.accesses
+            && let Some(object) = cx.model.object(access.object)
+        {
             check(cx, call, object);
         }
     }
@@ -74,19 +98,31 @@ mod tests {
     #[test]
     fn both_flags_are_named_and_the_bare_failure_is_replaced() {
         let script = "M = CreateBuffer flags=CL_MEM_HOST_WRITE_ONLY\nCL_INVALID_OPERATION = EnqueueMapBuffer memory=M !";
-        assert_eq!(fires(&META, script).diagnostic.message, "`clEnqueueMapBuffer` with `CL_MAP_READ` conflicts with the buffer's `CL_MEM_HOST_WRITE_ONLY`");
+        assert_eq!(
+            fires(&META, script).diagnostic.message,
+            "`clEnqueueMapBuffer` with `CL_MAP_READ` conflicts with the buffer's `CL_MEM_HOST_WRITE_ONLY`"
+        );
         silent(&failed_call::META, script);
     }
 
     #[test]
     fn a_sub_buffer_inherits_the_flag() {
-        fires(&META, "M = CreateBuffer flags=CL_MEM_HOST_NO_ACCESS\nS = CreateSubBuffer memory=M region=0,64\nEnqueueWriteBuffer memory=S size=64 !");
+        fires(
+            &META,
+            "M = CreateBuffer flags=CL_MEM_HOST_NO_ACCESS\nS = CreateSubBuffer memory=M region=0,64\nEnqueueWriteBuffer memory=S size=64 !",
+        );
     }
 
     #[test]
     fn allowed_accesses_are_silent() {
-        silent(&META, "M = CreateBuffer flags=CL_MEM_HOST_READ_ONLY\nX = EnqueueMapBuffer memory=M");
+        silent(
+            &META,
+            "M = CreateBuffer flags=CL_MEM_HOST_READ_ONLY\nX = EnqueueMapBuffer memory=M",
+        );
         silent(&META, "M = CreateBuffer flags=CL_MEM_WRITE_ONLY\nEnqueueReadBuffer memory=M");
-        silent(&META, "M = CreateBuffer flags=CL_MEM_HOST_NO_ACCESS\nEnqueueFillBuffer memory=M\nEnqueueCopyBuffer source=M");
+        silent(
+            &META,
+            "M = CreateBuffer flags=CL_MEM_HOST_NO_ACCESS\nEnqueueFillBuffer memory=M\nEnqueueCopyBuffer source=M",
+        );
     }
 }

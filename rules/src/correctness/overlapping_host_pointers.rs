@@ -1,4 +1,5 @@
 use rustc_hash::FxHashMap;
+use trace_lint_trace::api::ObjectKind;
 use trace_lint_trace::api::constants::CL_MEM_USE_HOST_PTR;
 use trace_lint_trace::model::{Command, Object, ObjectId, Touch};
 use trace_lint_trace::{Call, Place, StackId};
@@ -46,25 +47,42 @@ fn severity(a: Use, b: Use) -> Severity {
 }
 
 impl Rule for OverlappingHostPointers {
+    fn tracks(&self, kind: ObjectKind) -> bool {
+        kind == ObjectKind::Memory
+    }
+
     fn command(&mut self, cx: &mut Context, _: &Call, command: &Command) {
         let model = cx.model;
         if !model.has_host_backed_memory() {
             return;
         }
         for access in command.accesses.iter().filter(|access| access.touches()) {
-            let Some(object) = model.object(access.root).filter(|object| object.is_live()) else { continue };
-            let Some(range) = object.memory().filter(|m| m.has(CL_MEM_USE_HOST_PTR)).and_then(|m| m.host_range()) else { continue };
+            let Some(object) = model.object(access.root).filter(|object| object.is_live()) else {
+                continue;
+            };
+            let Some(range) =
+                object.memory().filter(|m| m.has(CL_MEM_USE_HOST_PTR)).and_then(|m| m.host_range())
+            else {
+                continue;
+            };
             let fresh = Use { place: command.place, touch: Touch::No, writes: Touch::No };
             let known = self.used.entry(object.id).or_insert(fresh);
             let before = *known;
-            let now = Use { place: command.place, touch: before.touch.max(access.reads).max(access.writes), writes: before.writes.max(access.writes) };
+            let now = Use {
+                place: command.place,
+                touch: before.touch.max(access.reads).max(access.writes),
+                writes: before.writes.max(access.writes),
+            };
             if (now.touch, now.writes) == (before.touch, before.writes) {
                 continue;
             }
             *known = now;
             let others = model.host_backed_in(range).filter(|&other| other != object.id);
-            let others = others.filter_map(|other| Some((model.object(other)?, *self.used.get(&other)?)));
-            let Some((other, used)) = others.max_by_key(|(_, used)| severity(now, *used)) else { continue };
+            let others =
+                others.filter_map(|other| Some((model.object(other)?, *self.used.get(&other)?)));
+            let Some((other, used)) = others.max_by_key(|(_, used)| severity(now, *used)) else {
+                continue;
+            };
             let severity = severity(now, used);
             let kernel = command.launch.map(|launch| launch.name);
             self.found.add(Cause::at(command.place).kernel(kernel).variant(severity), || {
@@ -80,9 +98,7 @@ impl Rule for OverlappingHostPointers {
     }
 
     fn released(&mut self, _: &mut Context, _: &Call, object: &Object) {
-        if object.memory().is_some() {
-            self.used.remove(&object.id);
-        }
+        self.used.remove(&object.id);
     }
 
     fn gap(&mut self, _: &mut Context) {
@@ -93,7 +109,9 @@ impl Rule for OverlappingHostPointers {
         let groups: Vec<_> = self.found.drain().collect();
         for group in &groups {
             let (origins, diagnostic) = &group.data;
-            if groups.iter().all(|other| other.data.0 != *origins || other.data.1.severity <= diagnostic.severity) {
+            if groups.iter().all(|other| {
+                other.data.0 != *origins || other.data.1.severity <= diagnostic.severity
+            }) {
                 cx.report_group(group.clone(), diagnostic.clone());
             }
         }
@@ -106,7 +124,8 @@ mod tests {
     use crate::Severity;
     use crate::testing::{fires, silent};
 
-    const FIRST: &str = "M = CreateBuffer flags=CL_MEM_USE_HOST_PTR host_ptr=X\nEnqueueCopyBuffer source=M\nFinish";
+    const FIRST: &str =
+        "M = CreateBuffer flags=CL_MEM_USE_HOST_PTR host_ptr=X\nEnqueueCopyBuffer source=M\nFinish";
     const SECOND: &str = "N = CreateBuffer flags=CL_MEM_USE_HOST_PTR host_ptr=X+2048";
 
     #[test]
@@ -114,7 +133,10 @@ mod tests {
         let severity = |used: &str| fires(&META, &format!("{FIRST}\n{SECOND}\n{used} !")).severity;
         assert_eq!(severity("EnqueueCopyBuffer source=N"), Severity::Note);
         assert_eq!(severity("SetKernelArg value=N\nEnqueueTask"), Severity::Warning);
-        assert_eq!(severity("EnqueueCopyBuffer source=N\nEnqueueFillBuffer memory=N"), Severity::Error);
+        assert_eq!(
+            severity("EnqueueCopyBuffer source=N\nEnqueueFillBuffer memory=N"),
+            Severity::Error
+        );
     }
 
     #[test]

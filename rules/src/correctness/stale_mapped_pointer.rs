@@ -34,22 +34,39 @@ pub struct StaleMappedPointer {
 }
 
 impl Rule for StaleMappedPointer {
+    fn follows(&self, kind: CommandKind) -> bool {
+        matches!(
+            kind,
+            CommandKind::Read | CommandKind::Write | CommandKind::Map | CommandKind::Unmap
+        )
+    }
+
     fn command(&mut self, cx: &mut Context, _: &Call, command: &Command) {
         let model = cx.model;
         if let Some(mapping) = command.mapping {
             let range = mapping.host_range();
-            self.closed.retain(|old| old.host_range().end <= range.start || range.end <= old.address);
-            let is_the_drivers = model.memory(mapping.object).is_some_and(|memory| memory.host_address == 0 && memory.size.is_some());
+            self.closed
+                .retain(|old| old.host_range().end <= range.start || range.end <= old.address);
+            let is_the_drivers = model
+                .memory(mapping.object)
+                .is_some_and(|memory| memory.host_address == 0 && memory.size.is_some());
             if command.kind == CommandKind::Unmap && is_the_drivers {
                 self.closed.truncate(REMEMBERED - 1);
-                self.closed.push_front(Mapping { unmap: Some((command.id, command.place)), ..*mapping });
+                self.closed
+                    .push_front(Mapping { unmap: Some((command.id, command.place)), ..*mapping });
             }
             return;
         }
         let Some(address) = command.host.map(|host| host.bytes.span().start) else { return };
-        let Some(mapping) = self.closed.iter().find(|mapping| mapping.host_range().contains(&address)) else { return };
+        let Some(mapping) =
+            self.closed.iter().find(|mapping| mapping.host_range().contains(&address))
+        else {
+            return;
+        };
         let Some((unmap, unmapped_at)) = mapping.unmap else { return };
-        let Some(object) = model.object(mapping.object).filter(|object| object.is_live()) else { return };
+        let Some(object) = model.object(mapping.object).filter(|object| object.is_live()) else {
+            return;
+        };
         // A second mapping of the same region may still be open.
         if !command.follows(model.order(), unmap) || model.mapped_at(address).is_some() {
             return;
@@ -104,6 +121,9 @@ mod tests {
 
     #[test]
     fn a_second_mapping_keeps_it_valid() {
-        silent(&META, "X = EnqueueMapBuffer\nX = EnqueueMapBuffer\nEnqueueUnmapMemObject mapped_ptr=X\nEnqueueWriteBuffer memory=B host_ptr=X");
+        silent(
+            &META,
+            "X = EnqueueMapBuffer\nX = EnqueueMapBuffer\nEnqueueUnmapMemObject mapped_ptr=X\nEnqueueWriteBuffer memory=B host_ptr=X",
+        );
     }
 }

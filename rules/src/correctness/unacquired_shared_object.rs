@@ -1,6 +1,8 @@
 use rustc_hash::FxHashMap;
-use trace_lint_trace::api::constants::{CL_D3D10_RESOURCE_NOT_ACQUIRED_KHR, CL_D3D11_RESOURCE_NOT_ACQUIRED_KHR};
-use trace_lint_trace::api::{Arg, CommandKind, Effect, Interop};
+use trace_lint_trace::api::constants::{
+    CL_D3D10_RESOURCE_NOT_ACQUIRED_KHR, CL_D3D11_RESOURCE_NOT_ACQUIRED_KHR,
+};
+use trace_lint_trace::api::{Arg, CommandKind, Effect, Interop, ObjectKind};
 use trace_lint_trace::model::{Access, Command, CommandId, Model, Object, ObjectId};
 use trace_lint_trace::{Call, Place};
 
@@ -29,7 +31,11 @@ pub static META: Meta = Meta {
 enum Owner {
     /// With the release that gave it back, if there was one.
     Graphics(Option<Place>),
-    OpenCl { acquire: CommandId, gate: Option<CommandId>, place: Place },
+    OpenCl {
+        acquire: CommandId,
+        gate: Option<CommandId>,
+        place: Place,
+    },
 }
 
 #[derive(Default)]
@@ -46,14 +52,25 @@ fn unacquired(model: &Model, subject: &str, object: &Object) -> Option<Diagnosti
         Interop::D3d10 => ("a Direct3D 10", "D3D10ObjectsKHR"),
         Interop::D3d11 => ("a Direct3D 11", "D3D11ObjectsKHR"),
     };
-    let user_sync = memory.context.and_then(|id| model.object(id)?.context()).is_some_and(|context| context.user_sync);
+    let user_sync = memory
+        .context
+        .and_then(|id| model.object(id)?.context())
+        .is_some_and(|context| context.user_sync);
     let also = match interop {
-        _ if user_sync => "; the context has `CL_CONTEXT_INTEROP_USER_SYNC`, so also finish the graphics work first and wait for the release",
-        Interop::Gl | Interop::Egl => "; unless you use sync objects, also call `glFinish` first and wait for the release",
+        _ if user_sync => {
+            "; the context has `CL_CONTEXT_INTEROP_USER_SYNC`, so also finish the graphics work first and wait for the release"
+        }
+        Interop::Gl | Interop::Egl => {
+            "; unless you use sync objects, also call `glFinish` first and wait for the release"
+        }
         Interop::D3d10 | Interop::D3d11 => "",
     };
-    let help = format!("put it between `clEnqueueAcquire{objects}` and `clEnqueueRelease{objects}`{also}");
-    Some(Diagnostic::new(format!("{subject} uses {api} object that is not acquired"), help).created(object))
+    let help =
+        format!("put it between `clEnqueueAcquire{objects}` and `clEnqueueRelease{objects}`{also}");
+    Some(
+        Diagnostic::new(format!("{subject} uses {api} object that is not acquired"), help)
+            .created(object),
+    )
 }
 
 impl UnacquiredSharedObject {
@@ -71,19 +88,32 @@ impl UnacquiredSharedObject {
         let diagnostic = match owner {
             Owner::Graphics(None) => diagnostic,
             Owner::Graphics(Some(release)) => diagnostic.related(release, "it was given back here"),
-            Owner::OpenCl { acquire, place, .. } => Diagnostic { help: ordering_fix(acquire.queue == command.id.queue).to_owned(), ..diagnostic }
-                .related(place, "nothing orders this earlier acquire before it"),
+            Owner::OpenCl { acquire, place, .. } => Diagnostic {
+                help: ordering_fix(acquire.queue == command.id.queue).to_owned(),
+                ..diagnostic
+            }
+            .related(place, "nothing orders this earlier acquire before it"),
         };
-        cx.report(Cause::at(command.place).kernel(kernel), || diagnostic.severity(severity_of(access.reads.max(access.writes))));
+        cx.report(Cause::at(command.place).kernel(kernel), || {
+            diagnostic.severity(severity_of(access.reads.max(access.writes)))
+        });
         Some(())
     }
 }
 
 fn check_release(cx: &mut Context, release: &Command, access: &Access) {
     let model = cx.model;
-    let Some(past) = model.unfinished_accesses(access.root).rfind(|past| release.races_with(model.order(), past.command, past.gate)) else { return };
+    let Some(past) = model
+        .unfinished_accesses(access.root)
+        .rfind(|past| release.races_with(model.order(), past.command, past.gate))
+    else {
+        return;
+    };
     cx.report(Cause::at(release.place).kernel(past.kernel), || {
-        let message = format!("a shared object is given back while {} may still use it", words::command(model, past.place, past.kernel));
+        let message = format!(
+            "a shared object is given back while {} may still use it",
+            words::command(model, past.place, past.kernel)
+        );
         Diagnostic::new(message, ordering_fix(past.command.queue == release.id.queue))
             .related(past.place, "nothing orders this earlier command before the release")
             .severity(severity_of(past.access.reads.max(past.access.writes)))
@@ -91,16 +121,21 @@ fn check_release(cx: &mut Context, release: &Command, access: &Access) {
 }
 
 impl Rule for UnacquiredSharedObject {
+    fn tracks(&self, kind: ObjectKind) -> bool {
+        kind == ObjectKind::Memory
+    }
+
     fn created(&mut self, _: &mut Context, _: &Call, object: &Object) {
-        if object.memory().is_some_and(|memory| memory.interop.is_some() && memory.root == object.id) {
+        if object
+            .memory()
+            .is_some_and(|memory| memory.interop.is_some() && memory.root == object.id)
+        {
             self.owners.insert(object.id, Owner::Graphics(None));
         }
     }
 
     fn released(&mut self, _: &mut Context, _: &Call, object: &Object) {
-        if object.memory().is_some() {
-            self.owners.remove(&object.id);
-        }
+        self.owners.remove(&object.id);
     }
 
     fn command(&mut self, cx: &mut Context, _: &Call, command: &Command) {
@@ -108,10 +143,16 @@ impl Rule for UnacquiredSharedObject {
             return;
         }
         let new_owner = match command.kind {
-            CommandKind::Acquire => Owner::OpenCl { acquire: command.id, gate: command.gate, place: command.place },
+            CommandKind::Acquire => {
+                Owner::OpenCl { acquire: command.id, gate: command.gate, place: command.place }
+            }
             CommandKind::Release => Owner::Graphics(Some(command.place)),
             _ => {
-                command.accesses.iter().filter(|access| access.touches()).find_map(|access| self.check_use(cx, command, access));
+                command
+                    .accesses
+                    .iter()
+                    .filter(|access| access.touches())
+                    .find_map(|access| self.check_use(cx, command, access));
                 return;
             }
         };
@@ -129,19 +170,32 @@ impl Rule for UnacquiredSharedObject {
     }
 
     fn failed(&mut self, cx: &mut Context, call: &Call) {
-        let is_refusal = matches!(call.status.0, CL_D3D10_RESOURCE_NOT_ACQUIRED_KHR | CL_D3D11_RESOURCE_NOT_ACQUIRED_KHR);
+        let is_refusal = matches!(
+            call.status.0,
+            CL_D3D10_RESOURCE_NOT_ACQUIRED_KHR | CL_D3D11_RESOURCE_NOT_ACQUIRED_KHR
+        );
         if !is_refusal || call.api().effect() == Effect::Enqueue(CommandKind::Release) {
             return;
         }
         let model = cx.model;
-        let named = [Arg::Mem, Arg::SrcMem, Arg::DstMem].into_iter().filter_map(|arg| Some(model.argument(call, arg)?.id));
+        let named = [Arg::Mem, Arg::SrcMem, Arg::DstMem]
+            .into_iter()
+            .filter_map(|arg| Some(model.argument(call, arg)?.id));
         let kernel = model.argument(call, Arg::Kernel).and_then(Object::kernel);
-        let bound = kernel.into_iter().flat_map(|kernel| kernel.bound()).filter_map(|(_, argument)| argument.binding.object());
-        let object = named.chain(bound).find(|id| matches!(self.owners.get(id), Some(Owner::Graphics(_))));
+        let bound = kernel
+            .into_iter()
+            .flat_map(|kernel| kernel.bound())
+            .filter_map(|(_, argument)| argument.binding.object());
+        let object =
+            named.chain(bound).find(|id| matches!(self.owners.get(id), Some(Owner::Graphics(_))));
         let name = kernel.and_then(|kernel| kernel.name);
         let subject = words::command(model, call.place, name);
-        if let Some(diagnostic) = object.and_then(|id| unacquired(model, &subject, model.object(id)?)) {
-            cx.report(Cause::at(call.place).kernel(name), || diagnostic.note(format!("the call failed with {}", call.status)).about_failure());
+        if let Some(diagnostic) =
+            object.and_then(|id| unacquired(model, &subject, model.object(id)?))
+        {
+            cx.report(Cause::at(call.place).kernel(name), || {
+                diagnostic.note(format!("the call failed with {}", call.status)).about_failure()
+            });
         }
     }
 
@@ -161,14 +215,25 @@ mod tests {
     #[test]
     fn use_before_the_acquire_and_after_the_release_fires() {
         let finding = fires(&META, &format!("{GL}\nEnqueueTask !"));
-        assert_eq!(finding.diagnostic.message, "kernel `k` uses an OpenGL object that is not acquired");
-        fires(&META, &format!("{GL}\n{ACQUIRE}\nEnqueueTask\nEnqueueReleaseGLObjects objects=G\nEnqueueReadBuffer memory=G !"));
+        assert_eq!(
+            finding.diagnostic.message,
+            "kernel `k` uses an OpenGL object that is not acquired"
+        );
+        fires(
+            &META,
+            &format!(
+                "{GL}\n{ACQUIRE}\nEnqueueTask\nEnqueueReleaseGLObjects objects=G\nEnqueueReadBuffer memory=G !"
+            ),
+        );
     }
 
     #[test]
     fn the_pair_must_be_ordered_around_the_use() {
         fires(&META, &format!("{GL}\n{ACQUIRE}\nEnqueueTask queue=Q2 !"));
-        fires(&META, &format!("{GL}\n{ACQUIRE}\nEnqueueTask\nEnqueueReleaseGLObjects queue=Q2 objects=G !"));
+        fires(
+            &META,
+            &format!("{GL}\n{ACQUIRE}\nEnqueueTask\nEnqueueReleaseGLObjects queue=Q2 objects=G !"),
+        );
         silent(&META, &format!("{GL}\n{ACQUIRE}\nEnqueueTask queue=Q2 wait_list=E"));
     }
 
@@ -186,7 +251,12 @@ mod tests {
                 fires(&META, &script).diagnostic.help
             };
             assert!(help(1).contains("wait for the release") && !help(0).contains("wait"));
-            silent(&META, &format!("D = CreateFromD3D{version}BufferKHR\nEnqueueAcquireD3D{version}ObjectsKHR objects=D\nEnqueueReadBuffer memory=D"));
+            silent(
+                &META,
+                &format!(
+                    "D = CreateFromD3D{version}BufferKHR\nEnqueueAcquireD3D{version}ObjectsKHR objects=D\nEnqueueReadBuffer memory=D"
+                ),
+            );
         }
     }
 }

@@ -40,15 +40,23 @@ pub struct UnawaitedRead {
 }
 
 impl Rule for UnawaitedRead {
+    fn follows(&self, kind: CommandKind) -> bool {
+        matches!(kind, CommandKind::Read | CommandKind::Write | CommandKind::Map)
+    }
+
     fn command(&mut self, cx: &mut Context, _: &Call, command: &Command) {
         let order = cx.model.order();
         let host = match (command.kind, command.host, command.mapping) {
             (CommandKind::Read, Some(host), _) => host.bytes.span(),
-            (CommandKind::Map, _, Some(mapping)) if mapping.flags & CL_MAP_READ != 0 => mapping.host_range(),
+            (CommandKind::Map, _, Some(mapping)) if mapping.flags & CL_MAP_READ != 0 => {
+                mapping.host_range()
+            }
             (CommandKind::Write, Some(source), _) => {
                 let source = source.bytes.span();
                 for read in self.reads.iter_mut().rev().take(REACH) {
-                    read.feeds_upload |= read.host.start < source.end && source.start < read.host.end && command.follows(order, read.id);
+                    read.feeds_upload |= read.host.start < source.end
+                        && source.start < read.host.end
+                        && command.follows(order, read.id);
                 }
                 return;
             }
@@ -60,19 +68,30 @@ impl Rule for UnawaitedRead {
             self.sweep_at = 2 * self.reads.len() + 4;
         }
         if !command.blocking {
-            self.reads.push(Read { id: command.id, place: command.place, host, feeds_upload: false });
+            self.reads.push(Read {
+                id: command.id,
+                place: command.place,
+                host,
+                feeds_upload: false,
+            });
         }
     }
 
     fn finish(&mut self, cx: &mut Context) {
         let (order, may_lack_last_calls) = (cx.model.order(), cx.model.may_lack_last_calls());
-        for read in self.reads.iter().filter(|read| !read.feeds_upload && !order.is_complete(read.id)) {
+        for read in
+            self.reads.iter().filter(|read| !read.feeds_upload && !order.is_complete(read.id))
+        {
             cx.report(Cause::at(read.place), || {
                 let diagnostic = Diagnostic::new(
                     format!("nothing ever waits for this non-blocking `{}`", read.place.api.name()),
                     "make it blocking, or wait for its event before the data is used",
                 );
-                if may_lack_last_calls { diagnostic.may_be_among_lost_calls("wait") } else { diagnostic }
+                if may_lack_last_calls {
+                    diagnostic.may_be_among_lost_calls("wait")
+                } else {
+                    diagnostic
+                }
             });
         }
     }
@@ -93,8 +112,14 @@ mod tests {
     #[test]
     fn any_ordering_route_covers_it() {
         silent(&META, "EnqueueReadBuffer\nEnqueueReadBuffer blocking=1");
-        silent(&META, "EnqueueReadBuffer event=E\nEnqueueTask queue=Q2 wait_list=E\nFinish queue=Q2");
-        silent(&META, "EnqueueReadBuffer event=E\nSetEventCallback event=E\nenter SetEventCallback E\nexit");
+        silent(
+            &META,
+            "EnqueueReadBuffer event=E\nEnqueueTask queue=Q2 wait_list=E\nFinish queue=Q2",
+        );
+        silent(
+            &META,
+            "EnqueueReadBuffer event=E\nSetEventCallback event=E\nenter SetEventCallback E\nexit",
+        );
     }
 
     #[test]

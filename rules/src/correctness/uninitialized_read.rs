@@ -3,11 +3,13 @@ use std::rc::Rc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use trace_lint_trace::Call;
-use trace_lint_trace::api::CommandKind;
 use trace_lint_trace::api::constants::*;
+use trace_lint_trace::api::{CommandKind, ObjectKind};
 use trace_lint_trace::model::{Access, Command, Model, Object, ObjectId, Shape, Touch};
 
-use crate::{Category, Cause, Context, Diagnostic, Groups, Meta, Need, Rule, Severity, Threshold, words};
+use crate::{
+    Category, Cause, Context, Diagnostic, Groups, Meta, Need, Rule, Severity, Threshold, words,
+};
 
 const LOOP: Threshold = Threshold {
     name: "timing-loop",
@@ -53,21 +55,32 @@ impl UninitializedRead {
     fn note_written(&mut self, model: &Model, access: &Access) {
         let Some(blank) = self.blanks.get_mut(&access.root) else { return };
         let span = access.bytes.span();
-        let (start, end) = blank.written.map_or((span.start, span.end), |(start, end)| (start.min(span.start), end.max(span.end)));
+        let (start, end) = blank.written.map_or((span.start, span.end), |(start, end)| {
+            (start.min(span.start), end.max(span.end))
+        });
         blank.written = Some((start, end));
-        if start == 0 && model.memory(access.root).is_none_or(|root| end >= root.bytes().span().end) {
+        if start == 0 && model.memory(access.root).is_none_or(|root| end >= root.bytes().span().end)
+        {
             self.blanks.remove(&access.root);
         }
     }
 
     fn check(&mut self, model: &Model, command: &Command, access: &Access) {
-        let (Some(blank), Some(object)) = (self.blanks.get_mut(&access.root), model.object(access.object)) else { return };
+        let (Some(blank), Some(object)) =
+            (self.blanks.get_mut(&access.root), model.object(access.object))
+        else {
+            return;
+        };
         let span = access.bytes.span();
-        if span.is_empty() || blank.written.is_some_and(|(start, end)| start < span.end && span.start < end) {
+        if span.is_empty()
+            || blank.written.is_some_and(|(start, end)| start < span.end && span.start < end)
+        {
             return;
         }
         // Programs map such a buffer just to get pinned memory for their transfers.
-        if command.kind == CommandKind::Map && object.memory().is_some_and(|memory| memory.has(CL_MEM_ALLOC_HOST_PTR)) {
+        if command.kind == CommandKind::Map
+            && object.memory().is_some_and(|memory| memory.has(CL_MEM_ALLOC_HOST_PTR))
+        {
             return;
         }
         let reads = blank.reads.get_or_insert_default();
@@ -92,12 +105,25 @@ impl UninitializedRead {
 }
 
 impl Rule for UninitializedRead {
+    fn tracks(&self, kind: ObjectKind) -> bool {
+        matches!(
+            kind,
+            ObjectKind::Memory | ObjectKind::Svm | ObjectKind::Program | ObjectKind::Context
+        )
+    }
+
     fn created(&mut self, _: &mut Context, _: &Call, object: &Object) {
         self.computing.extend(object.program().and_then(|program| program.context));
-        let Some(memory) = object.memory().filter(|memory| memory.root == object.id) else { return };
+        let Some(memory) = object.memory().filter(|memory| memory.root == object.id) else {
+            return;
+        };
         // The host writes fine-grained SVM with no call at all.
-        let has_contents = memory.has(CL_MEM_USE_HOST_PTR | CL_MEM_COPY_HOST_PTR | CL_MEM_SVM_FINE_GRAIN_BUFFER);
-        if !has_contents && !memory.is_external && !matches!(memory.shape, Shape::Unknown | Shape::Pipe) {
+        let has_contents =
+            memory.has(CL_MEM_USE_HOST_PTR | CL_MEM_COPY_HOST_PTR | CL_MEM_SVM_FINE_GRAIN_BUFFER);
+        if !has_contents
+            && !memory.is_external
+            && !matches!(memory.shape, Shape::Unknown | Shape::Pipe)
+        {
             self.blanks.insert(object.id, Blank::default());
         }
     }
@@ -123,7 +149,11 @@ impl Rule for UninitializedRead {
             self.note_written(model, access);
         }
         // Behind a user event, the writer may be enqueued later.
-        for access in command.accesses.iter().filter(|access| access.reads >= Touch::Likely && command.gate.is_none()) {
+        for access in command
+            .accesses
+            .iter()
+            .filter(|access| access.reads >= Touch::Likely && command.gate.is_none())
+        {
             self.check(model, command, access);
         }
         if command.kind == CommandKind::Map {
@@ -139,7 +169,9 @@ impl Rule for UninitializedRead {
         for group in self.found.drain() {
             let (mut diagnostic, reads) = group.data.clone();
             if reads.get() >= cx.threshold(&LOOP) {
-                diagnostic = diagnostic.severity(Severity::Note).note("it is read repeatedly, as in a timing loop, where the contents may not matter");
+                diagnostic = diagnostic.severity(Severity::Note).note(
+                    "it is read repeatedly, as in a timing loop, where the contents may not matter",
+                );
             }
             cx.report_group(group, diagnostic);
         }
@@ -157,7 +189,10 @@ mod tests {
         assert_eq!(fires(&META, "EnqueueReadBuffer !").severity, Severity::Warning);
         fires(&META, "EnqueueWriteBuffer size=1024\nEnqueueCopyBuffer src_offset=1024 size=1024 !");
         let finding = fires(&META, "%arg global none const\nSetKernelArg value=A\nEnqueueTask !");
-        assert_eq!(finding.diagnostic.message, "kernel `k` takes a buffer that nothing has written as its read-only argument 0 (`arg0`)");
+        assert_eq!(
+            finding.diagnostic.message,
+            "kernel `k` takes a buffer that nothing has written as its read-only argument 0 (`arg0`)"
+        );
     }
 
     #[test]
@@ -177,14 +212,21 @@ mod tests {
 
     #[test]
     fn memory_may_be_born_with_contents() {
-        for creation in ["CreateBuffer flags=CL_MEM_COPY_HOST_PTR", "CreateFromGLBuffer", "CreateBufferWithProperties properties=8288,3,0"] {
+        for creation in [
+            "CreateBuffer flags=CL_MEM_COPY_HOST_PTR",
+            "CreateFromGLBuffer",
+            "CreateBufferWithProperties properties=8288,3,0",
+        ] {
             silent(&META, &format!("M = {creation}\nEnqueueReadBuffer memory=M"));
         }
     }
 
     #[test]
     fn a_staging_map_is_no_read() {
-        silent(&META, "M = CreateBuffer flags=CL_MEM_ALLOC_HOST_PTR\nX = EnqueueMapBuffer memory=M");
+        silent(
+            &META,
+            "M = CreateBuffer flags=CL_MEM_ALLOC_HOST_PTR\nX = EnqueueMapBuffer memory=M",
+        );
     }
 
     #[test]

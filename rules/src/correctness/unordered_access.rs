@@ -30,16 +30,19 @@ pub struct UnorderedAccess;
 
 fn races(model: &Model, command: &Command, access: &Access, past: &PastAccess) -> bool {
     // `use-while-mapped` reports what conflicts with a mapping.
-    if matches!(past.kind, CommandKind::Map | CommandKind::Unmap) || !command.races_with(model.order(), past.command, past.gate) {
+    if matches!(past.kind, CommandKind::Map | CommandKind::Unmap) {
         return false;
     }
     // Two kernels often share an input that they do not declare `const`.
     let are_both_kernels = command.launch.is_some() && past.kernel.is_some();
-    if access.writes.max(past.access.writes) < if are_both_kernels { Touch::Likely } else { Touch::May } {
+    if access.writes.max(past.access.writes)
+        < if are_both_kernels { Touch::Likely } else { Touch::May }
+    {
         return false;
     }
     let has_offset = past.has_offset || command.launch.is_some_and(|launch| launch.has_offset);
     !has_offset
+        && command.races_with(model.order(), past.command, past.gate)
         && access.bytes.overlaps(&past.access.bytes)
         && !model.memory(access.root).is_some_and(|root| root.has(CL_MEM_SVM_ATOMICS))
 }
@@ -59,18 +62,26 @@ fn word(model: &Model, command: &Command, access: &Access, past: &PastAccess) ->
     let this = words::command(model, command.place, command.launch.map(|launch| launch.name));
     let that = words::command(model, past.place, past.kernel);
     let mut diagnostic = Diagnostic::new(
-        format!("{this} {} {noun} that {that} {}, and nothing orders the two", verb(access), verb(&past.access)),
+        format!(
+            "{this} {} {noun} that {that} {}, and nothing orders the two",
+            verb(access),
+            verb(&past.access)
+        ),
         ordering_fix(past.command.queue == command.id.queue),
     );
     diagnostic = diagnostic.related(past.place, "the earlier command, not known to be complete");
     if let (Some(launch), Some(index)) = (command.launch, access.argument) {
-        diagnostic = diagnostic.note(format!("it is the kernel's {}", words::argument(launch.kernel, index)));
+        diagnostic = diagnostic
+            .note(format!("it is the kernel's {}", words::argument(launch.kernel, index)));
     }
     if access.object != past.access.object {
         diagnostic = diagnostic.note("they reach the same bytes through different objects, such as a buffer and its sub-buffer");
     }
     let surety = |access: &Access| access.reads.max(access.writes);
-    object.into_iter().fold(diagnostic, Diagnostic::created).severity(severity_of(surety(access).min(surety(&past.access))))
+    object
+        .into_iter()
+        .fold(diagnostic, Diagnostic::created)
+        .severity(severity_of(surety(access).min(surety(&past.access))))
 }
 
 impl Rule for UnorderedAccess {
@@ -80,11 +91,18 @@ impl Rule for UnorderedAccess {
             return;
         }
         let race = command.accesses.iter().filter(|access| access.touches()).find_map(|access| {
-            Some((access, model.unfinished_accesses(access.root).rfind(|past| races(model, command, access, past))?))
+            Some((
+                access,
+                model
+                    .unfinished_accesses(access.root)
+                    .rfind(|past| races(model, command, access, past))?,
+            ))
         });
         if let Some((access, past)) = race {
             let rival = past.kernel.map_or(past.place.api.name(), |name| model.name(name));
-            let cause = Cause::at(command.place).kernel(command.launch.map(|launch| launch.name)).variant(rival);
+            let cause = Cause::at(command.place)
+                .kernel(command.launch.map(|launch| launch.name))
+                .variant(rival);
             cx.report(cause, || word(model, command, access, past));
         }
     }
@@ -96,15 +114,26 @@ mod tests {
     use crate::Severity;
     use crate::testing::{fires, silent};
 
-    const OUT_OF_ORDER: &str = "O = CreateCommandQueue properties=CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE";
-    const KERNELS: &str = "SetKernelArg value=A\nEnqueueNDRangeKernel\nEnqueueNDRangeKernel queue=Q2 !";
+    const OUT_OF_ORDER: &str =
+        "O = CreateCommandQueue properties=CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE";
+    const KERNELS: &str =
+        "SetKernelArg value=A\nEnqueueNDRangeKernel\nEnqueueNDRangeKernel queue=Q2 !";
 
     #[test]
     fn two_transfers_prove_a_race_and_a_kernel_suggests_one() {
-        assert_eq!(fires(&META, "EnqueueWriteBuffer\nEnqueueCopyBuffer queue=Q2 !").severity, Severity::Error);
-        let finding = fires(&META, "SetKernelArg value=A\nEnqueueNDRangeKernel\nEnqueueReadBuffer queue=Q2 blocking=1 !");
+        assert_eq!(
+            fires(&META, "EnqueueWriteBuffer\nEnqueueCopyBuffer queue=Q2 !").severity,
+            Severity::Error
+        );
+        let finding = fires(
+            &META,
+            "SetKernelArg value=A\nEnqueueNDRangeKernel\nEnqueueReadBuffer queue=Q2 blocking=1 !",
+        );
         assert_eq!(finding.severity, Severity::Warning);
-        assert_eq!(finding.diagnostic.message, "`clEnqueueReadBuffer` reads a buffer that kernel `k` may write, and nothing orders the two");
+        assert_eq!(
+            finding.diagnostic.message,
+            "`clEnqueueReadBuffer` reads a buffer that kernel `k` may write, and nothing orders the two"
+        );
     }
 
     #[test]
@@ -124,24 +153,42 @@ mod tests {
             "EnqueueMarkerWithWaitList queue=Q2 wait_list=Foreign",
             "damage",
         ] {
-            silent(&META, &format!("EnqueueWriteBuffer event=E\n{between}\nEnqueueReadBuffer queue=Q2"));
+            silent(
+                &META,
+                &format!("EnqueueWriteBuffer event=E\n{between}\nEnqueueReadBuffer queue=Q2"),
+            );
         }
-        fires(&META, "EnqueueWriteBuffer event=E\nFlush\nSetEventCallback event=E\nEnqueueReadBuffer queue=Q2 !");
+        fires(
+            &META,
+            "EnqueueWriteBuffer event=E\nFlush\nSetEventCallback event=E\nEnqueueReadBuffer queue=Q2 !",
+        );
     }
 
     #[test]
     fn an_out_of_order_queue_needs_a_barrier_not_a_marker() {
-        let script = |between| format!("{OUT_OF_ORDER}\nEnqueueWriteBuffer queue=O\n{between} queue=O\nEnqueueCopyBuffer queue=O !");
+        let script = |between| {
+            format!(
+                "{OUT_OF_ORDER}\nEnqueueWriteBuffer queue=O\n{between} queue=O\nEnqueueCopyBuffer queue=O !"
+            )
+        };
         fires(&META, &script("EnqueueMarkerWithWaitList"));
         silent(&META, &script("EnqueueBarrierWithWaitList"));
     }
 
     #[test]
     fn sub_buffers_and_images_resolve_to_bytes() {
-        let script = |origin| format!("S = CreateSubBuffer region={origin},1024\nEnqueueWriteBuffer size=2048\nEnqueueFillBuffer queue=Q2 memory=S size=1024 !");
+        let script = |origin| {
+            format!(
+                "S = CreateSubBuffer region={origin},1024\nEnqueueWriteBuffer size=2048\nEnqueueFillBuffer queue=Q2 memory=S size=1024 !"
+            )
+        };
         fires(&META, &script(1536));
         silent(&META, &script(2048));
-        let script = |x| format!("I = CreateImage\nEnqueueWriteImage memory=I region=32,64,1\nEnqueueFillImage queue=Q2 memory=I origin={x},0,0 region=8,8,1 !");
+        let script = |x| {
+            format!(
+                "I = CreateImage\nEnqueueWriteImage memory=I region=32,64,1\nEnqueueFillImage queue=Q2 memory=I origin={x},0,0 region=8,8,1 !"
+            )
+        };
         fires(&META, &script(31));
         silent(&META, &script(32));
     }
@@ -160,7 +207,10 @@ mod tests {
 
     #[test]
     fn a_global_offset_suggests_a_partition() {
-        silent(&META, &format!("%arg global none none\n{}", KERNELS.replace(" !", " global_offset=512")));
+        silent(
+            &META,
+            &format!("%arg global none none\n{}", KERNELS.replace(" !", " global_offset=512")),
+        );
     }
 
     #[test]
@@ -172,7 +222,11 @@ mod tests {
 
     #[test]
     fn svm_atomics_are_made_for_this() {
-        let script = |flags| format!("%arg global none none\nV = SVMAlloc flags={flags}\nSetKernelArgSVMPointer svm_ptr=V\nEnqueueTask\nEnqueueTask queue=Q2 !");
+        let script = |flags| {
+            format!(
+                "%arg global none none\nV = SVMAlloc flags={flags}\nSetKernelArgSVMPointer svm_ptr=V\nEnqueueTask\nEnqueueTask queue=Q2 !"
+            )
+        };
         fires(&META, &script("0"));
         silent(&META, &script("CL_MEM_SVM_FINE_GRAIN_BUFFER|CL_MEM_SVM_ATOMICS"));
     }

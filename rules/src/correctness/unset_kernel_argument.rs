@@ -40,13 +40,24 @@ fn word(model: &Model, object: &Object, kernel: &Kernel, unset: &[u32]) -> Diagn
         format!("kernel `{name}` is launched without {which}"),
         "call `clSetKernelArg` for each of its arguments before the launch",
     );
-    diagnostic = diagnostic.note("the launch failed with CL_INVALID_KERNEL_ARGS").about_failure().created(object);
+    diagnostic = diagnostic
+        .note("the launch failed with CL_INVALID_KERNEL_ARGS")
+        .about_failure()
+        .created(object);
     if kernel.argument_count.is_none() {
-        diagnostic = diagnostic.note("the trace does not show how many arguments it has, so later ones may be unset too");
+        diagnostic = diagnostic.note(
+            "the trace does not show how many arguments it has, so later ones may be unset too",
+        );
     }
-    let namesakes = model.live_objects().filter_map(Object::kernel).filter(|other| other.name.is_some() && other.name == kernel.name);
+    let namesakes = model
+        .live_objects()
+        .filter_map(Object::kernel)
+        .filter(|other| other.name.is_some() && other.name == kernel.name);
     match namesakes.filter_map(|other| argument(other, first)).max_by_key(|set| set.set_at.time) {
-        Some(set) => diagnostic.related(set.set_at, format!("argument {first} was set here, on another kernel object of the same name")),
+        Some(set) => diagnostic.related(
+            set.set_at,
+            format!("argument {first} was set here, on another kernel object of the same name"),
+        ),
         None => diagnostic,
     }
 }
@@ -54,16 +65,28 @@ fn word(model: &Model, object: &Object, kernel: &Kernel, unset: &[u32]) -> Diagn
 impl Rule for UnsetKernelArgument {
     fn failed(&mut self, cx: &mut Context, call: &Call) {
         let model = cx.model;
-        let Some(object) = model.argument(call, Arg::Kernel).filter(|object| model.shows_arguments(object)) else { return };
-        let Some(kernel) = object.kernel().filter(|_| call.status.0 == CL_INVALID_KERNEL_ARGS) else { return };
+        let Some(object) =
+            model.argument(call, Arg::Kernel).filter(|object| model.shows_arguments(object))
+        else {
+            return;
+        };
+        let Some(kernel) = object.kernel().filter(|_| call.status.0 == CL_INVALID_KERNEL_ARGS)
+        else {
+            return;
+        };
         let count = kernel.argument_count.unwrap_or(kernel.arguments.len() as u32);
-        let unset: Vec<u32> = (0..count).filter(|&index| argument(kernel, index).is_none()).take(MAX_LISTED).collect();
+        let unset: Vec<u32> = (0..count)
+            .filter(|&index| argument(kernel, index).is_none())
+            .take(MAX_LISTED)
+            .collect();
         let mut objects = kernel.bound().filter_map(|(_, set)| model.object(set.binding.object()?));
         // The driver gives the same code for an argument that is set but released.
         if unset.is_empty() && (kernel.argument_count.is_some() || objects.any(|o| !o.is_live())) {
             return;
         }
-        cx.report(Cause::at(call.place).kernel(kernel.name).variant(&unset), || word(model, object, kernel, &unset));
+        cx.report(Cause::at(call.place).kernel(kernel.name).variant(&unset), || {
+            word(model, object, kernel, &unset)
+        });
     }
 }
 
@@ -79,21 +102,33 @@ mod tests {
     #[test]
     fn the_unset_indices_are_named() {
         let script = format!("{TWO}\n{LAUNCH}");
-        assert_eq!(fires(&META, &script).diagnostic.message, "kernel `k` is launched without argument 1 (`arg1`)");
+        assert_eq!(
+            fires(&META, &script).diagnostic.message,
+            "kernel `k` is launched without argument 1 (`arg1`)"
+        );
         silent(&failed_call::META, &script);
         let legacy = fires(&META, &format!("%legacy\nSetKernelArg index=2 value=A\n{LAUNCH}"));
-        assert_eq!(legacy.diagnostic.message, "kernel `k` is launched without argument 0, argument 1");
+        assert_eq!(
+            legacy.diagnostic.message,
+            "kernel `k` is launched without argument 0, argument 1"
+        );
     }
 
     #[test]
     fn a_namesake_that_has_it_is_shown() {
-        let finding = fires(&META, &format!("{TWO}\nK2 = CreateKernel\nSetKernelArg kernel=K2 index=1 value=B\n{LAUNCH}"));
+        let finding = fires(
+            &META,
+            &format!("{TWO}\nK2 = CreateKernel\nSetKernelArg kernel=K2 index=1 value=B\n{LAUNCH}"),
+        );
         assert!(finding.diagnostic.related[1].label.contains("another kernel object"));
     }
 
     #[test]
     fn a_clone_has_the_arguments_of_its_original() {
-        let finding = fires(&META, &format!("{TWO}\nK2 = CloneKernel\nCL_INVALID_KERNEL_ARGS = EnqueueTask kernel=K2 !"));
+        let finding = fires(
+            &META,
+            &format!("{TWO}\nK2 = CloneKernel\nCL_INVALID_KERNEL_ARGS = EnqueueTask kernel=K2 !"),
+        );
         assert!(finding.diagnostic.message.ends_with("without argument 1 (`arg1`)"));
     }
 

@@ -35,9 +35,14 @@ fn conflicts(model: &Model, command: &Command, access: &Access, mapping: &Mappin
     if !mapping.is_for_writing() && access.writes < Touch::Likely {
         return false;
     }
-    let Some(root) = model.memory(access.root).filter(|root| !root.has(CL_MEM_SVM_FINE_GRAIN_BUFFER)) else { return false };
+    let Some(root) =
+        model.memory(access.root).filter(|root| !root.has(CL_MEM_SVM_FINE_GRAIN_BUFFER))
+    else {
+        return false;
+    };
     // One region makes a whole buffer mapped, with its parent and its children.
-    let is_kin = mapping.object == access.object || [mapping.object, access.object].contains(&access.root);
+    let is_kin =
+        mapping.object == access.object || [mapping.object, access.object].contains(&access.root);
     (is_kin && root.shape != Shape::Svm) || mapping.bytes.overlaps(&access.bytes)
 }
 
@@ -48,8 +53,13 @@ impl Rule for UseWhileMapped {
             return;
         }
         let model = cx.model;
+        if !model.has_mappings() {
+            return;
+        }
         let found = command.accesses.iter().filter(|access| access.touches()).find_map(|access| {
-            let mapping = model.mappings(access.root).rfind(|mapping| conflicts(model, command, access, mapping))?;
+            let mapping = model
+                .mappings(access.root)
+                .rfind(|mapping| conflicts(model, command, access, mapping))?;
             Some((access, mapping, model.object(mapping.object)?))
         });
         let Some((access, mapping, object)) = found else { return };
@@ -81,17 +91,31 @@ mod tests {
 
     #[test]
     fn a_transfer_is_an_error_and_a_launch_a_warning() {
-        assert_eq!(fires(&META, &format!("{READ_MAP}\nEnqueueWriteBuffer !")).severity, Severity::Error);
+        assert_eq!(
+            fires(&META, &format!("{READ_MAP}\nEnqueueWriteBuffer !")).severity,
+            Severity::Error
+        );
         let launch = fires(&META, &format!("{WRITE_MAP}\n{LAUNCH}"));
-        assert_eq!(launch.diagnostic.message, "kernel `k` uses a buffer that is mapped for writing");
+        assert_eq!(
+            launch.diagnostic.message,
+            "kernel `k` uses a buffer that is mapped for writing"
+        );
         assert_eq!(launch.severity, Severity::Warning);
     }
 
     #[test]
     fn the_unmap_must_be_ordered_first() {
-        fires(&META, &format!("{WRITE_MAP}\nEnqueueUnmapMemObject queue=Q2 mapped_ptr=X\n{LAUNCH}"));
+        fires(
+            &META,
+            &format!("{WRITE_MAP}\nEnqueueUnmapMemObject queue=Q2 mapped_ptr=X\n{LAUNCH}"),
+        );
         silent(&META, &format!("{WRITE_MAP}\nEnqueueUnmapMemObject mapped_ptr=X\n{LAUNCH}"));
-        silent(&META, &format!("{WRITE_MAP}\nEnqueueUnmapMemObject queue=Q2 mapped_ptr=X event=E\nEnqueueReadBuffer wait_list=E"));
+        silent(
+            &META,
+            &format!(
+                "{WRITE_MAP}\nEnqueueUnmapMemObject queue=Q2 mapped_ptr=X event=E\nEnqueueReadBuffer wait_list=E"
+            ),
+        );
     }
 
     #[test]
@@ -107,7 +131,9 @@ mod tests {
 
     #[test]
     fn a_parent_conflicts_but_a_disjoint_sibling_does_not() {
-        let halves = format!("S = CreateSubBuffer region=0,2048\nT = CreateSubBuffer region=2048,2048\n{WRITE_MAP} memory=S size=2048");
+        let halves = format!(
+            "S = CreateSubBuffer region=0,2048\nT = CreateSubBuffer region=2048,2048\n{WRITE_MAP} memory=S size=2048"
+        );
         silent(&META, &format!("{halves}\nEnqueueWriteBuffer memory=T size=2048"));
         fires(&META, &format!("{halves}\nEnqueueReadBuffer !"));
     }
@@ -121,6 +147,9 @@ mod tests {
 
     #[test]
     fn a_user_event_may_hold_the_command_until_the_unmap() {
-        silent(&META, &format!("{WRITE_MAP}\nU = CreateUserEvent\nEnqueueReadBuffer queue=Q2 wait_list=U"));
+        silent(
+            &META,
+            &format!("{WRITE_MAP}\nU = CreateUserEvent\nEnqueueReadBuffer queue=Q2 wait_list=U"),
+        );
     }
 }

@@ -1,4 +1,5 @@
 use trace_lint_trace::Call;
+use trace_lint_trace::api::CommandKind;
 use trace_lint_trace::api::constants::CL_MEM_WRITE_ONLY;
 use trace_lint_trace::model::{Command, Touch};
 
@@ -24,10 +25,16 @@ pub static META: Meta = Meta {
 pub struct WriteOnlyBufferAsInput;
 
 impl Rule for WriteOnlyBufferAsInput {
+    fn follows(&self, kind: CommandKind) -> bool {
+        kind == CommandKind::Launch
+    }
+
     fn command(&mut self, cx: &mut Context, _: &Call, command: &Command) {
         let (model, Some(launch)) = (cx.model, &command.launch) else { return };
         for access in command.accesses.iter().filter(|access| access.writes == Touch::No) {
-            let (Some(object), Some(index)) = (model.object(access.object), access.argument) else { continue };
+            let (Some(object), Some(index)) = (model.object(access.object), access.argument) else {
+                continue;
+            };
             if object.memory().is_some_and(|memory| memory.has(CL_MEM_WRITE_ONLY)) {
                 cx.report(Cause::at(command.place).kernel(launch.name).variant(index), || {
                     let (name, noun, argument) = (model.name(launch.name), object.noun(), words::argument(launch.kernel, index));

@@ -39,6 +39,10 @@ fn command_of(object: &Object) -> Option<CommandId> {
 }
 
 impl Rule for AbandonedUserEvent {
+    fn tracks(&self, kind: ObjectKind) -> bool {
+        kind == ObjectKind::Event
+    }
+
     fn created(&mut self, _: &mut Context, _: &Call, object: &Object) {
         if let Some(id) = command_of(object) {
             self.live.insert(id, UserEvent { object: object.id, first_waiter: None });
@@ -50,7 +54,12 @@ impl Rule for AbandonedUserEvent {
             return;
         }
         for &handle in call.list(Arg::WaitList).unwrap_or_default() {
-            if let Some(event) = cx.model.find(ObjectKind::Event, handle).and_then(command_of).and_then(|id| self.live.get_mut(&id)) {
+            if let Some(event) = cx
+                .model
+                .find(ObjectKind::Event, handle)
+                .and_then(command_of)
+                .and_then(|id| self.live.get_mut(&id))
+            {
                 event.first_waiter.get_or_insert(command.place);
             }
         }
@@ -58,19 +67,26 @@ impl Rule for AbandonedUserEvent {
 
     fn released(&mut self, cx: &mut Context, call: &Call, object: &Object) {
         let Some(id) = command_of(object) else { return };
-        let Some(waiter) = self.live.remove(&id).and_then(|event| event.first_waiter) else { return };
+        let Some(waiter) = self.live.remove(&id).and_then(|event| event.first_waiter) else {
+            return;
+        };
         if cx.model.is_counted(object) && !cx.model.order().is_complete(id) {
             cx.report(Cause::at(call.place), || {
-                Diagnostic::new("a user event is released without a status, while a command waits for it", HELP)
-                    .created(object)
-                    .related(waiter, "this command can never run")
+                Diagnostic::new(
+                    "a user event is released without a status, while a command waits for it",
+                    HELP,
+                )
+                .created(object)
+                .related(waiter, "this command can never run")
             });
         }
     }
 
     fn wait(&mut self, cx: &mut Context, call: &Call, wait: &Wait) {
         if !call.returned {
-            self.hung.extend(cx.model.order().unset_user_event(wait.commands).map(|id| (call.place, id)));
+            self.hung.extend(
+                cx.model.order().unset_user_event(wait.commands).map(|id| (call.place, id)),
+            );
         }
     }
 
@@ -78,13 +94,28 @@ impl Rule for AbandonedUserEvent {
         let is_only_thread = cx.outcome.is_some_and(|outcome| outcome.threads == 1);
         for &(wait, id) in &self.hung {
             // One that was released has been reported there.
-            let Some(event) = self.live.get(&id).filter(|_| !cx.model.order().is_complete(id)) else { continue };
+            let Some(event) = self.live.get(&id).filter(|_| !cx.model.order().is_complete(id))
+            else {
+                continue;
+            };
             let Some(object) = cx.model.object(event.object) else { continue };
             cx.report(Cause::at(wait), || {
-                let message = format!("the program ended inside `{}`, waiting for a user event that has no status", wait.api.name());
+                let message = format!(
+                    "the program ended inside `{}`, waiting for a user event that has no status",
+                    wait.api.name()
+                );
                 let diagnostic = Diagnostic::new(message, HELP).created(object);
-                let diagnostic = event.first_waiter.into_iter().fold(diagnostic, |d, waiter| d.related(waiter, "this command waits for it"));
-                if is_only_thread { diagnostic } else { diagnostic.severity(Severity::Warning).note("another thread might still have set it") }
+                let diagnostic = event
+                    .first_waiter
+                    .into_iter()
+                    .fold(diagnostic, |d, waiter| d.related(waiter, "this command waits for it"));
+                if is_only_thread {
+                    diagnostic
+                } else {
+                    diagnostic
+                        .severity(Severity::Warning)
+                        .note("another thread might still have set it")
+                }
             });
         }
     }
@@ -100,19 +131,37 @@ mod tests {
 
     #[test]
     fn the_last_release_abandons_it() {
-        fires(&META, &format!("{GATED}\nRetainEvent event=U\nReleaseEvent event=U\nReleaseEvent event=U !"));
+        fires(
+            &META,
+            &format!("{GATED}\nRetainEvent event=U\nReleaseEvent event=U\nReleaseEvent event=U !"),
+        );
     }
 
     #[test]
     fn a_killed_wait_shows_the_hang() {
-        assert_eq!(fires(&META, &format!("%cut\n{GATED}\nFinish running !")).severity, Severity::Error);
-        assert_eq!(fires(&META, &format!("%cut\n{GATED}\nFlush thread=2\nEnqueueReadBuffer blocking=1 running !")).severity, Severity::Warning);
+        assert_eq!(
+            fires(&META, &format!("%cut\n{GATED}\nFinish running !")).severity,
+            Severity::Error
+        );
+        assert_eq!(
+            fires(
+                &META,
+                &format!("%cut\n{GATED}\nFlush thread=2\nEnqueueReadBuffer blocking=1 running !")
+            )
+            .severity,
+            Severity::Warning
+        );
     }
 
     #[test]
     fn each_guard_is_silent() {
         silent(&META, "U = CreateUserEvent\nReleaseEvent event=U");
-        silent(&META, &format!("{GATED}\nSetUserEventStatus event=U execution_status=-1\nReleaseEvent event=U"));
+        silent(
+            &META,
+            &format!(
+                "{GATED}\nSetUserEventStatus event=U execution_status=-1\nReleaseEvent event=U"
+            ),
+        );
         silent(&META, &format!("%cut\n{GATED}\nFinish queue=Q2 running"));
     }
 }

@@ -28,8 +28,19 @@ impl Rule for ExcessRelease {
     fn stale(&mut self, cx: &mut Context, call: &Call, object: &Object) {
         if matches!(call.api().effect(), Effect::Release(_)) {
             cx.report(Cause::at(call.place), || {
-                let message = format!("`{}` releases {} that has no reference left", call.api().name(), words::a(object.noun()));
-                with_life_of(Diagnostic::new(message, "remove this release, or retain the object where its second owner gets it"), object, call)
+                let message = format!(
+                    "`{}` releases {} that has no reference left",
+                    call.api().name(),
+                    words::a(object.noun())
+                );
+                with_life_of(
+                    Diagnostic::new(
+                        message,
+                        "remove this release, or retain the object where its second owner gets it",
+                    ),
+                    object,
+                    call,
+                )
             });
         }
     }
@@ -43,8 +54,12 @@ mod tests {
 
     #[test]
     fn one_release_too_many_fires() {
-        let finding = fires(&META, "RetainMemObject\nReleaseMemObject\nReleaseMemObject\nReleaseMemObject !");
-        assert_eq!(finding.diagnostic.message, "`clReleaseMemObject` releases a buffer that has no reference left");
+        let finding =
+            fires(&META, "RetainMemObject\nReleaseMemObject\nReleaseMemObject\nReleaseMemObject !");
+        assert_eq!(
+            finding.diagnostic.message,
+            "`clReleaseMemObject` releases a buffer that has no reference left"
+        );
         fires(&META, "V = SVMAlloc\nEnqueueSVMFree svm_pointers=V\nSVMFree svm_ptr=V !");
     }
 
@@ -64,7 +79,10 @@ mod tests {
 
     #[test]
     fn a_release_may_end_after_its_address_is_reissued() {
-        silent(&META, "ReleaseMemObject took=9000\nA = CreateBuffer thread=2 at=500\nReleaseMemObject thread=2 after=20000");
+        silent(
+            &META,
+            "ReleaseMemObject took=9000\nA = CreateBuffer thread=2 at=500\nReleaseMemObject thread=2 after=20000",
+        );
     }
 
     #[test]

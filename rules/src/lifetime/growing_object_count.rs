@@ -1,5 +1,5 @@
 use rustc_hash::FxHashMap;
-use trace_lint_trace::api::Api;
+use trace_lint_trace::api::{Api, CommandKind};
 use trace_lint_trace::model::{Command, Object, ObjectId};
 use trace_lint_trace::{Call, StackId};
 
@@ -50,6 +50,10 @@ struct Growth {
 }
 
 impl Rule for GrowingObjectCount {
+    fn follows(&self, kind: CommandKind) -> bool {
+        kind == CommandKind::Launch
+    }
+
     fn created(&mut self, _: &mut Context, _: &Call, object: &Object) {
         self.newest = object.id;
     }
@@ -58,10 +62,7 @@ impl Rule for GrowingObjectCount {
         *self.released.entry((object.created.stack, object.created.api)).or_default() += 1;
     }
 
-    fn command(&mut self, _: &mut Context, _: &Call, command: &Command) {
-        if command.launch.is_none() {
-            return;
-        }
+    fn command(&mut self, _: &mut Context, _: &Call, _: &Command) {
         if self.launches.trailing_zeros() >= self.shift {
             if self.samples.len() == MAX_SAMPLES {
                 self.samples = self.samples.iter().copied().step_by(2).collect();
@@ -73,7 +74,8 @@ impl Rule for GrowingObjectCount {
     }
 
     fn finish(&mut self, cx: &mut Context) {
-        if cx.outcome.is_none_or(|outcome| outcome.cut.is_none() && outcome.damaged_from.is_none()) {
+        if cx.outcome.is_none_or(|outcome| outcome.cut.is_none() && outcome.damaged_from.is_none())
+        {
             return;
         }
         let (model, rounds) = (cx.model, cx.threshold(&ROUNDS));
@@ -84,16 +86,34 @@ impl Rule for GrowingObjectCount {
             growth.last_sample = sample;
         });
         for group in groups.drain() {
-            let Growth { first: Some((first, first_sample)), last_sample, steps } = group.data else { continue };
+            let Growth { first: Some((first, first_sample)), last_sample, steps } = group.data
+            else {
+                continue;
+            };
             let Some(object) = model.object(first) else { continue };
             // A pool stops growing, and a window of work in flight gives objects back.
-            let still_grows = (self.samples.len() - last_sample) * 10 <= self.samples.len() - first_sample;
-            let released = self.released.get(&(object.created.stack, object.created.api)).copied().unwrap_or(0);
-            if group.count.min(steps << self.shift) < rounds || !still_grows || released * 10 > group.count {
+            let still_grows =
+                (self.samples.len() - last_sample) * 10 <= self.samples.len() - first_sample;
+            let released = self
+                .released
+                .get(&(object.created.stack, object.created.api))
+                .copied()
+                .unwrap_or(0);
+            if group.count.min(steps << self.shift) < rounds
+                || !still_grows
+                || released * 10 > group.count
+            {
                 continue;
             }
-            let message = format!("{} from `{}` are live, and their number grows with the launches", words::count(group.count, object.noun()), object.created.api.name());
-            let diagnostic = Diagnostic::new(message, "release each one in the round that made it, once that round no longer needs it");
+            let message = format!(
+                "{} from `{}` are live, and their number grows with the launches",
+                words::count(group.count, object.noun()),
+                object.created.api.name()
+            );
+            let diagnostic = Diagnostic::new(
+                message,
+                "release each one in the round that made it, once that round no longer needs it",
+            );
             cx.report_group(group, diagnostic.note("the run was cut short, so they may have been meant for a release at its end").object(object));
         }
     }
@@ -126,6 +146,9 @@ mod tests {
     #[test]
     fn objects_may_be_released_in_bulk() {
         silent(&META, &format!("%cut\n{GROWTH}\nrepeat 150\nReleaseMemObject memory=M$i\nend"));
-        silent(&META, "%cut\nrepeat 150\nEnqueueTask event=E$i\nend\nrepeat 40\nReleaseEvent event=E$i\nend");
+        silent(
+            &META,
+            "%cut\nrepeat 150\nEnqueueTask event=E$i\nend\nrepeat 40\nReleaseEvent event=E$i\nend",
+        );
     }
 }

@@ -24,15 +24,28 @@ pub static META: Meta = Meta {
 pub struct LeakedMapping;
 
 impl Rule for LeakedMapping {
+    fn tracks(&self, kind: ObjectKind) -> bool {
+        kind == ObjectKind::Memory
+    }
+
     fn released(&mut self, cx: &mut Context, call: &Call, object: &Object) {
         let model = cx.model;
-        let Some(memory) = object.memory().filter(|_| object.kind == ObjectKind::Memory && model.is_counted(object)) else { return };
-        let Some(open) = model.mappings(memory.root).find(|mapping| mapping.object == object.id && mapping.unmap.is_none()) else { return };
+        let Some(memory) = object.memory().filter(|_| model.is_counted(object)) else { return };
+        let Some(open) = model
+            .mappings(memory.root)
+            .find(|mapping| mapping.object == object.id && mapping.unmap.is_none())
+        else {
+            return;
+        };
         cx.report(Cause::at(call.place), || {
-            let message = format!("{} is released while it is still mapped", words::a(object.noun()));
-            Diagnostic::new(message, "call `clEnqueueUnmapMemObject` before this release, once for each map")
-                .related(open.mapped_at, "this mapping is never unmapped")
-                .created(object)
+            let message =
+                format!("{} is released while it is still mapped", words::a(object.noun()));
+            Diagnostic::new(
+                message,
+                "call `clEnqueueUnmapMemObject` before this release, once for each map",
+            )
+            .related(open.mapped_at, "this mapping is never unmapped")
+            .created(object)
         });
     }
 }
@@ -44,12 +57,18 @@ mod tests {
 
     #[test]
     fn each_map_needs_its_unmap() {
-        fires(&META, "X = EnqueueMapBuffer\nX = EnqueueMapBuffer\nEnqueueUnmapMemObject mapped_ptr=X\nReleaseMemObject !");
+        fires(
+            &META,
+            "X = EnqueueMapBuffer\nX = EnqueueMapBuffer\nEnqueueUnmapMemObject mapped_ptr=X\nReleaseMemObject !",
+        );
     }
 
     #[test]
     fn each_guard_is_silent() {
-        silent(&META, "X = EnqueueMapBuffer\nrepeat 50\nEnqueueWriteBuffer memory=B host_ptr=X\nend\nEnqueueUnmapMemObject mapped_ptr=X\nReleaseMemObject");
+        silent(
+            &META,
+            "X = EnqueueMapBuffer\nrepeat 50\nEnqueueWriteBuffer memory=B host_ptr=X\nend\nEnqueueUnmapMemObject mapped_ptr=X\nReleaseMemObject",
+        );
         silent(&META, "X = EnqueueMapBuffer\nRetainMemObject\nReleaseMemObject");
         silent(&META, "%filter clEnqueueUnmapMemObject\nX = EnqueueMapBuffer\nReleaseMemObject");
     }

@@ -45,7 +45,9 @@ fn likeness(object: &Object) -> Option<Likeness> {
     match object.kind {
         ObjectKind::Kernel => object.kernel()?.name.map(Likeness::Kernel),
         ObjectKind::Program => object.program()?.hash.map(Likeness::Program),
-        _ => Some(object.memory().and_then(|memory| memory.size).map_or(Likeness::Any, Likeness::Size)),
+        _ => Some(
+            object.memory().and_then(|memory| memory.size).map_or(Likeness::Any, Likeness::Size),
+        ),
     }
 }
 
@@ -72,8 +74,12 @@ fn help(object: &Object) -> String {
     };
     let release = release.map_or("its release function", |api| api.name());
     match creator.effect() {
-        Effect::Enqueue(_) => format!("call `{release}` on each event once it is no longer needed, or pass `NULL` where it is not needed at all"),
-        _ => format!("call `{release}` after the last use, once for the creation and once for each retain"),
+        Effect::Enqueue(_) => format!(
+            "call `{release}` on each event once it is no longer needed, or pass `NULL` where it is not needed at all"
+        ),
+        _ => format!(
+            "call `{release}` after the last use, once for the creation and once for each retain"
+        ),
     }
 }
 
@@ -83,14 +89,26 @@ impl Rule for LeakedObject {
         let may_lack_last_calls = model.may_lack_last_calls();
         let mut leaks = survivors(model, |leak: &mut Leak, object| {
             leak.first.get_or_insert(object.id);
-            let owned = object.memory().filter(|memory| memory.root == object.id).and_then(|memory| memory.size);
+            let owned = object
+                .memory()
+                .filter(|memory| memory.root == object.id)
+                .and_then(|memory| memory.size);
             leak.bytes = leak.bytes.saturating_add(owned.unwrap_or(0));
             if let Some(likeness) = likeness(object).filter(|_| leak.alike.len() < MAX_LIKENESSES) {
                 *leak.alike.entry(likeness).or_default() += 1;
             }
         });
-        if let Some(api) = model.info().coverage.filtered.iter().find(|api| matches!(api.effect(), Effect::Retain(_) | Effect::Release(_))) {
-            cx.skip(&format!("{} was filtered out, so objects of that kind are not checked", api.name()));
+        if let Some(api) = model
+            .info()
+            .coverage
+            .filtered
+            .iter()
+            .find(|api| matches!(api.effect(), Effect::Retain(_) | Effect::Release(_)))
+        {
+            cx.skip(&format!(
+                "{} was filtered out, so objects of that kind are not checked",
+                api.name()
+            ));
         }
         let mut findings: Vec<Group<Leak>> = Vec::new();
         for mut group in leaks.drain() {
@@ -99,9 +117,13 @@ impl Rule for LeakedObject {
             group.data.is_repeated = group.data.alike.values().any(|&alike| alike >= repeats)
                 || (group.data.bytes > 0 && group.count >= repeats.saturating_mul(10));
             // A library's caches would give many notes that read alike and point nowhere.
-            let frames = cx.outcome.map_or(&[][..], |outcome| outcome.frames(group.cause.place.stack));
-            group.data.is_anonymous = !group.data.is_repeated && frames.iter().all(|frame| frame.file.is_empty());
-            let is_twin = |other: &&mut Group<Leak>| other.data.is_anonymous && other.cause.place.api == group.cause.place.api;
+            let frames =
+                cx.outcome.map_or(&[][..], |outcome| outcome.frames(group.cause.place.stack));
+            group.data.is_anonymous =
+                !group.data.is_repeated && frames.iter().all(|frame| frame.file.is_empty());
+            let is_twin = |other: &&mut Group<Leak>| {
+                other.data.is_anonymous && other.cause.place.api == group.cause.place.api
+            };
             match findings.iter_mut().find(is_twin).filter(|_| group.data.is_anonymous) {
                 Some(twin) => {
                     twin.count += group.count;
@@ -112,17 +134,33 @@ impl Rule for LeakedObject {
         }
         for group in findings {
             let Some(object) = group.data.first.and_then(|id| model.object(id)) else { continue };
-            let size = if group.data.bytes > 0 { format!(" ({})", words::bytes(group.data.bytes)) } else { String::new() };
+            let size = if group.data.bytes > 0 {
+                format!(" ({})", words::bytes(group.data.bytes))
+            } else {
+                String::new()
+            };
             let verb = if group.count == 1 { "is" } else { "are" };
-            let message = format!("{}{size} from `{}` {verb} never released", words::count(group.count, object.noun()), object.created.api.name());
+            let message = format!(
+                "{}{size} from `{}` {verb} never released",
+                words::count(group.count, object.noun()),
+                object.created.api.name()
+            );
             let mut diagnostic = Diagnostic::new(message, help(object)).object(object);
             if object.counted != object.created {
-                diagnostic = diagnostic.related(object.counted, format!("the last retain or release left {}", words::count(object.references.into(), "reference")));
+                diagnostic = diagnostic.related(
+                    object.counted,
+                    format!(
+                        "the last retain or release left {}",
+                        words::count(object.references.into(), "reference")
+                    ),
+                );
             }
             if may_lack_last_calls {
                 diagnostic = diagnostic.may_be_among_lost_calls("release");
             } else if !group.data.is_repeated {
-                diagnostic = diagnostic.severity(Severity::Note).note("this is harmless if the program means to keep it until it exits");
+                diagnostic = diagnostic
+                    .severity(Severity::Note)
+                    .note("this is harmless if the program means to keep it until it exits");
             }
             cx.report_group(group, diagnostic);
         }
@@ -138,15 +176,24 @@ mod tests {
     #[test]
     fn a_leak_in_a_loop_is_a_warning_with_the_exact_count() {
         let finding = fires(&META, "%bare\nrepeat 300\nEnqueueTask event=E$i !\nend");
-        assert_eq!(finding.diagnostic.message, "300 events from `clEnqueueTask` are never released");
+        assert_eq!(
+            finding.diagnostic.message,
+            "300 events from `clEnqueueTask` are never released"
+        );
         assert_eq!((finding.count, finding.severity), (300, Severity::Warning));
     }
 
     #[test]
     fn one_off_objects_are_a_note() {
         assert_eq!(fires(&META, "%bare\nA = CreateBuffer !").severity, Severity::Note);
-        assert_eq!(fires(&META, "%bare\nrepeat 20\nP$i = CreateProgramWithSource hash=$i !\nend").severity, Severity::Note);
-        assert_eq!(fires(&META, "%bare\nrepeat 20\nP$i = CreateProgramWithSource hash=1 !\nend").severity, Severity::Warning);
+        assert_eq!(
+            fires(&META, "%bare\nrepeat 20\nP$i = CreateProgramWithSource hash=$i !\nend").severity,
+            Severity::Note
+        );
+        assert_eq!(
+            fires(&META, "%bare\nrepeat 20\nP$i = CreateProgramWithSource hash=1 !\nend").severity,
+            Severity::Warning
+        );
     }
 
     #[test]
@@ -156,14 +203,20 @@ mod tests {
 
     #[test]
     fn the_generation_that_leaks_is_blamed() {
-        fires(&META, "%bare\nA = CreateBuffer\nReleaseMemObject\nA = CreateImage !\nRetainMemObject\nReleaseMemObject");
+        fires(
+            &META,
+            "%bare\nA = CreateBuffer\nReleaseMemObject\nA = CreateImage !\nRetainMemObject\nReleaseMemObject",
+        );
     }
 
     #[test]
     fn a_legacy_trace_may_lack_its_last_releases() {
         let leak = "%bare\n%legacy\nC = CreateContext !\nrepeat 30\nA$i = CreateBuffer !\nend";
         assert_eq!(fires(&META, leak).severity, Severity::Note);
-        assert_eq!(fires(&META, &format!("{}\nReleaseContext", leak.replacen(" !", "", 1))).severity, Severity::Warning);
+        assert_eq!(
+            fires(&META, &format!("{}\nReleaseContext", leak.replacen(" !", "", 1))).severity,
+            Severity::Warning
+        );
     }
 
     #[test]

@@ -28,18 +28,30 @@ fn check(cx: &mut Context, call: &Call) {
     let object = model.argument(call, Arg::Kernel).filter(|object| model.shows_arguments(object));
     let Some(kernel) = object.and_then(|object| object.kernel()) else { return };
     for (index, argument) in kernel.bound() {
-        let Some(object) = argument.binding.object().and_then(|id| model.object(id)) else { continue };
+        let Some(object) = argument.binding.object().and_then(|id| model.object(id)) else {
+            continue;
+        };
         // Another thread may have released it while this call was under way.
         if !model.is_surely_released(object) || object.counted.time > call.place.time {
             continue;
         }
         cx.report(Cause::at(call.place).kernel(kernel.name).variant(index), || {
             let subject = words::command(model, call.place, kernel.name);
-            let message = format!("{subject} is launched with a released {} as {}", object.noun(), words::argument(kernel, index));
-            let diagnostic = Diagnostic::new(message, "keep it alive until this launch is enqueued, or set the argument again");
-            let diagnostic = with_life_of(diagnostic, object, call).related(argument.set_at, "the argument was set here");
+            let message = format!(
+                "{subject} is launched with a released {} as {}",
+                object.noun(),
+                words::argument(kernel, index)
+            );
+            let diagnostic = Diagnostic::new(
+                message,
+                "keep it alive until this launch is enqueued, or set the argument again",
+            );
+            let diagnostic = with_life_of(diagnostic, object, call)
+                .related(argument.set_at, "the argument was set here");
             match call.succeeded() && model.is_kept_alive(object) {
-                true => diagnostic.severity(Severity::Warning).note("it works only while another object or an unfinished command keeps it alive"),
+                true => diagnostic.severity(Severity::Warning).note(
+                    "it works only while another object or an unfinished command keeps it alive",
+                ),
                 false => diagnostic,
             }
         });
@@ -72,17 +84,33 @@ mod tests {
 
     #[test]
     fn buffers_samplers_and_svm_fire() {
-        let finding = fires(&META, "%legacy\nSetKernelArg index=1 value=A\nReleaseMemObject\nEnqueueTask !");
-        assert_eq!(finding.diagnostic.message, "kernel `k` is launched with a released buffer as argument 1");
-        fires(&META, "S = CreateSampler\nSetKernelArg value=S\nReleaseSampler sampler=S\nCL_INVALID_KERNEL_ARGS = EnqueueTask !");
-        fires(&META, "V = SVMAlloc\nSetKernelArgSVMPointer svm_ptr=V+8\nSVMFree svm_ptr=V\nEnqueueTask !");
+        let finding =
+            fires(&META, "%legacy\nSetKernelArg index=1 value=A\nReleaseMemObject\nEnqueueTask !");
+        assert_eq!(
+            finding.diagnostic.message,
+            "kernel `k` is launched with a released buffer as argument 1"
+        );
+        fires(
+            &META,
+            "S = CreateSampler\nSetKernelArg value=S\nReleaseSampler sampler=S\nCL_INVALID_KERNEL_ARGS = EnqueueTask !",
+        );
+        fires(
+            &META,
+            "V = SVMAlloc\nSetKernelArgSVMPointer svm_ptr=V+8\nSVMFree svm_ptr=V\nEnqueueTask !",
+        );
     }
 
     #[test]
     fn each_guard_is_silent() {
         silent(&META, "SetKernelArg value=A\nEnqueueTask\nReleaseMemObject");
         silent(&META, "SetKernelArg value=A\nReleaseMemObject\nSetKernelArg value=B\nEnqueueTask");
-        silent(&META, "%arg private none none\nSetKernelArg value=A\nReleaseMemObject\nEnqueueTask");
-        silent(&META, "%legacy\n0x100005000 = CreateBuffer\n0x200005000 = CreateBuffer\nSetKernelArg value=0x100005000\nReleaseMemObject memory=0x200005000\nEnqueueTask");
+        silent(
+            &META,
+            "%arg private none none\nSetKernelArg value=A\nReleaseMemObject\nEnqueueTask",
+        );
+        silent(
+            &META,
+            "%legacy\n0x100005000 = CreateBuffer\n0x200005000 = CreateBuffer\nSetKernelArg value=0x100005000\nReleaseMemObject memory=0x200005000\nEnqueueTask",
+        );
     }
 }

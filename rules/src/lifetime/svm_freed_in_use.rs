@@ -28,7 +28,10 @@ pub struct SvmFreedInUse;
 fn report(cx: &mut Context, free: Place, object: &Object, past: &PastAccess, help: &str) {
     let model = cx.model;
     cx.report(Cause::at(free).kernel(past.kernel), || {
-        let message = format!("SVM is freed while {} may still use it", words::command(model, past.place, past.kernel));
+        let message = format!(
+            "SVM is freed while {} may still use it",
+            words::command(model, past.place, past.kernel)
+        );
         Diagnostic::new(message, help)
             .related(past.place, "this command is not known to be complete")
             .created(object)
@@ -37,28 +40,58 @@ fn report(cx: &mut Context, free: Place, object: &Object, past: &PastAccess, hel
 }
 
 impl Rule for SvmFreedInUse {
+    fn tracks(&self, kind: ObjectKind) -> bool {
+        kind == ObjectKind::Svm
+    }
+
+    fn follows(&self, kind: CommandKind) -> bool {
+        kind == CommandKind::SvmFree
+    }
+
     fn released(&mut self, cx: &mut Context, call: &Call, object: &Object) {
         let model = cx.model;
         if call.api().effect() != Effect::Release(ObjectKind::Svm) {
             return;
         }
         if let Some(past) = model.unfinished_accesses(object.id).next_back() {
-            report(cx, call.place, object, past, "wait for the command first, or free the memory with `clEnqueueSVMFree` on its queue");
+            report(
+                cx,
+                call.place,
+                object,
+                past,
+                "wait for the command first, or free the memory with `clEnqueueSVMFree` on its queue",
+            );
         } else if object.has_dependants() {
-            let is_on_it = |buffer: &&Object| model.is_counted(buffer) && buffer.memory().is_some_and(|memory| memory.root == object.id);
+            let is_on_it = |buffer: &&Object| {
+                model.is_counted(buffer)
+                    && buffer.memory().is_some_and(|memory| memory.root == object.id)
+            };
             let Some(buffer) = model.live_objects().find(is_on_it) else { return };
             cx.report(Cause::at(call.place), || {
-                Diagnostic::new("SVM is freed while a buffer that is built on it still lives", "release the buffer first").created(object).created(buffer)
+                Diagnostic::new(
+                    "SVM is freed while a buffer that is built on it still lives",
+                    "release the buffer first",
+                )
+                .created(object)
+                .created(buffer)
             });
         }
     }
 
     fn command(&mut self, cx: &mut Context, _: &Call, command: &Command) {
         let model = cx.model;
-        for freed in command.accesses.iter().filter(|_| command.kind == CommandKind::SvmFree) {
-            let past = model.unfinished_accesses(freed.root).rfind(|past| command.races_with(model.order(), past.command, past.gate));
+        for freed in command.accesses {
+            let past = model
+                .unfinished_accesses(freed.root)
+                .rfind(|past| command.races_with(model.order(), past.command, past.gate));
             if let (Some(past), Some(object)) = (past, model.object(freed.object)) {
-                report(cx, command.place, object, past, ordering_fix(past.command.queue == command.id.queue));
+                report(
+                    cx,
+                    command.place,
+                    object,
+                    past,
+                    ordering_fix(past.command.queue == command.id.queue),
+                );
             }
         }
     }
@@ -74,8 +107,14 @@ mod tests {
 
     #[test]
     fn a_free_needs_the_commands_complete() {
-        assert_eq!(fires(&META, &format!("{USED}\nSVMFree svm_ptr=V !")).severity, Severity::Warning);
-        assert_eq!(fires(&META, "V = SVMAlloc\nEnqueueSVMMemFill svm_ptr=V\nSVMFree svm_ptr=V !").severity, Severity::Error);
+        assert_eq!(
+            fires(&META, &format!("{USED}\nSVMFree svm_ptr=V !")).severity,
+            Severity::Warning
+        );
+        assert_eq!(
+            fires(&META, "V = SVMAlloc\nEnqueueSVMMemFill svm_ptr=V\nSVMFree svm_ptr=V !").severity,
+            Severity::Error
+        );
         silent(&META, &format!("{USED}\nFinish\nSVMFree svm_ptr=V"));
         silent(&META, &format!("{USED}\nSVMFree"));
     }

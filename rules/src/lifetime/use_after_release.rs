@@ -36,10 +36,20 @@ impl Rule for UseAfterRelease {
         }
         let is_kept_alive = call.succeeded() && model.is_kept_alive(object);
         cx.report(Cause::at(call.place).variant((object.noun(), is_kept_alive)), || {
-            let message = format!("`{}` uses {} after its last release", call.api().name(), words::a(object.noun()));
-            let diagnostic = with_life_of(Diagnostic::new(message, "move the release after this call"), object, call);
+            let message = format!(
+                "`{}` uses {} after its last release",
+                call.api().name(),
+                words::a(object.noun())
+            );
+            let diagnostic = with_life_of(
+                Diagnostic::new(message, "move the release after this call"),
+                object,
+                call,
+            );
             match is_kept_alive {
-                true => diagnostic.severity(Severity::Note).note("it works only because another object or an unfinished command keeps it alive"),
+                true => diagnostic.severity(Severity::Note).note(
+                    "it works only because another object or an unfinished command keeps it alive",
+                ),
                 false => diagnostic,
             }
         });
@@ -57,14 +67,20 @@ mod tests {
     fn creation_release_and_use_are_shown() {
         let script = "ReleaseMemObject\nCL_INVALID_MEM_OBJECT = EnqueueReadBuffer !";
         let finding = fires(&META, script);
-        assert_eq!(finding.diagnostic.message, "`clEnqueueReadBuffer` uses a buffer after its last release");
+        assert_eq!(
+            finding.diagnostic.message,
+            "`clEnqueueReadBuffer` uses a buffer after its last release"
+        );
         assert_eq!((finding.severity, finding.diagnostic.related.len()), (Severity::Error, 2));
         silent(FAILED_CALL, script);
     }
 
     #[test]
     fn wait_lists_arguments_and_crashes_count() {
-        fires(&META, "EnqueueTask event=E\nFinish\nReleaseEvent event=E\nEnqueueTask wait_list=E !");
+        fires(
+            &META,
+            "EnqueueTask event=E\nFinish\nReleaseEvent event=E\nEnqueueTask wait_list=E !",
+        );
         fires(&META, "ReleaseMemObject\nSetKernelArg value=A !");
         fires(&META, "%cut\nReleaseKernel\nEnqueueTask running !");
     }
@@ -95,12 +111,21 @@ mod tests {
 
     #[test]
     fn a_query_or_a_callback_hands_the_object_back() {
-        silent(&META, "ReleaseContext\nGetCommandQueueInfo param_name=CL_QUEUE_CONTEXT param_value=C\nM = CreateBuffer");
-        silent(&META, "EnqueueTask event=E\nSetEventCallback event=E\nReleaseEvent event=E\nenter SetEventCallback E\nGetEventProfilingInfo event=E\nexit");
+        silent(
+            &META,
+            "ReleaseContext\nGetCommandQueueInfo param_name=CL_QUEUE_CONTEXT param_value=C\nM = CreateBuffer",
+        );
+        silent(
+            &META,
+            "EnqueueTask event=E\nSetEventCallback event=E\nReleaseEvent event=E\nenter SetEventCallback E\nGetEventProfilingInfo event=E\nexit",
+        );
     }
 
     #[test]
     fn another_thread_may_release_during_a_call() {
-        silent(&META, "EnqueueTask event=E\nWaitForEvents wait_list=E took=9000\nReleaseEvent event=E thread=2 at=500");
+        silent(
+            &META,
+            "EnqueueTask event=E\nWaitForEvents wait_list=E took=9000\nReleaseEvent event=E thread=2 at=500",
+        );
     }
 }

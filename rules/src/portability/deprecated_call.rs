@@ -31,12 +31,20 @@ fn deprecation(api: Api) -> Option<(Version, &'static str)> {
     Some(match api {
         SetCommandQueueProperty => (Version(1, 1), "pass the properties when the queue is created"),
         CreateImage2D | CreateImage3D => (Version(1, 2), "use `clCreateImage`"),
-        CreateFromGLTexture2D | CreateFromGLTexture3D => (Version(1, 2), "use `clCreateFromGLTexture`"),
+        CreateFromGLTexture2D | CreateFromGLTexture3D => {
+            (Version(1, 2), "use `clCreateFromGLTexture`")
+        }
         EnqueueMarker => (Version(1, 2), "use `clEnqueueMarkerWithWaitList`"),
-        EnqueueBarrier | EnqueueWaitForEvents => (Version(1, 2), "use `clEnqueueBarrierWithWaitList`"),
+        EnqueueBarrier | EnqueueWaitForEvents => {
+            (Version(1, 2), "use `clEnqueueBarrierWithWaitList`")
+        }
         UnloadCompiler => (Version(1, 2), "use `clUnloadPlatformCompiler`"),
-        GetExtensionFunctionAddress => (Version(1, 2), "use `clGetExtensionFunctionAddressForPlatform`"),
-        EnqueueTask => (Version(2, 0), "use `clEnqueueNDRangeKernel` with global and local sizes of 1"),
+        GetExtensionFunctionAddress => {
+            (Version(1, 2), "use `clGetExtensionFunctionAddressForPlatform`")
+        }
+        EnqueueTask => {
+            (Version(2, 0), "use `clEnqueueNDRangeKernel` with global and local sizes of 1")
+        }
         CreateCommandQueue => (Version(2, 0), "use `clCreateCommandQueueWithProperties`"),
         CreateSampler => (Version(2, 0), "use `clCreateSamplerWithProperties`"),
         _ => return None,
@@ -58,7 +66,9 @@ impl Rule for DeprecatedCall {
     fn call(&mut self, _: &mut Context, call: &Call) {
         let stack = *self.first_sites.entry(call.api()).or_insert(call.place.stack);
         let group = self.calls.add(Cause::at(Place { stack, ..call.place }), || ());
-        if let Some(place) = group.occurrences.last_mut().filter(|place| place.line == call.place.line) {
+        if let Some(place) =
+            group.occurrences.last_mut().filter(|place| place.line == call.place.line)
+        {
             *place = call.place;
         }
     }
@@ -71,11 +81,19 @@ impl Rule for DeprecatedCall {
                 return cx.skip("the platform's OpenCL version is unknown; pass --devices");
             };
             let api = group.cause.place.api;
-            let Some((since, replacement)) = deprecation(api).filter(|(since, _)| *since <= version.min(target)) else {
+            let Some((since, replacement)) =
+                deprecation(api).filter(|(since, _)| *since <= version.min(target))
+            else {
                 continue;
             };
             let message = format!("`{}` has been deprecated since OpenCL {since}", api.name());
-            cx.report_group(group, Diagnostic::new(message, format!("{replacement}, if the program can require OpenCL {since}")));
+            cx.report_group(
+                group,
+                Diagnostic::new(
+                    message,
+                    format!("{replacement}, if the program can require OpenCL {since}"),
+                ),
+            );
         }
     }
 }
@@ -90,7 +108,10 @@ mod tests {
     #[test]
     fn each_function_is_reported_once() {
         let finding = fires(&META, &format!("%fact platform_version OpenCL 3.0 X\n{CALLS}"));
-        assert_eq!(finding.diagnostic.message, "`clCreateCommandQueue` has been deprecated since OpenCL 2.0");
+        assert_eq!(
+            finding.diagnostic.message,
+            "`clCreateCommandQueue` has been deprecated since OpenCL 2.0"
+        );
         assert_eq!(finding.count, 2);
     }
 
@@ -101,6 +122,9 @@ mod tests {
 
     #[test]
     fn an_older_device_needs_the_old_call() {
-        silent(&META, &format!("%fact platform_version OpenCL 2.1 X\n%fact version OpenCL 1.2 X\n{CALLS}"));
+        silent(
+            &META,
+            &format!("%fact platform_version OpenCL 2.1 X\n%fact version OpenCL 1.2 X\n{CALLS}"),
+        );
     }
 }

@@ -1,13 +1,17 @@
 use rustc_hash::FxHashMap;
 use trace_lint_trace::api::constants::{CL_EVENT_COMMAND_EXECUTION_STATUS, CL_QUEUED};
-use trace_lint_trace::api::{Api, Arg};
+use trace_lint_trace::api::{Api, Arg, ObjectKind};
 use trace_lint_trace::model::{Object, ObjectId, Wait};
 use trace_lint_trace::{Call, Value};
 
 use super::unflushed::{Suspect, Unflushed};
 use crate::{Category, Cause, Context, Diagnostic, Meta, Need, Rule, Severity, Threshold};
 
-const POLLS: Threshold = Threshold { name: "polls", default: 3, meaning: "How many answers of `CL_QUEUED` make a polling loop" };
+const POLLS: Threshold = Threshold {
+    name: "polls",
+    default: 3,
+    meaning: "How many answers of `CL_QUEUED` make a polling loop",
+};
 
 pub static META: Meta = Meta {
     id: "poll-without-flush",
@@ -31,6 +35,10 @@ pub struct PollWithoutFlush {
 }
 
 impl Rule for PollWithoutFlush {
+    fn tracks(&self, kind: ObjectKind) -> bool {
+        kind == ObjectKind::Event
+    }
+
     fn watches(&self, api: Api) -> bool {
         matches!(api, Api::GetEventInfo | Api::Flush | Api::ReleaseCommandQueue)
     }
@@ -39,13 +47,20 @@ impl Rule for PollWithoutFlush {
         if call.api() != Api::GetEventInfo {
             return self.suspects.settle(cx, call);
         }
-        if call.number(Arg::ParamName) != Some(CL_EVENT_COMMAND_EXECUTION_STATUS) || call.value(Arg::ParamValue) != Value::Number(CL_QUEUED) {
+        if call.number(Arg::ParamName) != Some(CL_EVENT_COMMAND_EXECUTION_STATUS)
+            || call.value(Arg::ParamValue) != Value::Number(CL_QUEUED)
+        {
             return;
         }
         let order = cx.model.order();
-        let Some(object) = cx.model.argument(call, Arg::Event).filter(|object| object.is_live()) else { return };
+        let Some(object) = cx.model.argument(call, Arg::Event).filter(|object| object.is_live())
+        else {
+            return;
+        };
         let Some(event) = object.event().filter(|event| !event.is_user_event()) else { return };
-        let Some(command) = event.command.filter(|&command| !order.is_flushed(command)) else { return };
+        let Some(command) = event.command.filter(|&command| !order.is_flushed(command)) else {
+            return;
+        };
         // Then it would stay queued after a flush too.
         if event.after().is_some_and(|after| order.unset_user_event(after).is_some()) {
             return;
@@ -53,9 +68,15 @@ impl Rule for PollWithoutFlush {
         let polls = self.polls.entry(object.id).or_default();
         let before = std::mem::replace(polls, *polls + u64::from(call.repeats));
         if (before + 1..=*polls).contains(&cx.threshold(&POLLS)) {
-            let diagnostic = Diagnostic::new("a command is polled while its queue has not been flushed", "call `clFlush` on the queue before polling")
-                .related(object.created, "nothing flushes the queue after this command");
-            self.suspects.hold(cx, Suspect { command, deadline: call.end, cause: Cause::at(call.place), diagnostic });
+            let diagnostic = Diagnostic::new(
+                "a command is polled while its queue has not been flushed",
+                "call `clFlush` on the queue before polling",
+            )
+            .related(object.created, "nothing flushes the queue after this command");
+            self.suspects.hold(
+                cx,
+                Suspect { command, deadline: call.end, cause: Cause::at(call.place), diagnostic },
+            );
         }
     }
 
@@ -79,7 +100,8 @@ mod tests {
     use super::META;
     use crate::testing::{fires, silent};
 
-    const POLL: &str = "GetEventInfo event=E param_name=CL_EVENT_COMMAND_EXECUTION_STATUS param_value=CL_QUEUED";
+    const POLL: &str =
+        "GetEventInfo event=E param_name=CL_EVENT_COMMAND_EXECUTION_STATUS param_value=CL_QUEUED";
 
     #[test]
     fn three_polls_fire_once_collapsed_or_not() {
@@ -91,7 +113,13 @@ mod tests {
     #[test]
     fn each_guard_is_silent() {
         silent(&META, &format!("EnqueueTask event=E\nFlush\n{POLL} repeats=9"));
-        silent(&META, &format!("EnqueueTask event=E\nFinish thread=2 took=90000\n{POLL} repeats=9 at=500"));
-        silent(&META, &format!("U = CreateUserEvent\nEnqueueTask event=E wait_list=U\n{POLL} repeats=9"));
+        silent(
+            &META,
+            &format!("EnqueueTask event=E\nFinish thread=2 took=90000\n{POLL} repeats=9 at=500"),
+        );
+        silent(
+            &META,
+            &format!("U = CreateUserEvent\nEnqueueTask event=E wait_list=U\n{POLL} repeats=9"),
+        );
     }
 }

@@ -59,9 +59,18 @@ impl Rule for UnflushedCrossQueueWait {
         }
         self.suspects.settle(cx, call);
         let order = cx.model.order();
-        let Some(command) = wait.commands.newest().find(|id| id.queue != QueueId::USER_EVENTS && !order.is_flushed(*id)) else { return };
+        let Some(command) = wait
+            .commands
+            .newest()
+            .find(|id| id.queue != QueueId::USER_EVENTS && !order.is_flushed(*id))
+        else {
+            return;
+        };
         let mut diagnostic = Diagnostic::new(
-            format!("`{}` waits for work that depends on a command of another queue, which was not flushed", call.api().name()),
+            format!(
+                "`{}` waits for work that depends on a command of another queue, which was not flushed",
+                call.api().name()
+            ),
             "call `clFlush` on that command's queue after enqueueing it",
         );
         let mut places = self.with_events.get(command.queue.index()).into_iter().flatten();
@@ -71,7 +80,10 @@ impl Rule for UnflushedCrossQueueWait {
         if !call.returned {
             diagnostic = diagnostic.note("the program ended inside this wait");
         }
-        self.suspects.hold(cx, Suspect { command, deadline: call.end, cause: Cause::at(call.place), diagnostic });
+        self.suspects.hold(
+            cx,
+            Suspect { command, deadline: call.end, cause: Cause::at(call.place), diagnostic },
+        );
     }
 
     fn finish(&mut self, cx: &mut Context) {
@@ -85,7 +97,9 @@ mod tests {
     use crate::testing::{fires, silent};
 
     fn chain(between: &str) -> String {
-        format!("EnqueueTask event=E\nEnqueueTask queue=Q2 wait_list=E\n{between}\nFinish queue=Q2 took=9000 !")
+        format!(
+            "EnqueueTask event=E\nEnqueueTask queue=Q2 wait_list=E\n{between}\nFinish queue=Q2 took=9000 !"
+        )
     }
 
     #[test]
@@ -97,7 +111,14 @@ mod tests {
 
     #[test]
     fn any_flush_will_do() {
-        for flush in ["Flush", "Flush thread=2", "Finish", "WaitForEvents wait_list=E", "EnqueueWriteBuffer blocking=1", "ReleaseCommandQueue"] {
+        for flush in [
+            "Flush",
+            "Flush thread=2",
+            "Finish",
+            "WaitForEvents wait_list=E",
+            "EnqueueWriteBuffer blocking=1",
+            "ReleaseCommandQueue",
+        ] {
             silent(&META, &chain(flush));
         }
     }
@@ -109,7 +130,10 @@ mod tests {
 
     #[test]
     fn user_events_and_unknown_events_have_no_queue() {
-        silent(&META, "U = CreateUserEvent\nEnqueueTask wait_list=U\nSetUserEventStatus event=U\nFinish");
+        silent(
+            &META,
+            "U = CreateUserEvent\nEnqueueTask wait_list=U\nSetUserEventStatus event=U\nFinish",
+        );
         silent(&META, "EnqueueTask\nEnqueueTask queue=Q2 wait_list=Foreign\nFinish queue=Q2");
     }
 }

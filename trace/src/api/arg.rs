@@ -71,7 +71,7 @@ macro_rules! args {
             }
 
             #[inline]
-            pub fn kind(self) -> &'static ArgKind {
+            pub const fn kind(self) -> &'static ArgKind {
                 use ArgKind::*;
                 use ObjectKind as O;
                 static KINDS: [ArgKind; Arg::COUNT] = [$($kind),*];
@@ -79,6 +79,17 @@ macro_rules! args {
             }
         }
     };
+}
+
+impl Arg {
+    /// The kind of object that the argument names, or lists.
+    #[inline]
+    pub const fn handle_kind(self) -> Option<ObjectKind> {
+        match self.kind() {
+            ArgKind::Handle(kind) | ArgKind::Handles(kind, _) => Some(*kind),
+            _ => None,
+        }
+    }
 }
 
 args! {

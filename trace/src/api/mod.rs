@@ -160,7 +160,27 @@ static POSITIONS: [[u8; Arg::COUNT]; Api::ALL.len()] = {
     positions
 };
 
+/// For each call, a bit for each position that holds a handle or a list of them.
+static HANDLE_POSITIONS: [u16; Api::ALL.len()] = {
+    let mut masks = [0; Api::ALL.len()];
+    let mut cell = 0;
+    while cell < Api::ALL.len() * 16 {
+        let (api, position) = (cell / 16, cell % 16);
+        let args = table::SIGNATURES[api].args;
+        if position < args.len() && args[position].handle_kind().is_some() {
+            masks[api] |= 1 << position;
+        }
+        cell += 1;
+    }
+    masks
+};
+
 impl Api {
+    #[inline]
+    pub(crate) fn handle_positions(self) -> u16 {
+        HANDLE_POSITIONS[self as usize]
+    }
+
     #[inline]
     pub fn signature(self) -> &'static Signature {
         &table::SIGNATURES[self as usize]

@@ -152,6 +152,8 @@ facts! {
     pageable_write_bandwidth: u64,
     /// Measured, in bytes per second, from one buffer to another.
     copy_bandwidth: u64,
+    /// Measured: how many work-groups of an empty kernel the device starts in a second.
+    work_group_rate: u64,
 }
 
 const CLASSES: u64 =

@@ -102,6 +102,12 @@ impl Bytes {
         self.shares_byte(other) == Some(true)
     }
 
+    /// A quick test that rules out most pairs.
+    #[inline]
+    pub fn spans_meet(&self, other: &Self) -> bool {
+        self.start.max(other.start) < self.end.min(other.end)
+    }
+
     /// Whether the two can share a byte.
     #[inline]
     pub fn may_overlap(&self, other: &Self) -> bool {
@@ -118,7 +124,7 @@ impl Bytes {
 
     #[inline]
     fn shares_byte(&self, other: &Self) -> Option<bool> {
-        if self.start.max(other.start) >= self.end.min(other.end) {
+        if !self.spans_meet(other) {
             return Some(false);
         }
         match (self.is_exact, other.is_exact) {

@@ -2,7 +2,7 @@
 
 use super::object::Data;
 use super::{Model, Object, ObjectId, Observer};
-use crate::api::{Api, Arg, ArgKind, Effect, ObjectKind};
+use crate::api::{Api, Arg, Effect, ObjectKind};
 use crate::{Call, Format, Place, Value};
 
 impl Model<'_> {
@@ -42,39 +42,56 @@ impl Model<'_> {
         call: &Call,
         observer: &mut impl Observer,
     ) -> Option<ObjectId> {
-        let mut subject = None;
         let signature = call.api().signature();
-        let mut check = |kind, handle| {
-            let Some(object) = self.objects.find(kind, handle) else {
-                if call.succeeded() && self.info.format != Format::Recorded {
-                    self.objects.expect_unseen_creations(kind);
-                }
-                return None;
-            };
-            // Another thread's release may have begun, but not ended, before this call did.
-            if self.is_surely_released(object) && object.counted.time <= call.place.time {
-                observer.stale(self, call, object);
-            }
-            Some(object.id)
-        };
         if let Effect::Release(kind) | Effect::Retain(kind) = signature.effect {
-            return check(kind, counted_handle(kind, call)?);
+            return self.check_handle(kind, counted_handle(kind, call)?, call, observer);
         }
-        for (position, &arg) in signature.args.iter().enumerate() {
-            match *arg.kind() {
-                ArgKind::Handle(kind) => {
-                    let object = call.handle(arg).and_then(|handle| check(kind, handle));
-                    subject = if position == 0 { object } else { subject };
-                }
-                ArgKind::Handles(kind, _) => {
-                    for &handle in call.list(arg).unwrap_or_default() {
-                        check(kind, handle);
-                    }
-                }
-                _ => {}
+        let (mut positions, mut subject) = (call.api().handle_positions(), None);
+        while positions != 0 {
+            let position = positions.trailing_zeros() as usize;
+            positions &= positions - 1;
+            let kind = signature.args[position].handle_kind()?;
+            for &handle in call.list_at(position).unwrap_or_default() {
+                let object = self.check_handle(kind, handle, call, observer);
+                subject = if position == 0 { object } else { subject };
             }
         }
         subject
+    }
+
+    #[inline(always)]
+    fn check_handle(
+        &mut self,
+        kind: ObjectKind,
+        handle: u64,
+        call: &Call,
+        observer: &mut impl Observer,
+    ) -> Option<ObjectId> {
+        match self.objects.find(kind, handle) {
+            Some(object) if object.is_live() => Some(object.id),
+            _ => self.check_dead_handle(kind, handle, call, observer),
+        }
+    }
+
+    #[cold]
+    fn check_dead_handle(
+        &mut self,
+        kind: ObjectKind,
+        handle: u64,
+        call: &Call,
+        observer: &mut impl Observer,
+    ) -> Option<ObjectId> {
+        let Some(object) = self.objects.find(kind, handle) else {
+            if handle != 0 && call.succeeded() && self.info.format != Format::Recorded {
+                self.objects.expect_unseen_creations(kind);
+            }
+            return None;
+        };
+        // Another thread may have released it while this call was under way.
+        if self.is_surely_released(object) && object.counted.time <= call.place.time {
+            observer.stale(self, call, object);
+        }
+        Some(object.id)
     }
 
     pub(super) fn retain(&mut self, call: &Call, subject: Option<ObjectId>) {

@@ -248,12 +248,16 @@ impl Model<'_> {
     /// The mappings of `root` and its parts: open ones, and those whose unmap may be unfinished.
     #[inline]
     pub fn mappings(&self, root: ObjectId) -> impl DoubleEndedIterator<Item = &Mapping> {
-        let mappings =
-            (!self.storage.mappings.is_empty()).then(|| self.storage.mappings.get(&root));
+        let mappings = self.storage.mappings.get(&root);
         let is_current = |mapping: &&Mapping| {
             mapping.unmap.is_none_or(|(unmap, _)| !self.order.is_complete(unmap))
         };
-        mappings.flatten().into_iter().flatten().filter(is_current)
+        mappings.into_iter().flatten().filter(is_current)
+    }
+
+    #[inline]
+    pub fn has_mappings(&self) -> bool {
+        !self.storage.mappings.is_empty()
     }
 
     /// The latest accesses to `root` by commands not known to be complete, oldest first.

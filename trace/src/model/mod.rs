@@ -38,7 +38,7 @@ pub use observer::Observer;
 pub use order::{Clock, CommandId, Order, QueueId};
 pub use wait::{Wait, WaitKind};
 
-use crate::api::{Api, Effect, ObjectKind};
+use crate::api::{Api, Arg, Effect, ObjectKind};
 use crate::{Call, Format, Place, TraceInfo};
 
 /// A callback that a thread is inside of.
@@ -169,9 +169,9 @@ impl<'t> Model<'t> {
     }
 
     /// The object that a handle argument of `call` names.
-    pub fn argument(&self, call: &Call, arg: crate::api::Arg) -> Option<&Object> {
-        let crate::api::ArgKind::Handle(kind) = arg.kind() else { return None };
-        self.find(*kind, call.handle(arg)?)
+    #[inline]
+    pub fn argument(&self, call: &Call, arg: Arg) -> Option<&Object> {
+        self.find(arg.handle_kind()?, call.handle(arg)?)
     }
 
     #[inline]

@@ -119,7 +119,13 @@ impl Objects {
         if let Some(owner) = owner.and_then(|owner| self.get_mut(owner)) {
             owner.holders += 1;
         }
-        self.by_handle[kind as usize].insert(handle, slot);
+        let previous = self.by_handle[kind as usize].insert(handle, slot);
+        // Only its handle leads to a released event. Reusing its slot keeps the table in cache.
+        if let (ObjectKind::Event, Some(previous)) = (kind, previous)
+            && self.slots[previous as usize].take_if(|old| old.holders == 0).is_some()
+        {
+            self.free.push(previous);
+        }
         if is_kernel_argument(kind) {
             // Beyond two, it only matters that the match is not unique.
             let namesakes = self.by_low_half.entry(handle as u32).or_default();

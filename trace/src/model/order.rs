@@ -12,6 +12,9 @@ use super::runs::Runs;
 use crate::Place;
 
 const MAX_CLOCK_RUNS: usize = 64;
+/// The bound once a queue has overflowed, until it is idle again. It would overflow with every
+/// further command, so those had better be cheap.
+const CROWDED_CLOCK_RUNS: usize = 6;
 
 /// A sequence of commands. It passes to a new queue once its own is released and idle, and the
 /// numbering goes on, so key lasting state by the queue's `ObjectId` instead.
@@ -96,6 +99,7 @@ struct Lane {
     joined: Clock,
     is_listed_busy: bool,
     is_retired: bool,
+    is_crowded: bool,
 }
 
 pub struct Order {
@@ -233,11 +237,11 @@ impl Order {
         } else {
             after.extend(lane.inherited.as_deref());
             after.0.retain(|run| !(in_order && run.queue == queue));
-            self.tidy(&mut after);
-            if !in_order {
+            self.tidy(&mut after, queue);
+            if !in_order && after.0.iter().any(|run| run.queue != queue) {
                 let mut joined = std::mem::take(&mut self.lanes[queue.index()].joined);
                 joined.0.extend(after.0.iter().copied().filter(|run| run.queue != queue));
-                self.tidy(&mut joined);
+                self.tidy(&mut joined, queue);
                 self.lanes[queue.index()].joined = joined;
             }
             (!after.is_empty()).then(|| Rc::new(after))
@@ -253,7 +257,7 @@ impl Order {
         } else if waits.is_barrier {
             let mut barrier = Clock::default();
             self.add_command(&mut barrier, id, after.as_deref());
-            self.tidy(&mut barrier);
+            self.tidy(&mut barrier, queue);
             self.lanes[queue.index()].inherited = Some(Rc::new(barrier));
         }
         (id, after)
@@ -263,8 +267,8 @@ impl Order {
     #[inline]
     pub(super) fn add_command(&self, clock: &mut Clock, id: CommandId, after: Option<&Clock>) {
         let first = if self.is_in_order(id.queue) { 1 } else { id.number };
-        clock.0.push(Run { queue: id.queue, first, last: id.number });
         clock.extend(after);
+        clock.0.push(Run { queue: id.queue, first, last: id.number });
     }
 
     /// Adds every command of the queue and all that comes before any.
@@ -319,6 +323,7 @@ impl Order {
     fn complete_run(&mut self, run: &Run) {
         let lane = &mut self.lanes[run.queue.index()];
         lane.complete.add(run.first, run.last);
+        lane.is_crowded &= lane.complete.prefix() < lane.enqueued;
         if lane.is_retired && lane.complete.prefix() == lane.enqueued {
             lane.is_retired = false;
             self.free.push(run.queue);
@@ -347,9 +352,12 @@ impl Order {
     }
 
     /// Brings a clock that is to be kept within its bound.
-    fn tidy(&mut self, clock: &mut Clock) {
+    fn tidy(&mut self, clock: &mut Clock, queue: QueueId) {
         self.drop_complete(clock);
-        let mut surplus = clock.0.len().saturating_sub(MAX_CLOCK_RUNS);
+        let is_crowded = clock.0.len() > MAX_CLOCK_RUNS || self.lane(queue).is_crowded;
+        self.lanes[queue.index()].is_crowded = is_crowded;
+        let mut surplus =
+            if is_crowded { clock.0.len().saturating_sub(CROWDED_CLOCK_RUNS) } else { 0 };
         if surplus == 0 {
             return;
         }
@@ -361,7 +369,8 @@ impl Order {
             }
             joins
         });
-        for run in clock.0.drain(clock.0.len() - surplus..) {
+        // What is left are distinct queues, and only completing some makes room.
+        for run in clock.0.drain(clock.0.len().min(MAX_CLOCK_RUNS)..) {
             self.flush(run.queue);
             self.complete_run(&run);
         }

@@ -19,10 +19,11 @@ impl Runs {
 
     #[inline]
     pub fn contains_all(&self, first: u32, last: u32) -> bool {
-        last <= self.prefix || {
-            let at = self.rest.partition_point(|run| run.1 < last);
-            self.rest.get(at).is_some_and(|run| run.0 <= first)
-        }
+        last <= self.prefix
+            || !self.rest.is_empty() && {
+                let at = self.rest.partition_point(|run| run.1 < last);
+                self.rest.get(at).is_some_and(|run| run.0 <= first)
+            }
     }
 
     /// The highest number of `first..=last` that is not in the set.

@@ -58,6 +58,7 @@ pub(super) fn open(
     let has = |content| layout.sections.iter().any(|section| section.content == content);
     info.coverage.host_times =
         has(Content::Stamps(Family::OpenCl)) || has(Content::Stamps(Family::Hsa));
+    info.coverage.may_have_threads = layout.callers() > 1;
     info.coverage.device_times = info.coverage.host_times;
     if info.format == Format::Recorded {
         info.coverage.callbacks = has(Content::End);
@@ -105,6 +106,11 @@ impl Layout {
         self.sections.iter().filter(move |section| wanted(section.content)).flat_map(|s| &s.blocks)
     }
 
+    fn callers(&self) -> usize {
+        let blocks = self.blocks(|content| matches!(content, Content::Calls(_)));
+        blocks.filter(|calls| calls.block.lines > 0).count()
+    }
+
     pub fn call_lines(&self) -> u64 {
         self.blocks(|content| matches!(content, Content::Calls(_))).map(|b| b.block.lines).sum()
     }
@@ -125,8 +131,7 @@ impl Layout {
         let by_thread = |content| -> FxHashMap<u64, &ThreadBlock> {
             self.blocks(move |found| found == content).map(|block| (block.thread, block)).collect()
         };
-        let callers = || self.blocks(|content| matches!(content, Content::Calls(_)));
-        let is_alone = callers().filter(|calls| calls.block.lines > 0).count() == 1;
+        let is_alone = self.callers() == 1;
         let mut streams = Vec::new();
         for family in [Family::OpenCl, Family::Hsa] {
             let mut stamps = by_thread(Content::Stamps(family));

@@ -31,7 +31,12 @@ pub(super) fn open(head: &[u8]) -> (TraceInfo, Layout) {
     let info = TraceInfo {
         format: Format::InterceptLog,
         profiler_version: version,
-        coverage: Coverage { host_times, whole_arguments: true, ..Coverage::default() },
+        coverage: Coverage {
+            host_times,
+            may_have_threads: true,
+            whole_arguments: true,
+            ..Coverage::default()
+        },
         ..TraceInfo::default()
     };
     (info, Layout { logs_wait_lists: numbers.as_slice() >= [3, 0, 3].as_slice() })
