@@ -24,9 +24,9 @@ int main() {
   viennacl::compressed_matrix<double> matrix(size, size);
   viennacl::copy(rows, matrix);
   viennacl::vector<double> load = viennacl::scalar_vector<double>(size, 1);
-  for (auto solution : {la::solve(matrix, load, la::cg_tag()),
-                        la::solve(matrix, load, la::bicgstab_tag()),
-                        la::solve(matrix, load, la::gmres_tag())}) {
+  for (auto solution :
+       {la::solve(matrix, load, la::cg_tag()), la::solve(matrix, load, la::bicgstab_tag()),
+        la::solve(matrix, load, la::gmres_tag())}) {
     std::printf("%.6g\n", double(la::norm_2(solution)));
   }
 }
