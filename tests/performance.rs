@@ -62,7 +62,8 @@ fn each_rule_fires_on_its_line_and_not_on_the_fix() {
     programs.par_iter().for_each(|program| {
         let binaries = [false, true].map(|is_fixed| program.build(folder, is_fixed).unwrap());
         let kind = match program.devices.as_deref() {
-            None => "discrete",
+            _ if !program.is_tested => return,
+            None | Some("gpu") => "discrete",
             Some("shared") => "integrated",
             Some(_) => return,
         };

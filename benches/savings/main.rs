@@ -100,6 +100,13 @@ impl Table {
     }
 }
 
+fn has_gpu(trace_lint: &Path) -> Result<bool> {
+    let listing = programs::output(Command::new(trace_lint).args(["devices", "--format", "json"]))?;
+    let listing: Value = serde_json::from_str(&listing)?;
+    let mut devices = listing["devices"].as_array().into_iter().flatten();
+    Ok(devices.any(|device| device["kind"] == "discrete" || device["kind"] == "integrated"))
+}
+
 fn pack(programs: &[Program], trace_lint: &Path, folder: &Path) -> Result<()> {
     fs::create_dir_all(folder)?;
     for program in programs {
@@ -140,6 +147,9 @@ fn main() -> Result<()> {
             );
         }
     } else {
+        if !has_gpu(&trace_lint)? {
+            programs.retain(|program| matches!(program.devices.as_deref(), None | Some("shared")));
+        }
         let scratch = tempfile::tempdir()?;
         let binaries = options.packed.as_deref().unwrap_or(scratch.path());
         let traces = options.keep.as_deref().unwrap_or(scratch.path());

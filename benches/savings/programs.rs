@@ -16,8 +16,10 @@ pub struct Program {
     pub source: PathBuf,
     /// From `// sizes:`.
     pub sizes: Vec<u64>,
-    /// From `// devices:`, which names where the fault shows: `gpu`, `shared` or `amd`.
+    /// From `// devices:`, which names the devices that it is written for: `gpu`, `shared` or `amd`.
     pub devices: Option<String>,
+    /// It has no `// untested:` line.
+    pub is_tested: bool,
     /// From `// finding:`, each rule with its line.
     pub findings: Vec<(String, u64)>,
 }
@@ -33,6 +35,7 @@ impl Program {
             name: source.file_stem().unwrap_or_default().to_string_lossy().into_owned(),
             sizes: sizes.split(' ').map_while(|size| size.parse().ok()).collect(),
             devices: field("// devices: ").map(str::to_owned),
+            is_tested: field("// untested: ").is_none(),
             findings: (1..).zip(text.lines()).filter_map(marked).collect(),
             source,
         })

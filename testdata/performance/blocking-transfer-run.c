@@ -1,5 +1,6 @@
 // Blocks on each of four results.
 // sizes: 4 256 (KiB)
+// devices: gpu
 #include "harness.h"
 
 static cl_uint run(long size) {

@@ -1,6 +1,7 @@
 // The same with larger blocks, and more for the device to do.
 // sizes: 256 2048 (KiB)
 // devices: gpu
+// untested: whether it fires depends on times
 #include "harness.h"
 
 static cl_uint run(long size) {

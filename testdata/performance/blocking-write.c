@@ -1,5 +1,6 @@
 // Blocks on each block of a stream.
 // sizes: 4 64 (KiB)
+// devices: gpu
 #include "harness.h"
 
 static cl_uint run(long size) {

@@ -1,6 +1,7 @@
 // Polls until the kernel has finished.
 // sizes: 20000 100000 (steps)
 // devices: gpu
+// untested: whether it fires depends on times
 #include "harness.h"
 
 static cl_uint run(long size) {

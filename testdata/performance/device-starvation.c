@@ -1,5 +1,6 @@
 // Host and device take turns.
 // sizes: 5000 30000 (steps)
+// devices: gpu
 #include "harness.h"
 
 static cl_uint run(long size) {

@@ -1,6 +1,7 @@
 // The needless uploads run beside a longer kernel, so the fix gains nothing.
 // sizes: 8 32 (MiB)
 // devices: gpu
+// untested: whether it fires depends on times
 #include "harness.h"
 
 static cl_uint run(long size) {

@@ -1,5 +1,6 @@
 // Reads a part of each row, with a blocking call per row.
 // sizes: 1000 4000 (rows)
+// devices: gpu
 #include "harness.h"
 
 static cl_uint run(long size) {

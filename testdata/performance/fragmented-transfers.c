@@ -1,5 +1,6 @@
 // Uploads a matrix row by row.
 // sizes: 4096 16384 (rows)
+// devices: gpu
 #include "harness.h"
 
 static cl_uint run(long size) {

@@ -1,6 +1,7 @@
 // Launches a kernel for each step of a count.
 // sizes: 4000 20000 (launches)
 // devices: gpu
+// untested: whether it fires depends on times
 #include "harness.h"
 
 static cl_uint run(long size) {

@@ -1,6 +1,7 @@
 // Runs groups of sixteen work-items.
 // sizes: 200 10000 (steps)
 // devices: gpu
+// untested: whether it fires depends on times
 #include "harness.h"
 
 static cl_uint run(long size) {

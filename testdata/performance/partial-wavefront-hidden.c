@@ -1,6 +1,7 @@
 // The slow launches end before the host's own work does, so the fix gains nothing.
 // sizes: 500 2000 (steps)
 // devices: gpu
+// untested: whether it fires depends on times
 #include "harness.h"
 
 static cl_uint run(long size) {

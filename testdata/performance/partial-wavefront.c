@@ -1,5 +1,6 @@
 // Runs groups of four work-items.
 // sizes: 500 5000 (steps)
+// devices: gpu
 #include "harness.h"
 
 static cl_uint run(long size) {

@@ -1,6 +1,6 @@
 // Calls clFinish after each blocking read.
 // sizes: 4000 16000 (rounds)
-// devices: gpu
+// untested: whether it fires depends on times
 #include "harness.h"
 
 static cl_uint run(long size) {

@@ -1,6 +1,6 @@
 // Creates the kernel for every launch.
 // sizes: 2000 10000 (rounds)
-// devices: gpu
+// untested: whether it fires depends on times
 #include "harness.h"
 
 static cl_uint run(long size) {

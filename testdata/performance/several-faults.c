@@ -1,6 +1,7 @@
 // Uploads a constant table, waits, and runs small groups, all in one loop.
 // sizes: 2 16 (MiB)
 // devices: gpu
+// untested: whether it fires depends on times
 #include "harness.h"
 
 static cl_uint run(long size) {

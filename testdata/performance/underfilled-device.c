@@ -1,5 +1,6 @@
 // Has one work-group go through all the data.
 // sizes: 20 200 (steps)
+// devices: gpu
 #include "harness.h"
 
 static cl_uint run(long size) {

@@ -1,5 +1,6 @@
 // Ships the build options of a debugging session.
 // sizes: 2000 20000 (steps)
+// devices: gpu
 #include "harness.h"
 
 static cl_uint run(long size) {

@@ -1,5 +1,6 @@
 // Reads every frame into ordinary memory, without blocking.
 // sizes: 2 16 (MiB)
+// devices: gpu
 #include "harness.h"
 
 static cl_uint run(long size) {

@@ -1,5 +1,6 @@
 // Uploads every frame from ordinary memory.
 // sizes: 4 32 (MiB)
+// devices: gpu
 #include "harness.h"
 
 static cl_uint run(long size) {

@@ -1,6 +1,7 @@
 // Waits after each launch, and only then prepares the next.
 // sizes: 100 2000 (steps)
 // devices: gpu
+// untested: whether it fires depends on times
 #include "harness.h"
 
 static cl_uint run(long size) {
