@@ -1,5 +1,5 @@
 // Creates a scratch buffer for every launch.
-// sizes: 1 64 (MiB)
+// sizes: 1 16 (MiB)
 #include "harness.h"
 
 static cl_uint run(long size) {

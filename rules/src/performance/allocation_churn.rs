@@ -1,5 +1,5 @@
-use trace_lint_trace::api::constants::{CL_MEM_COPY_HOST_PTR, CL_MEM_USE_HOST_PTR};
 use trace_lint_trace::api::ObjectKind;
+use trace_lint_trace::api::constants::{CL_MEM_COPY_HOST_PTR, CL_MEM_USE_HOST_PTR};
 use trace_lint_trace::model::{Command, Memory, Object, ObjectId, Shape};
 use trace_lint_trace::{Call, Place};
 
@@ -80,9 +80,14 @@ impl Rule for AllocationChurn {
     }
 
     fn created(&mut self, cx: &mut Context, call: &Call, object: &Object) {
-        let Some((memory, key)) = object.memory().and_then(|memory| Some((memory, Key::of(memory)?))) else { return };
+        let Some((memory, key)) =
+            object.memory().and_then(|memory| Some((memory, Key::of(memory)?)))
+        else {
+            return;
+        };
         let spare = self.spares.take(&key);
-        self.allocated = self.allocated.saturating_add(key.size - spare.map_or(0, |spare| spare.data));
+        self.allocated =
+            self.allocated.saturating_add(key.size - spare.map_or(0, |spare| spare.data));
         self.peak = self.peak.max(self.allocated);
         let Some(spare) = spare else { return };
         let device = key.context.and_then(|context| cx.model.sole_device(context));
@@ -93,19 +98,25 @@ impl Rule for AllocationChurn {
             device_memory: device.and_then(|device| device.facts.global_memory),
         };
         let cause = Cause::at(call.place).variant((key.size, key.flags));
-        let waste = &mut self.creations.add(cx, cause, cx.threshold(&CYCLES).saturating_sub(1), churn).data;
+        let waste =
+            &mut self.creations.add(cx, cause, cx.threshold(&CYCLES).saturating_sub(1), churn).data;
         self.unused.add(object.id, waste.account);
         claim_call(cx, waste.account, spare.ticket);
         if !memory.has(CL_MEM_COPY_HOST_PTR) {
             return claim_call(cx, waste.account, cx.timeline.ticket);
         }
         let writing = cx.timeline.driver().transfer(Route::Upload, key.size).unwrap_or(0.0);
-        cx.timeline.claim(waste.account, cx.timeline.ticket, Remedy::Reuse, |cost| Some(Cost { call: writing, ..cost }));
+        cx.timeline.claim(waste.account, cx.timeline.ticket, Remedy::Reuse, |cost| {
+            Some(Cost { call: writing, ..cost })
+        });
     }
 
     fn command(&mut self, cx: &mut Context, _: &Call, command: &Command) {
         if cx.usage.is_first_use {
-            command.accesses.iter().for_each(|access| self.unused.claim_first_use(cx, command, access.root));
+            command
+                .accesses
+                .iter()
+                .for_each(|access| self.unused.claim_first_use(cx, command, access.root));
         }
     }
 
@@ -146,8 +157,8 @@ impl Rule for AllocationChurn {
 #[cfg(test)]
 mod tests {
     use super::META;
-    use crate::timing::tests::{PROBED, saves};
     use crate::testing::{fires, silent};
+    use crate::timing::tests::{PROBED, saves};
 
     const CYCLES: &str = "repeat 11
         M$i = CreateBuffer size=1000000 took=100000 !
@@ -164,12 +175,17 @@ mod tests {
 
     #[test]
     fn so_is_the_allocation_that_the_first_launch_does() {
-        saves(&META, &format!("{PROBED}{}", CYCLES.replace("RangeKernel", "RangeKernel took=416000")), 7_000_000);
+        saves(
+            &META,
+            &format!("{PROBED}{}", CYCLES.replace("RangeKernel", "RangeKernel took=416000")),
+            7_000_000,
+        );
     }
 
     #[test]
     fn the_content_must_still_be_written() {
-        let filled = CYCLES.replace("took=100000", "took=300000 flags=CL_MEM_COPY_HOST_PTR host_ptr=Host");
+        let filled =
+            CYCLES.replace("took=100000", "took=300000 flags=CL_MEM_COPY_HOST_PTR host_ptr=Host");
         saves(&META, &format!("%fact pageable_write_bandwidth 10000000000\n{filled}"), 4_000_000);
     }
 
@@ -193,7 +209,8 @@ mod tests {
 
     #[test]
     fn the_memory_is_needed_for_something_else() {
-        let script = CYCLES.replace("end", "N$i = CreateBuffer size=90000$i\nReleaseMemObject memory=N$i\nend");
+        let script = CYCLES
+            .replace("end", "N$i = CreateBuffer size=90000$i\nReleaseMemObject memory=N$i\nend");
         fires(&META, &script);
         silent(&META, &format!("%fact global_memory 1500000\n{script}"));
     }

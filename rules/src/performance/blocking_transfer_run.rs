@@ -74,13 +74,21 @@ impl Rule for BlockingTransferRun {
         // Another queue relies on what has been transferred so far.
         cx.usage.taken_from.iter().for_each(|&other| self.queues.of(other).end());
         let run = self.queues.of(command.id.queue);
-        let (Some(blocking), Some(host)) = (Blocking::of(cx, command), command.host) else { return run.end() };
+        let (Some(blocking), Some(host)) = (Blocking::of(cx, command), command.host) else {
+            return run.end();
+        };
         let (host, is_read) = (host.bytes.span(), command.kind == CommandKind::Read);
         if let Some(previous) = run.transfers.last() {
-            let bytes = if run.ends_in_read { previous.transfer.bytes } else { blocking.transfer.bytes };
-            let idle = if cx.model.info().format == Format::Recorded { IDLE_NS } else { LEGACY_IDLE_NS };
+            let bytes =
+                if run.ends_in_read { previous.transfer.bytes } else { blocking.transfer.bytes };
+            let idle =
+                if cx.model.info().format == Format::Recorded { IDLE_NS } else { LEGACY_IDLE_NS };
             let has_worked = cx.timeline.cost.work as u64 > idle.max(bytes / HOST_BYTES_PER_NS);
-            if has_worked || (run.ends_in_read && !is_read) || run.overlaps(&host) || run.hosts.len() == MAX_RUN {
+            if has_worked
+                || (run.ends_in_read && !is_read)
+                || run.overlaps(&host)
+                || run.hosts.len() == MAX_RUN
+            {
                 run.end();
             }
         }
@@ -90,8 +98,12 @@ impl Rule for BlockingTransferRun {
         };
         run.hosts.push(host);
         run.ends_in_read = is_read;
-        if let Some(first) = run.transfers.first().filter(|_| run.hosts.len() as u64 >= cx.threshold(&LENGTH)) {
-            let account = *run.account.get_or_insert_with(|| self.runs.add_transfer(cx, first.transfer, 1, || ()).data.account);
+        if let Some(first) =
+            run.transfers.first().filter(|_| run.hosts.len() as u64 >= cx.threshold(&LENGTH))
+        {
+            let account = *run.account.get_or_insert_with(|| {
+                self.runs.add_transfer(cx, first.transfer, 1, || ()).data.account
+            });
             run.transfers.drain(..).for_each(|earlier| earlier.claim(cx, account, Remedy::Batch));
         }
         run.transfers.push(blocking);
@@ -112,7 +124,10 @@ impl Rule for BlockingTransferRun {
     fn finish(&mut self, cx: &mut Context) {
         self.runs.report_unless_tuning(cx, |_, group| {
             Some(Diagnostic::new(
-                format!("each transfer of a run that starts here blocks, {}", waste::times(group.count)),
+                format!(
+                    "each transfer of a run that starts here blocks, {}",
+                    waste::times(group.count)
+                ),
                 "pass `CL_FALSE` to all but the last of the run, unless one's result decides what \
                  the next does; leave their host memory alone until the last has returned",
             ))
@@ -123,8 +138,8 @@ impl Rule for BlockingTransferRun {
 #[cfg(test)]
 mod tests {
     use super::META;
-    use crate::timing::tests::{saves};
     use crate::testing::{fires, silent};
+    use crate::timing::tests::saves;
 
     const RUNS: &str = "SetKernelArg value=A
         SetKernelArg index=1 value=B
@@ -143,7 +158,10 @@ mod tests {
 
     #[test]
     fn two_are_no_run() {
-        silent(&META, &RUNS.replace("blocking=1 host_ptr=Z", "host_ptr=Z").replace("25000", "90000"));
+        silent(
+            &META,
+            &RUNS.replace("blocking=1 host_ptr=Z", "host_ptr=Z").replace("25000", "90000"),
+        );
     }
 
     #[test]
@@ -158,7 +176,10 @@ mod tests {
 
     #[test]
     fn a_write_may_depend_on_the_read_before() {
-        silent(&META, &RUNS.replace("ReadBuffer blocking=1 host_ptr=Z", "WriteBuffer blocking=1 host_ptr=Z"));
+        silent(
+            &META,
+            &RUNS.replace("ReadBuffer blocking=1 host_ptr=Z", "WriteBuffer blocking=1 host_ptr=Z"),
+        );
     }
 
     #[test]

@@ -13,11 +13,8 @@ use crate::{Category, Context, Diagnostic, Meta, Need, Rule, Severity, Threshold
 /// Per queue. A ring of more staging arrays than this still comes back to the first.
 const MAX_SOURCES: usize = 1024;
 
-const WRITES: Threshold = Threshold {
-    name: "writes",
-    default: 10,
-    meaning: "How many blocking writes it takes",
-};
+const WRITES: Threshold =
+    Threshold { name: "writes", default: 10, meaning: "How many blocking writes it takes" };
 
 pub static META: Meta = Meta {
     id: "blocking-write",
@@ -67,18 +64,29 @@ impl Rule for BlockingWrite {
         }
         let queue = self.queues.of(command.id.queue);
         if let Some((write, source)) = queue.write.take().filter(|_| !command.queue.is_shared) {
-            let account = self.writes.add_transfer(cx, write.transfer, cx.threshold(&WRITES), || ()).data.account;
+            let account = self
+                .writes
+                .add_transfer(cx, write.transfer, cx.threshold(&WRITES), || ())
+                .data
+                .account;
             write.claim(cx, account, Remedy::Unblock);
             if queue.sources.len() < MAX_SOURCES {
                 queue.sources.insert(source.start, account);
             }
             queue.latest = Some((source, account));
         }
-        let Some(host) = command.host.filter(|_| command.kind == CommandKind::Write) else { return };
+        let Some(host) = command.host.filter(|_| command.kind == CommandKind::Write) else {
+            return;
+        };
         let source = host.bytes.span();
         // The program refills a staging array, which only blocking makes safe.
-        let overlapping = queue.latest.as_ref().filter(|(latest, _)| latest.start < source.end && source.start < latest.end);
-        if let Some(&account) = queue.sources.get(&source.start).or(overlapping.map(|(_, account)| account)) {
+        let overlapping = queue
+            .latest
+            .as_ref()
+            .filter(|(latest, _)| latest.start < source.end && source.start < latest.end);
+        if let Some(&account) =
+            queue.sources.get(&source.start).or(overlapping.map(|(_, account)| account))
+        {
             cx.timeline.ledger.void(account);
         }
         // Filling a new buffer is initialization.
@@ -89,7 +97,9 @@ impl Rule for BlockingWrite {
 
     fn wait(&mut self, cx: &mut Context, _: &Call, wait: &Wait) {
         let finished = match wait.kind {
-            WaitKind::Finish(queue) => cx.model.object(queue).and_then(|object| Some(object.queue()?.id)),
+            WaitKind::Finish(queue) => {
+                cx.model.object(queue).and_then(|object| Some(object.queue()?.id))
+            }
             _ => None,
         };
         for id in wait.commands.newest().map(|newest| newest.queue).chain(finished) {
@@ -123,8 +133,8 @@ impl Rule for BlockingWrite {
 #[cfg(test)]
 mod tests {
     use super::META;
-    use crate::timing::tests::{saves};
     use crate::testing::{fires, silent};
+    use crate::timing::tests::saves;
 
     const ROUNDS: &str = "SetKernelArg value=A
         EnqueueNDRangeKernel
@@ -147,12 +157,22 @@ mod tests {
 
     #[test]
     fn a_wait_frees_the_source_for_the_next_round() {
-        fires(&META, &ROUNDS.replace("+$i*4096", "").replace("end", "EnqueueReadBuffer blocking=1 host_ptr=Out\nend"));
+        fires(
+            &META,
+            &ROUNDS
+                .replace("+$i*4096", "")
+                .replace("end", "EnqueueReadBuffer blocking=1 host_ptr=Out\nend"),
+        );
     }
 
     #[test]
     fn an_out_of_order_queue_needs_it() {
-        silent(&META, &format!("Q = CreateCommandQueue properties=CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE\n{ROUNDS}"));
+        silent(
+            &META,
+            &format!(
+                "Q = CreateCommandQueue properties=CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE\n{ROUNDS}"
+            ),
+        );
     }
 
     #[test]
@@ -163,7 +183,11 @@ mod tests {
 
     #[test]
     fn initialization_happens_once() {
-        silent(&META, &ROUNDS.replace("EnqueueWriteBuffer", "M$i = CreateBuffer\nEnqueueWriteBuffer memory=M$i"));
+        silent(
+            &META,
+            &ROUNDS
+                .replace("EnqueueWriteBuffer", "M$i = CreateBuffer\nEnqueueWriteBuffer memory=M$i"),
+        );
     }
 
     #[test]
@@ -178,6 +202,9 @@ mod tests {
 
     #[test]
     fn a_failed_write_is_none() {
-        silent(&META, &ROUNDS.replace("EnqueueWriteBuffer", "CL_INVALID_VALUE = EnqueueWriteBuffer"));
+        silent(
+            &META,
+            &ROUNDS.replace("EnqueueWriteBuffer", "CL_INVALID_VALUE = EnqueueWriteBuffer"),
+        );
     }
 }

@@ -72,11 +72,14 @@ impl Rule for BusyWait {
     }
 
     fn call(&mut self, cx: &mut Context, call: &Call) {
-        if call.number(Arg::ParamName) != Some(CL_EVENT_COMMAND_EXECUTION_STATUS) || !call.succeeded() {
+        if call.number(Arg::ParamName) != Some(CL_EVENT_COMMAND_EXECUTION_STATUS)
+            || !call.succeeded()
+        {
             return;
         }
         let (event, Place { thread, index, .. }) = (call.handle(Arg::Event), call.place);
-        let recorder = call.details.map_or(0, |details| details.own_before.saturating_add(details.own_after));
+        let recorder =
+            call.details.map_or(0, |details| details.own_before.saturating_add(details.own_after));
         let polls = call.repeats.into();
         match self.streaks.get_mut(&thread) {
             Some(streak) if streak.event == event && streak.index.wrapping_add(1) == index => {
@@ -85,7 +88,8 @@ impl Rule for BusyWait {
                 (streak.index, streak.end) = (index, call.end);
             }
             _ => {
-                let new = Streak { first: call.place, event, polls, index, end: call.end, recorder };
+                let new =
+                    Streak { first: call.place, event, polls, index, end: call.end, recorder };
                 if let Some(ended) = self.streaks.insert(thread, new) {
                     self.conclude(cx, &ended);
                 }
@@ -121,13 +125,21 @@ mod tests {
     #[test]
     fn it_burns_time_but_has_no_saving() {
         let diagnostic = fires(&META, POLLING).diagnostic;
-        assert_eq!(diagnostic.message, "a loop polls events 1,000 times, which burns 1000 µs of processor time");
+        assert_eq!(
+            diagnostic.message,
+            "a loop polls events 1,000 times, which burns 1000 µs of processor time"
+        );
         assert_eq!(diagnostic.saving, None);
     }
 
     #[test]
     fn a_collapsed_record_stands_for_all_its_polls() {
-        fires(&META, &POLLING.replace("repeat 1000", "repeat 1").replace("took=900", "took=900000 repeats=1000"));
+        fires(
+            &META,
+            &POLLING
+                .replace("repeat 1000", "repeat 1")
+                .replace("took=900", "took=900000 repeats=1000"),
+        );
     }
 
     #[test]

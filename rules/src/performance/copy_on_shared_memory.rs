@@ -1,17 +1,14 @@
 use trace_lint_trace::Call;
-use trace_lint_trace::device::DeviceKind;
 use trace_lint_trace::api::CommandKind;
+use trace_lint_trace::device::DeviceKind;
 use trace_lint_trace::model::{Command, Shape};
 
 use super::waste::{MIN_SAVING, MIN_SHARE, Transfer, Wastes};
 use crate::timing::{Cost, Remedy};
 use crate::{Category, Context, Diagnostic, Meta, Need, Rule, Severity, Threshold, words};
 
-const COPIES: Threshold = Threshold {
-    name: "transfers",
-    default: 5,
-    meaning: "How many transfers it takes",
-};
+const COPIES: Threshold =
+    Threshold { name: "transfers", default: 5, meaning: "How many transfers it takes" };
 
 const LARGE: Threshold = Threshold {
     name: "large-bytes",
@@ -52,12 +49,26 @@ impl Rule for CopyOnSharedMemory {
 
     fn command(&mut self, cx: &mut Context, _: &Call, command: &Command) {
         let (Some(host), Some(access)) = (command.host, command.accesses.first()) else { return };
-        let Some(transfer) = Transfer::of(command).filter(|transfer| transfer.bytes >= cx.threshold(&LARGE)) else { return };
-        if !matches!(cx.model.device(command.device()).kind, DeviceKind::Cpu | DeviceKind::Integrated) {
+        let Some(transfer) =
+            Transfer::of(command).filter(|transfer| transfer.bytes >= cx.threshold(&LARGE))
+        else {
+            return;
+        };
+        if !matches!(
+            cx.model.device(command.device()).kind,
+            DeviceKind::Cpu | DeviceKind::Integrated
+        ) {
             return;
         }
         // An image is stored in another layout, so a map copies it too.
-        let Some(root) = cx.model.memory(access.object).filter(|memory| memory.shape == Shape::Buffer).and_then(|memory| cx.model.memory(memory.root)) else { return };
+        let Some(root) = cx
+            .model
+            .memory(access.object)
+            .filter(|memory| memory.shape == Shape::Buffer)
+            .and_then(|memory| cx.model.memory(memory.root))
+        else {
+            return;
+        };
         // The driver has nothing to copy.
         if root.host_range().is_some_and(|own| own.contains(&host.bytes.span().start)) {
             return;
@@ -66,7 +77,11 @@ impl Rule for CopyOnSharedMemory {
         if cx.usage.is_first_use {
             return;
         }
-        let account = self.copies.add_transfer(cx, transfer, cx.threshold(&COPIES), || host.is_written).data.account;
+        let account = self
+            .copies
+            .add_transfer(cx, transfer, cx.threshold(&COPIES), || host.is_written)
+            .data
+            .account;
         let driver = cx.timeline.driver();
         let (call, device) = (2.0 * driver.enqueue(), 2.0 * driver.empty_command());
         // The host can use a mapping only once the commands before it have finished.
@@ -96,8 +111,8 @@ impl Rule for CopyOnSharedMemory {
 #[cfg(test)]
 mod tests {
     use super::META;
-    use crate::timing::tests::{saves};
     use crate::testing::{fires, silent};
+    use crate::timing::tests::saves;
 
     const ROUNDS: &str = "%device Spectre
         A = CreateBuffer size=2000000
@@ -115,19 +130,34 @@ mod tests {
 
     #[test]
     fn the_buffers_own_memory_is_not_copied() {
-        silent(&META, &ROUNDS.replace("CreateBuffer", "CreateBuffer flags=CL_MEM_USE_HOST_PTR host_ptr=Host"));
+        silent(
+            &META,
+            &ROUNDS.replace("CreateBuffer", "CreateBuffer flags=CL_MEM_USE_HOST_PTR host_ptr=Host"),
+        );
     }
 
     #[test]
     fn mapping_an_image_copies_too() {
         let image = "CreateImage description=CL_MEM_OBJECT_IMAGE2D,2048,2048,0,0,0,0,0,0,0";
         let script = ROUNDS.replace("CreateBuffer size=2000000", image);
-        silent(&META, &script.replace("ReadBuffer blocking=1 size=2000000", "ReadImage blocking=1 region=2048,2048,1"));
+        silent(
+            &META,
+            &script.replace(
+                "ReadBuffer blocking=1 size=2000000",
+                "ReadImage blocking=1 region=2048,2048,1",
+            ),
+        );
     }
 
     #[test]
     fn initialization_happens_once() {
-        silent(&META, &ROUNDS.replace("EnqueueReadBuffer", "M$i = CreateBuffer size=2000000\nEnqueueWriteBuffer memory=M$i"));
+        silent(
+            &META,
+            &ROUNDS.replace(
+                "EnqueueReadBuffer",
+                "M$i = CreateBuffer size=2000000\nEnqueueWriteBuffer memory=M$i",
+            ),
+        );
     }
 
     #[test]

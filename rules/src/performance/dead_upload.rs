@@ -34,15 +34,28 @@ impl Rule for DeadUpload {
 
     fn command(&mut self, cx: &mut Context, _: &Call, command: &Command) {
         for position in 0..cx.usage.unread.len() {
-            let (upload, Some(target)) = (cx.usage.unread[position], command.accesses.last()) else { return };
-            let transfer = Transfer { cause: Cause::at(upload.place), root: target.root, bytes: upload.extent() };
-            let account = self.uploads.add_transfer(cx, transfer, 1, || (command.place, "overwritten")).data.account;
+            let (upload, Some(target)) = (cx.usage.unread[position], command.accesses.last())
+            else {
+                return;
+            };
+            let transfer = Transfer {
+                cause: Cause::at(upload.place),
+                root: target.root,
+                bytes: upload.extent(),
+            };
+            let account = self
+                .uploads
+                .add_transfer(cx, transfer, 1, || (command.place, "overwritten"))
+                .data
+                .account;
             if !upload.is_first_use {
                 cx.timeline.drop_step(account, upload.ticket);
                 continue;
             }
             // The next command would pay for the allocation instead.
-            cx.timeline.claim(account, upload.ticket, Remedy::Drop, |cost| Some(Cost { device: 0.0, ..cost }));
+            cx.timeline.claim(account, upload.ticket, Remedy::Drop, |cost| {
+                Some(Cost { device: 0.0, ..cost })
+            });
         }
     }
 
@@ -84,8 +97,8 @@ impl Rule for DeadUpload {
 #[cfg(test)]
 mod tests {
     use super::META;
-    use crate::timing::tests::{saves};
     use crate::testing::{fires, silent};
+    use crate::timing::tests::saves;
 
     const OVERWRITTEN: &str = "SetKernelArg value=A
         EnqueueWriteBuffer blocking=1 device=2000000 !
@@ -100,7 +113,13 @@ mod tests {
     #[test]
     fn an_overwritten_upload_is_saved() {
         saves(&META, OVERWRITTEN, 2_000_000);
-        fires(&META, &format!("%legacy\n{}", OVERWRITTEN.replace("WriteBuffer blocking=1 host_ptr=Other", "FillBuffer")));
+        fires(
+            &META,
+            &format!(
+                "%legacy\n{}",
+                OVERWRITTEN.replace("WriteBuffer blocking=1 host_ptr=Other", "FillBuffer")
+            ),
+        );
     }
 
     #[test]
@@ -129,7 +148,8 @@ mod tests {
 
     #[test]
     fn a_part_may_outlive_its_buffer() {
-        let script = "S = CreateSubBuffer region=0,64\nEnqueueWriteBuffer device=2000000\nReleaseMemObject";
+        let script =
+            "S = CreateSubBuffer region=0,64\nEnqueueWriteBuffer device=2000000\nReleaseMemObject";
         silent(&META, &format!("{script}\nSetKernelArg value=S\nEnqueueNDRangeKernel"));
     }
 
@@ -145,7 +165,9 @@ mod tests {
 
     #[test]
     fn a_bandwidth_test_runs_no_kernel_on_its_buffer() {
-        let test = OVERWRITTEN.replace("EnqueueNDRangeKernel", "ReleaseMemObject").replace("Other", "Other device=2000000");
+        let test = OVERWRITTEN
+            .replace("EnqueueNDRangeKernel", "ReleaseMemObject")
+            .replace("Other", "Other device=2000000");
         silent(&META, &test);
         silent(&META, &format!("EnqueueNDRangeKernel\nA = CreateBuffer\n{test}"));
     }

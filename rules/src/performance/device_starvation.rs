@@ -6,7 +6,8 @@ use crate::timing::{Arrival, HostCall, Remedy};
 use crate::{Category, Cause, Context, Diagnostic, Meta, Need, Rule, Severity, Threshold, words};
 
 /// Frames per second that displays and video are paced at.
-const FRAME_RATES: [f64; 11] = [24.0, 25.0, 30.0, 50.0, 60.0, 72.0, 75.0, 90.0, 120.0, 144.0, 240.0];
+const FRAME_RATES: [f64; 11] =
+    [24.0, 25.0, 30.0, 50.0, 60.0, 72.0, 75.0, 90.0, 120.0, 144.0, 240.0];
 /// How far a paced frame may be off, as a share of its length.
 const PACING_TOLERANCE: f64 = 0.02;
 
@@ -90,7 +91,9 @@ impl DeviceStarvation {
 impl Rule for DeviceStarvation {
     fn command(&mut self, cx: &mut Context, _: &Call, command: &Command) {
         let arrival = cx.timeline.arrival;
-        if !cx.model.device(command.device()).is_gpu || arrival.starved / 1000 < cx.threshold(&GAP).max(1) {
+        if !cx.model.device(command.device()).is_gpu
+            || arrival.starved / 1000 < cx.threshold(&GAP).max(1)
+        {
             return;
         }
         let cause = Cause::at(command.place).kernel(command.launch.map(|launch| launch.name));
@@ -123,8 +126,17 @@ impl Rule for DeviceStarvation {
                  on memory that the commands in flight do not use",
             );
             Some(match filler {
-                Some(call) => diagnostic.related(call.place, format!("`{}` takes {} of a gap", call.place.api.name(), words::duration(call.duration))),
-                None => diagnostic.note("the program's own code fills the gaps, not calls to OpenCL"),
+                Some(call) => diagnostic.related(
+                    call.place,
+                    format!(
+                        "`{}` takes {} of a gap",
+                        call.place.api.name(),
+                        words::duration(call.duration)
+                    ),
+                ),
+                None => {
+                    diagnostic.note("the program's own code fills the gaps, not calls to OpenCL")
+                }
             })
         });
     }
@@ -133,8 +145,8 @@ impl Rule for DeviceStarvation {
 #[cfg(test)]
 mod tests {
     use super::META;
-    use crate::timing::tests::{saves};
     use crate::testing::{fires, silent};
+    use crate::timing::tests::saves;
 
     const TURNS: &str = "SetKernelArg value=A
         repeat 11
@@ -150,13 +162,22 @@ mod tests {
 
     #[test]
     fn the_call_that_fills_the_gaps_is_named() {
-        let script = TURNS.replace(" after=2000000", "").replace("end", "P$i = CreateProgramWithSource\nBuildProgram program=P$i took=2000000\nend");
-        assert_eq!(fires(&META, &script).diagnostic.related[0].label, "`clBuildProgram` takes 2 ms of a gap");
+        let script = TURNS.replace(" after=2000000", "").replace(
+            "end",
+            "P$i = CreateProgramWithSource\nBuildProgram program=P$i took=2000000\nend",
+        );
+        assert_eq!(
+            fires(&META, &script).diagnostic.related[0].label,
+            "`clBuildProgram` takes 2 ms of a gap"
+        );
     }
 
     #[test]
     fn a_host_that_never_waits_gets_no_estimate() {
-        assert_eq!(fires(&META, &TURNS.replace("EnqueueReadBuffer blocking=1", "Flush")).diagnostic.saving, None);
+        assert_eq!(
+            fires(&META, &TURNS.replace("EnqueueReadBuffer blocking=1", "Flush")).diagnostic.saving,
+            None
+        );
     }
 
     #[test]

@@ -37,15 +37,20 @@ impl Rule for DuplicateUpload {
 
     fn command(&mut self, cx: &mut Context, call: &Call, command: &Command) {
         // Bytes that were read first are `round-trip-transfer`'s.
-        let Some(held) = cx.usage.held.filter(|held|  held.origin != Origin::Read) else { return };
-        let Some(transfer) = Transfer::of(command).filter(|_| held.has_hash(call.details.and_then(|details| details.hash))) else { return };
+        let Some(held) = cx.usage.held.filter(|held| held.origin != Origin::Read) else { return };
+        let Some(transfer) = Transfer::of(command)
+            .filter(|_| held.has_hash(call.details.and_then(|details| details.hash)))
+        else {
+            return;
+        };
         let account = self.uploads.add_transfer(cx, transfer, 1, || held.place).data.account;
         cx.timeline.drop_step(account, cx.timeline.ticket);
     }
 
     fn finish(&mut self, cx: &mut Context) {
         self.uploads.report_unless_tuning(cx, |_, group| {
-            let (uploads, bytes) = (words::count(group.count, "upload"), words::bytes(group.data.bytes));
+            let (uploads, bytes) =
+                (words::count(group.count, "upload"), words::bytes(group.data.bytes));
             let diagnostic = Diagnostic::new(
                 format!("the device already holds the bytes of {uploads}, {bytes} in all"),
                 "upload only when the host's data has changed; if the program relies on this call \
@@ -59,8 +64,8 @@ impl Rule for DuplicateUpload {
 #[cfg(test)]
 mod tests {
     use super::META;
-    use crate::timing::tests::{saves};
     use crate::testing::{fires, silent};
+    use crate::timing::tests::saves;
 
     const ROUNDS: &str = "%arg global none const
         SetKernelArg value=A
@@ -77,14 +82,19 @@ mod tests {
 
     #[test]
     fn creation_from_the_same_bytes_counts_as_the_first() {
-        let script = format!("A = CreateBuffer flags=CL_MEM_COPY_HOST_PTR host_ptr=Host hash=0x11\n{ROUNDS}");
+        let script = format!(
+            "A = CreateBuffer flags=CL_MEM_COPY_HOST_PTR host_ptr=Host hash=0x11\n{ROUNDS}"
+        );
         assert_eq!(fires(&META, &script).count, 5);
     }
 
     #[test]
     fn each_range_is_followed_on_its_own() {
         let halves = "size=2048 offset=2048 hash=0x22 stack=77\nEnqueueWriteBuffer size=2048 stack=77 blocking=1";
-        assert_eq!(fires(&META, &ROUNDS.replace("blocking=1", &halves.replace('\n', " !\n"))).count, 8);
+        assert_eq!(
+            fires(&META, &ROUNDS.replace("blocking=1", &halves.replace('\n', " !\n"))).count,
+            8
+        );
     }
 
     #[test]
@@ -96,20 +106,32 @@ mod tests {
     #[test]
     fn any_possible_writer_makes_it_a_reset() {
         silent(&META, &ROUNDS.replace("none const", "none none"));
-        for writer in ["EnqueueFillBuffer size=4", "EnqueueCopyBuffer source=B destination=A", "EnqueueNewThingEXT"] {
+        for writer in [
+            "EnqueueFillBuffer size=4",
+            "EnqueueCopyBuffer source=B destination=A",
+            "EnqueueNewThingEXT",
+        ] {
             silent(&META, &ROUNDS.replace("end", &format!("{writer}\nend")));
         }
     }
 
     #[test]
     fn the_host_can_change_a_buffer_in_its_own_memory() {
-        silent(&META, &format!("A = CreateBuffer flags=CL_MEM_USE_HOST_PTR host_ptr=Own\n{ROUNDS}"));
+        silent(
+            &META,
+            &format!("A = CreateBuffer flags=CL_MEM_USE_HOST_PTR host_ptr=Own\n{ROUNDS}"),
+        );
     }
 
     #[test]
     fn a_bandwidth_test_runs_no_kernel_on_its_buffer() {
         let test = ROUNDS.replace("EnqueueNDRangeKernel", "");
-        silent(&META, &format!("EnqueueNDRangeKernel\nA = CreateBuffer\n{test}\nReleaseMemObject\nEnqueueNDRangeKernel"));
+        silent(
+            &META,
+            &format!(
+                "EnqueueNDRangeKernel\nA = CreateBuffer\n{test}\nReleaseMemObject\nEnqueueNDRangeKernel"
+            ),
+        );
         fires(&META, &format!("{test}\nEnqueueNDRangeKernel"));
     }
 }

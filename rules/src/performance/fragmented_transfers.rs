@@ -13,11 +13,8 @@ const MAX_RUNS: usize = 8;
 /// Bounds what a run keeps until it is long enough.
 const MAX_PIECES: u64 = 1024;
 
-const PIECES: Threshold = Threshold {
-    name: "transfers",
-    default: 16,
-    meaning: "How many transfers in a row it takes",
-};
+const PIECES: Threshold =
+    Threshold { name: "transfers", default: 16, meaning: "How many transfers in a row it takes" };
 
 const SMALL: Threshold = Threshold {
     name: "piece-bytes",
@@ -65,8 +62,11 @@ impl Spacing {
             return Some(Self::Adjacent);
         }
         let pitch = |a: &Range<u64>, b: &Range<u64>| b.start.wrapping_sub(a.start) as i64;
-        let (buffer, host, size) = (pitch(&a.buffer, &b.buffer), pitch(&a.host, &b.host), a.transfer.bytes);
-        let is_box = size == b.transfer.bytes && (buffer < 0) == (host < 0) && buffer.unsigned_abs().min(host.unsigned_abs()) >= size;
+        let (buffer, host, size) =
+            (pitch(&a.buffer, &b.buffer), pitch(&a.host, &b.host), a.transfer.bytes);
+        let is_box = size == b.transfer.bytes
+            && (buffer < 0) == (host < 0)
+            && buffer.unsigned_abs().min(host.unsigned_abs()) >= size;
         is_box.then_some(Self::Pitches(buffer, host))
     }
 }
@@ -89,9 +89,16 @@ pub struct FragmentedTransfers {
 
 impl FragmentedTransfers {
     fn piece(cx: &Context, command: &Command) -> Option<Piece> {
-        let transfer = Transfer::of(command).filter(|transfer| (1..=cx.threshold(&SMALL)).contains(&transfer.bytes))?;
-        let (host, buffer) = (command.host?.bytes.as_run()?, command.accesses.first()?.bytes.as_run()?);
-        cx.model.device(command.device()).is_gpu.then_some(Piece { transfer, ticket: cx.timeline.ticket, buffer, host })
+        let transfer = Transfer::of(command)
+            .filter(|transfer| (1..=cx.threshold(&SMALL)).contains(&transfer.bytes))?;
+        let (host, buffer) =
+            (command.host?.bytes.as_run()?, command.accesses.first()?.bytes.as_run()?);
+        cx.model.device(command.device()).is_gpu.then_some(Piece {
+            transfer,
+            ticket: cx.timeline.ticket,
+            buffer,
+            host,
+        })
     }
 }
 
@@ -99,7 +106,10 @@ impl Rule for FragmentedTransfers {
     fn command(&mut self, cx: &mut Context, _: &Call, command: &Command) {
         let Some(piece) = command.host.and_then(|_| Self::piece(cx, command)) else {
             // A consumer may need the pieces so far, or produce the next.
-            let is_touched = |root| command.has_unseen_accesses || command.accesses.iter().any(|access| access.root == root);
+            let is_touched = |root| {
+                command.has_unseen_accesses
+                    || command.accesses.iter().any(|access| access.root == root)
+            };
             return self.runs.retain(|run| !is_touched(run.kind.0));
         };
         let kind = (piece.transfer.root, command.id.queue, command.kind);
@@ -107,11 +117,21 @@ impl Rule for FragmentedTransfers {
             if self.runs.len() == MAX_RUNS {
                 self.runs.remove(0);
             }
-            self.runs.push(Run { kind, spacing: None, length: 0, pieces: Vec::new(), account: None });
+            self.runs.push(Run {
+                kind,
+                spacing: None,
+                length: 0,
+                pieces: Vec::new(),
+                account: None,
+            });
             self.runs.len() - 1
         });
         let run = &mut self.runs[position];
-        let spacing = run.pieces.last().filter(|_| run.kind == kind).and_then(|last| Spacing::between(last, &piece));
+        let spacing = run
+            .pieces
+            .last()
+            .filter(|_| run.kind == kind)
+            .and_then(|last| Spacing::between(last, &piece));
         if spacing.is_none() || run.spacing.is_some_and(|known| Some(known) != spacing) {
             run.pieces.clear();
             (run.kind, run.spacing, run.length, run.account) = (kind, None, 0, None);
@@ -129,8 +149,14 @@ impl Rule for FragmentedTransfers {
             let account = self.pieces.add_transfer(cx, piece.transfer, 1, || shape).data.account;
             // The first becomes the one transfer, and the others' bytes still take their time.
             if run.account.replace(account).is_some() {
-                let device = cx.timeline.driver().transfer(Route::Upload, piece.transfer.bytes).unwrap_or(0.0);
-                cx.timeline.claim(account, piece.ticket, Remedy::Merge, |cost| Some(Cost { device, ..cost.dropped() }));
+                let device = cx
+                    .timeline
+                    .driver()
+                    .transfer(Route::Upload, piece.transfer.bytes)
+                    .unwrap_or(0.0);
+                cx.timeline.claim(account, piece.ticket, Remedy::Merge, |cost| {
+                    Some(Cost { device, ..cost.dropped() })
+                });
             }
         }
         run.pieces.drain(..run.pieces.len() - 1);
@@ -144,13 +170,18 @@ impl Rule for FragmentedTransfers {
         self.pieces.report_unless_tuning(cx, |_, group| {
             let (is_read, is_adjacent) = group.data.data;
             let (noun, verb) = if is_read { ("read", "Read") } else { ("write", "Write") };
-            let (pieces, size) = (words::count(group.count, noun), words::bytes(group.data.bytes / group.count));
+            let (pieces, size) =
+                (words::count(group.count, noun), words::bytes(group.data.bytes / group.count));
             let (spacing, call) = if is_adjacent {
                 ("adjacent", "one call".to_owned())
             } else {
                 ("evenly spaced", format!("one `clEnqueue{verb}BufferRect`"))
             };
-            let when = if is_read { "before the host uses the first piece" } else { "once the host has filled every piece" };
+            let when = if is_read {
+                "before the host uses the first piece"
+            } else {
+                "once the host has filled every piece"
+            };
             Some(Diagnostic::new(
                 format!("{pieces} of about {size} cover {spacing} ranges of a buffer"),
                 format!("{noun} them in {call}, {when}"),
@@ -162,8 +193,8 @@ impl Rule for FragmentedTransfers {
 #[cfg(test)]
 mod tests {
     use super::META;
-    use crate::timing::tests::{saves};
     use crate::testing::{fires, silent};
+    use crate::timing::tests::saves;
 
     const PIECES: &str = "SetKernelArg value=A
         repeat 21
@@ -179,7 +210,8 @@ mod tests {
 
     #[test]
     fn evenly_spaced_pieces_make_a_rectangle() {
-        let finding = fires(&META, &PIECES.replace("offset=$i*64", "offset=$i*128").replace("Write", "Read"));
+        let finding =
+            fires(&META, &PIECES.replace("offset=$i*64", "offset=$i*128").replace("Write", "Read"));
         assert!(finding.diagnostic.help.contains("clEnqueueReadBufferRect"));
     }
 

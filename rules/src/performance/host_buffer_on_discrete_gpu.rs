@@ -1,7 +1,7 @@
 use rustc_hash::FxHashSet;
 use trace_lint_trace::Call;
-use trace_lint_trace::api::{CommandKind, ObjectKind};
 use trace_lint_trace::api::constants::{CL_MEM_ALLOC_HOST_PTR, CL_MEM_USE_HOST_PTR};
+use trace_lint_trace::api::{CommandKind, ObjectKind};
 use trace_lint_trace::device::{DeviceKind, Vendor};
 use trace_lint_trace::model::{Access, Command, Launch, Object, ObjectId};
 
@@ -50,27 +50,42 @@ pub struct HostBufferOnDiscreteGpu {
 impl HostBufferOnDiscreteGpu {
     fn argument(&mut self, cx: &mut Context, command: &Command, launch: &Launch, access: &Access) {
         let Some(object) = cx.model.object(access.object) else { return };
-        let Some(memory) = object.memory().filter(|m| m.has(CL_MEM_ALLOC_HOST_PTR | CL_MEM_USE_HOST_PTR)) else { return };
+        let Some(memory) =
+            object.memory().filter(|m| m.has(CL_MEM_ALLOC_HOST_PTR | CL_MEM_USE_HOST_PTR))
+        else {
+            return;
+        };
         let (name, device) = (cx.model.name(launch.name), cx.model.device(command.device()));
         let cause = Cause::at(command.place).kernel(launch.name).variant(access.argument);
         let group = self.launches.add(cx, cause, 1, || {
-            let flag = if memory.has(CL_MEM_USE_HOST_PTR) { "CL_MEM_USE_HOST_PTR" } else { "CL_MEM_ALLOC_HOST_PTR" };
+            let flag = if memory.has(CL_MEM_USE_HOST_PTR) {
+                "CL_MEM_USE_HOST_PTR"
+            } else {
+                "CL_MEM_ALLOC_HOST_PTR"
+            };
             let argument = words::argument(launch.kernel, access.argument.unwrap_or(0));
             let diagnostic = Diagnostic::new(
-                format!("{argument} of kernel `{name}` is a `{flag}` {}, which {} reaches over the bus", memory.noun(), device.name()),
+                format!(
+                    "{argument} of kernel `{name}` is a `{flag}` {}, which {} reaches over the bus",
+                    memory.noun(),
+                    device.name()
+                ),
                 "give the kernel a buffer without that flag; copy the host buffer to it before the \
                  first launch, and back before the host reads results",
             );
             Placed { diagnostic: diagnostic.created(object), is_reused: false }
         });
         // Moving the bytes once is the price of the fix too.
-        if self.launched.insert(access.root) || memory.size.is_some_and(|size| size < cx.threshold(&TINY)) {
+        if self.launched.insert(access.root)
+            || memory.size.is_some_and(|size| size < cx.threshold(&TINY))
+        {
             return;
         }
         group.data.data.is_reused = true;
-        let crossing = memory.size.and_then(|size| cx.timeline.driver().transfer(Route::PinnedUpload, size));
+        let crossing =
+            memory.size.and_then(|size| cx.timeline.driver().transfer(Route::PinnedUpload, size));
         let share = crossing.map_or(0.0, |crossing| (1.0 - crossing / cx.timeline.work).max(0.0));
- cx.timeline.speed_up(group.data.account, share);
+        cx.timeline.speed_up(group.data.account, share);
     }
 }
 
@@ -83,7 +98,9 @@ impl Rule for HostBufferOnDiscreteGpu {
         for access in command.accesses {
             match (&command.launch, command.kind) {
                 (Some(launch), _) => self.argument(cx, command, launch, access),
-                (_, CommandKind::Map | CommandKind::Read | CommandKind::Write) => _ = self.launched.remove(&access.root),
+                (_, CommandKind::Map | CommandKind::Read | CommandKind::Write) => {
+                    _ = self.launched.remove(&access.root)
+                }
                 _ => {}
             }
         }
@@ -115,8 +132,8 @@ impl Rule for HostBufferOnDiscreteGpu {
 mod tests {
     use super::META;
     use crate::Severity;
-    use crate::timing::tests::{saves};
     use crate::testing::{fires, silent};
+    use crate::timing::tests::saves;
 
     const LAUNCHES: &str = "M = CreateBuffer flags=CL_MEM_ALLOC_HOST_PTR size=16000000
         SetKernelArg value=M
@@ -133,7 +150,13 @@ mod tests {
 
     #[test]
     fn a_truncated_handle_still_names_the_buffer() {
-        fires(&META, &format!("%legacy\n{}", LAUNCHES.replace("ALLOC_HOST_PTR", "USE_HOST_PTR host_ptr=Host")));
+        fires(
+            &META,
+            &format!(
+                "%legacy\n{}",
+                LAUNCHES.replace("ALLOC_HOST_PTR", "USE_HOST_PTR host_ptr=Host")
+            ),
+        );
     }
 
     #[test]
@@ -144,7 +167,9 @@ mod tests {
 
     #[test]
     fn a_tiny_buffer_or_a_single_use_is_a_note() {
-        for script in [LAUNCHES.replace("16000000", "256"), LAUNCHES.replace("repeat 3", "repeat 1")] {
+        for script in
+            [LAUNCHES.replace("16000000", "256"), LAUNCHES.replace("repeat 3", "repeat 1")]
+        {
             assert_eq!(fires(&META, &script).severity, Severity::Note);
         }
     }
@@ -158,6 +183,10 @@ mod tests {
 
     #[test]
     fn a_rebound_argument_is_only_for_staging() {
-        silent(&META, &LAUNCHES.replace("repeat 3", "SetKernelArg value=A\nEnqueueCopyBuffer source=M\nrepeat 3"));
+        silent(
+            &META,
+            &LAUNCHES
+                .replace("repeat 3", "SetKernelArg value=A\nEnqueueCopyBuffer source=M\nrepeat 3"),
+        );
     }
 }

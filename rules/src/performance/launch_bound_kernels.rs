@@ -5,11 +5,8 @@ use super::waste::{MIN_SAVING, MIN_SHARE, Wastes};
 use crate::timing::{Cost, Remedy};
 use crate::{Category, Cause, Context, Diagnostic, Meta, Need, Rule, Severity, Threshold, words};
 
-const LAUNCHES: Threshold = Threshold {
-    name: "launches",
-    default: 100,
-    meaning: "How many launches in a row it takes",
-};
+const LAUNCHES: Threshold =
+    Threshold { name: "launches", default: 100, meaning: "How many launches in a row it takes" };
 
 pub static META: Meta = Meta {
     id: "launch-bound-kernels",
@@ -40,20 +37,26 @@ pub struct LaunchBoundKernels {
 
 impl Rule for LaunchBoundKernels {
     fn command(&mut self, cx: &mut Context, _: &Call, command: &Command) {
-        let Some(launch) = command.launch.as_ref().filter(|_| cx.model.device(command.device()).is_gpu) else {
+        let Some(launch) =
+            command.launch.as_ref().filter(|_| cx.model.device(command.device()).is_gpu)
+        else {
             return self.latest = None;
         };
         let previous = self.latest.replace(command.id);
         // Another recorder's overhead can be most of a launch.
         if !cx.timeline.driver().is_probed() {
-            return cx.skip("the cost of a launch is unknown; record the program with `trace-lint run`");
+            return cx
+                .skip("the cost of a launch is unknown; record the program with `trace-lint run`");
         }
         // The host needs each result, or does something else in between.
-        if previous.is_none_or(|previous| previous.queue != command.id.queue || cx.model.order().is_complete(previous)) {
+        if previous.is_none_or(|previous| {
+            previous.queue != command.id.queue || cx.model.order().is_complete(previous)
+        }) {
             return;
         }
         let cause = Cause::at(command.place).kernel(launch.name);
-        let waste = &mut self.launches.add(cx, cause, cx.threshold(&LAUNCHES).saturating_sub(1), || 0).data;
+        let waste =
+            &mut self.launches.add(cx, cause, cx.threshold(&LAUNCHES).saturating_sub(1), || 0).data;
         let (cost, empty) = (cx.timeline.cost, cx.timeline.driver().empty_command());
         let work = cx.timeline.work;
         if command.times.is_some() && work < cost.call.max(empty) {
@@ -65,9 +68,13 @@ impl Rule for LaunchBoundKernels {
 
     fn finish(&mut self, cx: &mut Context) {
         self.launches.report_unless_tuning(cx, |cx, group| {
-            let name = cx.model.name(group.cause.kernel.filter(|_| group.data.data > group.count / 2)?);
+            let name =
+                cx.model.name(group.cause.kernel.filter(|_| group.data.data > group.count / 2)?);
             Some(Diagnostic::new(
-                format!("kernel `{name}` takes less time than its launch, {}", words::count(group.data.data, "time")),
+                format!(
+                    "kernel `{name}` takes less time than its launch, {}",
+                    words::count(group.data.data, "time")
+                ),
                 "do the work of many launches in one, by a wider range or a loop in the kernel, \
                  unless a step needs the results of other work-groups",
             ))
@@ -78,8 +85,8 @@ impl Rule for LaunchBoundKernels {
 #[cfg(test)]
 mod tests {
     use super::META;
+    use crate::testing::silent;
     use crate::timing::tests::{PROBED, saves};
-    use crate::testing::{silent};
 
     const LAUNCHES: &str = "repeat 1001
         EnqueueNDRangeKernel took=10000 device=3500 !
@@ -99,7 +106,10 @@ mod tests {
 
     #[test]
     fn the_host_needs_each_result() {
-        silent(&META, &format!("{PROBED}{}", LAUNCHES.replace("end", "EnqueueReadBuffer blocking=1\nend")));
+        silent(
+            &META,
+            &format!("{PROBED}{}", LAUNCHES.replace("end", "EnqueueReadBuffer blocking=1\nend")),
+        );
     }
 
     #[test]

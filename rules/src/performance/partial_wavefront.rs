@@ -5,6 +5,11 @@ use trace_lint_trace::model::Command;
 use super::waste::{Cheap, MIN_SAVING, MIN_SHARE, Wastes};
 use crate::{Category, Cause, Context, Diagnostic, Meta, Need, Rule, Severity, Threshold, words};
 
+/// How many wavefronts a work-group of the fixed program is taken to have.
+const USUAL_WAVEFRONTS: f32 = 4.0;
+/// A kernel that takes less than this many times as long as an empty one spends its time starting.
+const START_BOUND: f32 = 1.25;
+
 const EMPTY: Threshold = Threshold {
     name: "empty-percent",
     default: 25,
@@ -41,7 +46,9 @@ impl Rule for PartialWavefront {
     }
 
     fn command(&mut self, cx: &mut Context, _: &Call, command: &Command) {
-        let (Some(launch), device) = (&command.launch, cx.model.device(command.device())) else { return };
+        let (Some(launch), device) = (&command.launch, cx.model.device(command.device())) else {
+            return;
+        };
         let Some(size @ 1..) = launch.group_size().filter(|_| device.is_gpu) else { return };
         let Some(multiple @ 1..) = launch.kernel.preferred_multiple.or(device.wavefront) else {
             return cx.skip("the device's wavefront is unknown; pass --devices");
@@ -55,14 +62,22 @@ impl Rule for PartialWavefront {
             return;
         }
         // Fewer and fuller groups would only leave compute units idle instead.
-        let (groups, units) = (launch.groups().unwrap_or(0), device.facts.compute_units.unwrap_or(1));
+        let (groups, units) =
+            (launch.groups().unwrap_or(0), device.facts.compute_units.unwrap_or(1));
         if groups <= units.max(1) {
             return;
         }
         let cause = Cause::at(command.place).kernel(launch.name).variant(size);
         let account = self.launches.add(cx, cause, 1, || (size, multiple)).data.account;
-        let share = filled.max(units as f32 / groups as f32);
-        cx.timeline.speed_up(account, share);
+        // Where starting the groups is what takes the time, it falls with their number.
+        let starting = device
+            .facts
+            .work_group_rate
+            .map_or(0.0, |rate| groups as f32 * 1e9 / rate.max(1) as f32);
+        let joined = size as f32 / (USUAL_WAVEFRONTS * multiple as f32);
+        let share =
+            if cx.timeline.work < START_BOUND * starting { filled.min(joined) } else { filled };
+        cx.timeline.speed_up(account, share.max(units as f32 / groups as f32));
     }
 
     fn finish(&mut self, cx: &mut Context) {
@@ -74,7 +89,10 @@ impl Rule for PartialWavefront {
             Some(Diagnostic::new(
                 format!(
                     "kernel `{}` runs in groups of {}, which leaves {} of {} lanes empty",
-                    cx.model.name(name), words::count(size, "work-item"), lanes - size, lanes
+                    cx.model.name(name),
+                    words::count(size, "work-item"),
+                    lanes - size,
+                    lanes
                 ),
                 format!(
                     "use a local size that is a multiple of {multiple}, if the kernel does not \
@@ -89,15 +107,25 @@ impl Rule for PartialWavefront {
 #[cfg(test)]
 mod tests {
     use super::META;
-    use crate::timing::tests::{saves};
     use crate::testing::{fires, silent};
+    use crate::timing::tests::saves;
 
     const LAUNCH: &str = "EnqueueNDRangeKernel local_size=16 device=8000000 !\nFinish";
 
     #[test]
     fn the_empty_lanes_share_of_the_time_is_saved() {
         let finding = saves(&META, LAUNCH, 6_000_000);
-        assert_eq!(finding.diagnostic.message, "kernel `k` runs in groups of 16 work-items, which leaves 48 of 64 lanes empty");
+        assert_eq!(
+            finding.diagnostic.message,
+            "kernel `k` runs in groups of 16 work-items, which leaves 48 of 64 lanes empty"
+        );
+    }
+
+    #[test]
+    fn short_groups_also_cost_their_start() {
+        // 65,536 groups take these 8 ms to start.
+        saves(&META, &format!("%fact work_group_rate 8192000\n{LAUNCH}"), 7_500_000);
+        saves(&META, &format!("%fact work_group_rate 81920000\n{LAUNCH}"), 6_000_000);
     }
 
     #[test]
@@ -128,7 +156,13 @@ mod tests {
     #[test]
     fn few_groups_cannot_be_joined() {
         silent(&META, &LAUNCH.replace("local_size", "global_size=16 local_size"));
-        silent(&META, &format!("%fact compute_units 32\n{}", LAUNCH.replace("local_size", "global_size=512 local_size")));
+        silent(
+            &META,
+            &format!(
+                "%fact compute_units 32\n{}",
+                LAUNCH.replace("local_size", "global_size=512 local_size")
+            ),
+        );
         silent(&META, "EnqueueTask device=8000000\nFinish");
     }
 

@@ -42,11 +42,19 @@ impl Rule for ReadFromWriteCombined {
     }
 
     fn command(&mut self, cx: &mut Context, _: &Call, command: &Command) {
-        let Some(mapping) = command.mapping.filter(|mapping| mapping.flags & CL_MAP_READ != 0) else { return };
+        let Some(mapping) = command.mapping.filter(|mapping| mapping.flags & CL_MAP_READ != 0)
+        else {
+            return;
+        };
         if command.kind == CommandKind::Unmap {
             let Some(account) = self.open.remove(&mapping.map) else { return };
             let without_reading = |cost| Some(Cost { work: 0.0, ..cost });
-            return cx.timeline.claim(account, cx.timeline.ticket, Remedy::Shorten, without_reading);
+            return cx.timeline.claim(
+                account,
+                cx.timeline.ticket,
+                Remedy::Shorten,
+                without_reading,
+            );
         }
         let Some(object) = cx.model.object(mapping.object) else { return };
         let Some(memory) = object.memory() else { return };
@@ -56,8 +64,14 @@ impl Rule for ReadFromWriteCombined {
             return;
         }
         let flags = match device.vendor {
-            Vendor::Amd | Vendor::Unknown if memory.has(CL_MEM_USE_PERSISTENT_MEM_AMD) => "`CL_MEM_USE_PERSISTENT_MEM_AMD`",
-            Vendor::Amd if device.is_gpu && memory.has(CL_MEM_ALLOC_HOST_PTR) && memory.has(CL_MEM_READ_ONLY) => {
+            Vendor::Amd | Vendor::Unknown if memory.has(CL_MEM_USE_PERSISTENT_MEM_AMD) => {
+                "`CL_MEM_USE_PERSISTENT_MEM_AMD`"
+            }
+            Vendor::Amd
+                if device.is_gpu
+                    && memory.has(CL_MEM_ALLOC_HOST_PTR)
+                    && memory.has(CL_MEM_READ_ONLY) =>
+            {
                 "`CL_MEM_ALLOC_HOST_PTR | CL_MEM_READ_ONLY`"
             }
             _ => return,
@@ -84,15 +98,16 @@ impl Rule for ReadFromWriteCombined {
 #[cfg(test)]
 mod tests {
     use super::META;
-    use crate::timing::tests::{saves};
     use crate::testing::{fires, silent};
+    use crate::timing::tests::saves;
 
     const PERSISTENT: &str = "M = CreateBuffer flags=CL_MEM_USE_PERSISTENT_MEM_AMD
         Host = EnqueueMapBuffer memory=M blocking=1 !
         EnqueueUnmapMemObject memory=M mapped_ptr=Host after=5000000";
 
     fn pinned() -> String {
-        PERSISTENT.replace("CL_MEM_USE_PERSISTENT_MEM_AMD", "CL_MEM_ALLOC_HOST_PTR|CL_MEM_READ_ONLY")
+        PERSISTENT
+            .replace("CL_MEM_USE_PERSISTENT_MEM_AMD", "CL_MEM_ALLOC_HOST_PTR|CL_MEM_READ_ONLY")
     }
 
     #[test]
@@ -103,9 +118,12 @@ mod tests {
 
     #[test]
     fn a_sub_buffer_inherits_the_placement() {
-        fires(&META, "M = CreateBuffer flags=CL_MEM_USE_PERSISTENT_MEM_AMD
+        fires(
+            &META,
+            "M = CreateBuffer flags=CL_MEM_USE_PERSISTENT_MEM_AMD
             S = CreateSubBuffer memory=M region=0,4096
-            Host = EnqueueMapBuffer memory=S !");
+            Host = EnqueueMapBuffer memory=S !",
+        );
     }
 
     #[test]

@@ -35,7 +35,9 @@ pub struct RedundantWait {
 impl Rule for RedundantWait {
     fn wait(&mut self, cx: &mut Context, call: &Call, wait: &Wait) {
         let Some(earlier) = wait.covered_at else {
-            if call.place.stack != StackId::NONE && matches!(wait.kind, WaitKind::Finish(_) | WaitKind::Events) {
+            if call.place.stack != StackId::NONE
+                && matches!(wait.kind, WaitKind::Finish(_) | WaitKind::Events)
+            {
                 self.needed.insert((call.place.stack, call.api()));
             }
             return;
@@ -46,7 +48,11 @@ impl Rule for RedundantWait {
         }
         // In another run, the other thread may have enqueued something by now.
         if let WaitKind::Finish(queue) = wait.kind
-            && cx.model.object(queue).and_then(|object| object.queue()).is_none_or(|queue| queue.is_shared)
+            && cx
+                .model
+                .object(queue)
+                .and_then(|object| object.queue())
+                .is_none_or(|queue| queue.is_shared)
         {
             return;
         }
@@ -74,8 +80,8 @@ impl Rule for RedundantWait {
 mod tests {
     use super::META;
     use crate::Severity;
-    use crate::timing::tests::{saves};
     use crate::testing::{fires, silent};
+    use crate::timing::tests::saves;
 
     const ROUNDS: &str = "repeat 20
         EnqueueNDRangeKernel event=E$i
@@ -90,13 +96,19 @@ mod tests {
 
     #[test]
     fn a_blocking_read_and_a_later_event_cover_it_too() {
-        fires(&META, &ROUNDS.replace("WaitForEvents wait_list=E$i", "EnqueueReadBuffer blocking=1"));
-        fires(&META, "repeat 20
+        fires(
+            &META,
+            &ROUNDS.replace("WaitForEvents wait_list=E$i", "EnqueueReadBuffer blocking=1"),
+        );
+        fires(
+            &META,
+            "repeat 20
             EnqueueNDRangeKernel event=E$i
             EnqueueNDRangeKernel event=F$i
             WaitForEvents wait_list=F$i
             WaitForEvents wait_list=E$i took=100000 !
-            end");
+            end",
+        );
     }
 
     #[test]
@@ -129,7 +141,10 @@ mod tests {
 
     #[test]
     fn a_call_that_is_needed_at_times_must_stay() {
-        let script = format!("EnqueueNDRangeKernel\nFinish stack=77\n{}", ROUNDS.replace(" !", " stack=77 !"));
+        let script = format!(
+            "EnqueueNDRangeKernel\nFinish stack=77\n{}",
+            ROUNDS.replace(" !", " stack=77 !")
+        );
         assert_eq!(fires(&META, &script).severity, Severity::Note);
     }
 }

@@ -54,19 +54,31 @@ impl Rule for RepeatedBuild {
     }
 
     fn call(&mut self, cx: &mut Context, call: &Call) {
-        let Some(object) = cx.model.argument(call, Arg::Program).filter(|object| object.is_live() && call.succeeded()) else { return };
+        let Some(object) = cx
+            .model
+            .argument(call, Arg::Program)
+            .filter(|object| object.is_live() && call.succeeded())
+        else {
+            return;
+        };
         let Some(program) = object.program() else { return };
         if call.api() != Api::BuildProgram {
             self.programs.insert(object.id, Program::Specialized);
- return;
+            return;
         }
         // What is built can differ in ways that the trace does not show.
         if program.includes || matches!(self.programs.get(&object.id), Some(Program::Specialized)) {
             return;
         }
         let listed = call.list(Arg::Devices).filter(|devices| !devices.is_empty());
-        let devices = listed.ok_or_else(|| cx.model.object(program.context?)?.context().map(|context| &context.devices));
-        let key = FxBuildHasher.hash_one((program.hash.ok_or(object.id), call.text(Arg::Options), devices));
+        let devices = listed.ok_or_else(|| {
+            cx.model.object(program.context?)?.context().map(|context| &context.devices)
+        });
+        let key = FxBuildHasher.hash_one((
+            program.hash.ok_or(object.id),
+            call.text(Arg::Options),
+            devices,
+        ));
         if self.builds.len() == MAX_BUILDS {
             self.builds.clear();
         }
@@ -75,7 +87,11 @@ impl Rule for RepeatedBuild {
         if first == call.place {
             return;
         }
-        let account = self.repeats.add(cx, Cause::at(call.place), 1, || (first, context != program.context)).data.account;
+        let account = self
+            .repeats
+            .add(cx, Cause::at(call.place), 1, || (first, context != program.context))
+            .data
+            .account;
         claim_call(cx, account, cx.timeline.ticket);
         if let Some(Program::Created(ticket)) = created {
             claim_call(cx, account, ticket);
@@ -90,7 +106,9 @@ impl Rule for RepeatedBuild {
     fn created(&mut self, cx: &mut Context, _: &Call, object: &Object) {
         if object.program().is_some() {
             self.programs.insert(object.id, Program::Created(cx.timeline.ticket));
-        } else if let Some(&Program::Repeat(account)) = object.kernel().and_then(|kernel| self.programs.get(&kernel.program?)) {
+        } else if let Some(&Program::Repeat(account)) =
+            object.kernel().and_then(|kernel| self.programs.get(&kernel.program?))
+        {
             claim_call(cx, account, cx.timeline.ticket);
             self.kernels.add(object.id, account);
         }
@@ -109,15 +127,19 @@ impl Rule for RepeatedBuild {
     fn released(&mut self, cx: &mut Context, _: &Call, object: &Object) {
         if object.kernel().is_some() {
             self.kernels.remove(object.id);
-        } else if let Some(Program::Repeat(account)) = object.program().and_then(|_| self.programs.remove(&object.id)) {
+        } else if let Some(Program::Repeat(account)) =
+            object.program().and_then(|_| self.programs.remove(&object.id))
+        {
             claim_call(cx, account, cx.timeline.ticket);
         }
     }
 
     fn finish(&mut self, cx: &mut Context) {
         // Tests of the API build programs to see whether they can.
-if cx.usage.launches == 0 { return; }
-self.repeats.report(cx, Cheap::Dropped, |_, group| {
+        if cx.usage.launches == 0 {
+            return;
+        }
+        self.repeats.report(cx, Cheap::Dropped, |_, group| {
             let (first, is_other_context) = group.data.data;
             let help = if is_other_context {
                 "share one context, or create the program from the first build's `CL_PROGRAM_BINARIES`"
@@ -135,8 +157,8 @@ self.repeats.report(cx, Cheap::Dropped, |_, group| {
 #[cfg(test)]
 mod tests {
     use super::META;
-    use crate::timing::tests::{saves};
     use crate::testing::{fires, silent};
+    use crate::timing::tests::saves;
 
     const BUILDS: &str = "repeat 3
         P$i = CreateProgramWithSource hash=0x11 took=100000
@@ -164,18 +186,30 @@ mod tests {
 
     #[test]
     fn a_failed_build_is_tried_again() {
-        silent(&META, "CL_BUILD_PROGRAM_FAILURE = BuildProgram options=-DX\nBuildProgram options=-DX took=2000000\nEnqueueNDRangeKernel");
+        silent(
+            &META,
+            "CL_BUILD_PROGRAM_FAILURE = BuildProgram options=-DX\nBuildProgram options=-DX took=2000000\nEnqueueNDRangeKernel",
+        );
     }
 
     #[test]
     fn included_files_or_constants_may_differ() {
         silent(&META, &BUILDS.replace("0x11", "0x11 includes"));
-        silent(&META, &BUILDS.replace("BuildProgram", "SetProgramSpecializationConstant program=P$i\nBuildProgram"));
+        silent(
+            &META,
+            &BUILDS.replace(
+                "BuildProgram",
+                "SetProgramSpecializationConstant program=P$i\nBuildProgram",
+            ),
+        );
     }
 
     #[test]
     fn another_context_may_be_another_job() {
-        let script = BUILDS.replace("P$i = CreateProgramWithSource", "D$i = CreateContext\nP$i = CreateProgramWithSource context=D$i");
+        let script = BUILDS.replace(
+            "P$i = CreateProgramWithSource",
+            "D$i = CreateContext\nP$i = CreateProgramWithSource context=D$i",
+        );
         assert_eq!(fires(&META, &script).severity, crate::Severity::Note);
     }
 

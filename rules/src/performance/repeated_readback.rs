@@ -36,9 +36,14 @@ impl Rule for RepeatedReadback {
     }
 
     fn command(&mut self, cx: &mut Context, call: &Call, command: &Command) {
-        let Some(held) = cx.usage.held.filter(|held|  held.origin == Origin::Read) else { return };
-        let Some(transfer) = Transfer::of(command).filter(|_| cx.usage.holding(command).is_some_and(|now| now.host == held.host)) else { return };
-        let (hash, host_hash) = call.details.map_or((None, None), |details| (details.hash, details.host_hash));
+        let Some(held) = cx.usage.held.filter(|held| held.origin == Origin::Read) else { return };
+        let Some(transfer) = Transfer::of(command)
+            .filter(|_| cx.usage.holding(command).is_some_and(|now| now.host == held.host))
+        else {
+            return;
+        };
+        let (hash, host_hash) =
+            call.details.map_or((None, None), |details| (details.hash, details.host_hash));
         // Something that the trace does not show has written the buffer.
         if hash.is_some() && held.hash.is_some() && !held.has_hash(hash) {
             return;
@@ -76,8 +81,8 @@ impl Rule for RepeatedReadback {
 mod tests {
     use super::META;
     use crate::Severity;
-    use crate::timing::tests::{saves};
     use crate::testing::{fires, silent};
+    use crate::timing::tests::saves;
 
     const READS: &str = "SetKernelArg value=A
         EnqueueNDRangeKernel

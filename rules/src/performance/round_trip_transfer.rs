@@ -59,9 +59,14 @@ impl RoundTripTransfer {
     fn read(&mut self, cx: &Context, command: &Command, hash: Option<u64>) {
         self.latest = None;
         let holding = cx.usage.holding(command).filter(|holding| holding.place == command.place);
-        let (Some(holding), Some(access), Some(host)) = (holding, command.accesses.first(), command.host) else { return };
+        let (Some(holding), Some(access), Some(host)) =
+            (holding, command.accesses.first(), command.host)
+        else {
+            return;
+        };
         let (root, context) = (access.root, command.queue.context);
-        let read = Read { command: command.id, root, context, holding, host_work: cx.timeline.host_work };
+        let read =
+            Read { command: command.id, root, context, holding, host_work: cx.timeline.host_work };
         self.latest = host.bytes.as_run().map(|host| (read, host));
         if self.by_hash.len() == MAX_READS {
             self.by_hash.clear();
@@ -89,16 +94,26 @@ impl Rule for RoundTripTransfer {
     fn command(&mut self, cx: &mut Context, call: &Call, command: &Command) {
         // Zeros equal other zeros by chance.
         let Some(details) = call.details.filter(|details| !details.uniform) else { return };
-        if command.kind == CommandKind::Read { return self.read(cx, command, details.hash); }
-        let (Some(read), Some(transfer)) = (self.source(cx, command, details.hash), Transfer::of(command)) else { return };
+        if command.kind == CommandKind::Read {
+            return self.read(cx, command, details.hash);
+        }
+        let (Some(read), Some(transfer)) =
+            (self.source(cx, command, details.hash), Transfer::of(command))
+        else {
+            return;
+        };
         let held = cx.usage.held;
         // The target has had these bytes from an earlier write, which is `duplicate-upload`'s.
         if held.is_some_and(|held| held.origin != Origin::Read && held.has_hash(details.hash)) {
             return;
         }
-        let is_in_place = held.is_some_and(|held| held.place == read.holding.place || held.has_hash(details.hash));
+        let is_in_place = held
+            .is_some_and(|held| held.place == read.holding.place || held.has_hash(details.hash));
         // Only the host can take bytes to another context, or restore those that were overwritten.
-        if !is_in_place && (read.context != command.queue.context || !cx.usage.still_holds(read.root, &read.holding)) {
+        if !is_in_place
+            && (read.context != command.queue.context
+                || !cx.usage.still_holds(read.root, &read.holding))
+        {
             return;
         }
         let host_work = cx.timeline.host_work - read.host_work;
@@ -127,14 +142,17 @@ impl Rule for RoundTripTransfer {
     fn finish(&mut self, cx: &mut Context) {
         self.trips.report_unless_tuning(cx, |_, group| {
             let Trip { read, is_in_place, is_read_needless } = group.data.data;
-            let (uploads, bytes) = (words::count(group.count, "upload"), words::bytes(group.data.bytes));
+            let (uploads, bytes) =
+                (words::count(group.count, "upload"), words::bytes(group.data.bytes));
             let fix = if is_in_place {
                 "leave out the write while the host does not change the bytes"
             } else {
                 "copy on the device instead, as with `clEnqueueCopyBuffer`"
             };
             let diagnostic = Diagnostic::new(
-                format!("bytes read from the device go back unchanged in {uploads}, {bytes} in all"),
+                format!(
+                    "bytes read from the device go back unchanged in {uploads}, {bytes} in all"
+                ),
                 format!("{fix}, and leave out the read too unless the host uses them"),
             );
             let diagnostic = diagnostic.related(read, "the bytes were read here");
@@ -150,8 +168,8 @@ impl Rule for RoundTripTransfer {
 #[cfg(test)]
 mod tests {
     use super::META;
-    use crate::timing::tests::{saves};
     use crate::testing::{fires, silent};
+    use crate::timing::tests::saves;
 
     const TRIP: &str = "EnqueueNDRangeKernel
         EnqueueReadBuffer blocking=1 hash=0x11 device=2000000
@@ -182,13 +200,17 @@ mod tests {
 
     #[test]
     fn another_context_is_out_of_the_devices_reach() {
-        let other = "D = CreateContext\nQ2 = CreateCommandQueue context=D\nB = CreateBuffer context=D";
+        let other =
+            "D = CreateContext\nQ2 = CreateCommandQueue context=D\nB = CreateBuffer context=D";
         silent(&META, &format!("{other}\n{}", TRIP.replace("memory=B", "memory=B queue=Q2")));
     }
 
     #[test]
     fn a_restore_is_needed() {
-        silent(&META, &TRIP.replace("EnqueueWriteBuffer memory=B", "EnqueueFillBuffer\nEnqueueWriteBuffer"));
+        silent(
+            &META,
+            &TRIP.replace("EnqueueWriteBuffer memory=B", "EnqueueFillBuffer\nEnqueueWriteBuffer"),
+        );
     }
 
     #[test]

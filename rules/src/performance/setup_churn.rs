@@ -63,8 +63,19 @@ fn recipe(call: &Call, object: &Object) -> Option<u64> {
     let (thread, properties) = (call.place.thread, call.list(Arg::Properties));
     Some(match (object.kernel(), object.queue()) {
         (Some(kernel), _) => FxBuildHasher.hash_one((thread, kernel.program?, kernel.name?)),
-        (_, Some(queue)) => FxBuildHasher.hash_one((thread, queue.context, queue.device, queue.properties, properties)),
-        _ => FxBuildHasher.hash_one((thread, &object.context()?.devices, call.number(Arg::DeviceType), properties)),
+        (_, Some(queue)) => FxBuildHasher.hash_one((
+            thread,
+            queue.context,
+            queue.device,
+            queue.properties,
+            properties,
+        )),
+        _ => FxBuildHasher.hash_one((
+            thread,
+            &object.context()?.devices,
+            call.number(Arg::DeviceType),
+            properties,
+        )),
     })
 }
 
@@ -83,14 +94,19 @@ impl SetupChurn {
     fn sets_up(&mut self, cx: &mut Context, object: &Object) {
         let Some(context) = context_of(cx.model, object) else { return };
         match (self.rounds.get_mut(&context), self.repeat) {
-            (Some(round), _) if round.setup.len() < MAX_SETUP_CALLS => round.setup.push(cx.timeline.ticket),
-            (None, Some((repeat, account))) if repeat == context => cx.timeline.drop_step(account, cx.timeline.ticket),
+            (Some(round), _) if round.setup.len() < MAX_SETUP_CALLS => {
+                round.setup.push(cx.timeline.ticket)
+            }
+            (None, Some((repeat, account))) if repeat == context => {
+                cx.timeline.drop_step(account, cx.timeline.ticket)
+            }
             _ => {}
         }
     }
 
     fn count(&mut self, cx: &mut Context, object: &Object, released: Place) -> Account {
-        let cause = Cause::at(object.created).kernel(object.kernel().and_then(|kernel| kernel.name));
+        let cause =
+            Cause::at(object.created).kernel(object.kernel().and_then(|kernel| kernel.name));
         let cycles = cx.threshold(&CYCLES).saturating_sub(1);
         self.creations.add(cx, cause, cycles, || (object.kind, released)).data.account
     }
@@ -98,10 +114,15 @@ impl SetupChurn {
     /// Only now is it known what the context was for.
     fn end_round(&mut self, cx: &mut Context, call: &Call, object: &Object, recipe: u64) {
         let Round { setup, work } = self.rounds.remove(&object.id).unwrap_or_default();
-        let previous = self.spares.take(&recipe).filter(|previous| previous.released.line < object.created.line);
+        let previous = self
+            .spares
+            .take(&recipe)
+            .filter(|previous| previous.released.line < object.created.line);
         self.spares.put(cx, recipe, call.place, work);
         // Contexts that run other kernels, or none, are separate jobs.
-        let Some(previous) = previous.filter(|previous| previous.data == work && work != 0) else { return };
+        let Some(previous) = previous.filter(|previous| previous.data == work && work != 0) else {
+            return;
+        };
         let account = self.count(cx, object, previous.released);
         setup.into_iter().for_each(|ticket| cx.timeline.drop_step(account, ticket));
         self.repeat = Some((object.id, account));
@@ -120,15 +141,24 @@ impl Rule for SetupChurn {
     }
 
     fn tracks(&self, kind: ObjectKind) -> bool {
-        matches!(kind, ObjectKind::Context | ObjectKind::Queue | ObjectKind::Program | ObjectKind::Kernel)
+        matches!(
+            kind,
+            ObjectKind::Context | ObjectKind::Queue | ObjectKind::Program | ObjectKind::Kernel
+        )
     }
 
     fn created(&mut self, cx: &mut Context, call: &Call, object: &Object) {
-        if object.kind == ObjectKind::Context { self.rounds.insert(object.id, Round::default()); }
+        if object.kind == ObjectKind::Context {
+            self.rounds.insert(object.id, Round::default());
+        }
         self.sets_up(cx, object);
         let Some(recipe) = recipe(call, object) else { return };
         self.recipes.insert(object.id, recipe);
-        let Some(spare) = (object.kind != ObjectKind::Context).then(|| self.spares.take(&recipe)).flatten() else { return };
+        let Some(spare) =
+            (object.kind != ObjectKind::Context).then(|| self.spares.take(&recipe)).flatten()
+        else {
+            return;
+        };
         let account = self.count(cx, object, spare.released);
         claim_call(cx, account, spare.ticket);
         claim_call(cx, account, cx.timeline.ticket);
@@ -139,14 +169,14 @@ impl Rule for SetupChurn {
         self.unused.claim_first_use(cx, command, command.queue_id);
         let Some(launch) = &command.launch else { return };
         self.unused.claim_first_use(cx, command, launch.kernel_id);
-        if let Some(round) = command.queue.context.and_then(|context| self.rounds.get_mut(&context)) {
+        if let Some(round) = command.queue.context.and_then(|context| self.rounds.get_mut(&context))
+        {
             let source = launch.kernel.program.and_then(|id| cx.model.object(id)?.program()?.hash);
             round.work |= 1 << (FxBuildHasher.hash_one((launch.name, source)) % 64);
         }
     }
 
     fn released(&mut self, cx: &mut Context, call: &Call, object: &Object) {
-        
         self.sets_up(cx, object);
         let Some(recipe) = self.recipes.remove(&object.id) else { return };
         if object.kind == ObjectKind::Context {
@@ -168,12 +198,20 @@ impl Rule for SetupChurn {
                 None => format!("the same {}", kind.noun()),
             };
             let help = match kind {
-                ObjectKind::Kernel => "create it once for each thread that launches it, and keep it",
-                ObjectKind::Queue => "create it once and keep it; call `clFlush` where its release did that",
+                ObjectKind::Kernel => {
+                    "create it once for each thread that launches it, and keep it"
+                }
+                ObjectKind::Queue => {
+                    "create it once and keep it; call `clFlush` where its release did that"
+                }
                 _ => "create it once and keep it, with its queues, programs and kernels",
             };
-            let message = format!("{what} is created again after its release, {}", waste::times(group.count));
-            Some(Diagnostic::new(message, help).related(released, "the previous one was released here"))
+            let message =
+                format!("{what} is created again after its release, {}", waste::times(group.count));
+            Some(
+                Diagnostic::new(message, help)
+                    .related(released, "the previous one was released here"),
+            )
         });
     }
 }
@@ -208,7 +246,10 @@ mod tests {
     #[test]
     fn all_but_one_creation_and_release_are_saved() {
         assert_eq!(saves(&META, QUEUES, 3_000_000).count, 10);
-        assert_eq!(fires(&META, KERNELS).diagnostic.message, "kernel `blur` is created again after its release, 9 times");
+        assert_eq!(
+            fires(&META, KERNELS).diagnostic.message,
+            "kernel `blur` is created again after its release, 9 times"
+        );
     }
 
     #[test]
@@ -230,9 +271,21 @@ mod tests {
     #[test]
     fn another_kernel_program_device_or_context_is_another_object() {
         silent(&META, &KERNELS.replace("blur", "blur$i"));
-        silent(&META, &KERNELS.replace("L$i = CreateKernel", "P$i = CreateProgramWithSource\nL$i = CreateKernel program=P$i"));
+        silent(
+            &META,
+            &KERNELS.replace(
+                "L$i = CreateKernel",
+                "P$i = CreateProgramWithSource\nL$i = CreateKernel program=P$i",
+            ),
+        );
         silent(&META, &QUEUES.replace("took=200000", "took=200000 device=0x1$i"));
-        silent(&META, &QUEUES.replace("R$i = CreateCommandQueue", "D$i = CreateContext\nR$i = CreateCommandQueue context=D$i"));
+        silent(
+            &META,
+            &QUEUES.replace(
+                "R$i = CreateCommandQueue",
+                "D$i = CreateContext\nR$i = CreateCommandQueue context=D$i",
+            ),
+        );
     }
 
     #[test]

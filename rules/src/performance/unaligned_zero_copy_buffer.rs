@@ -41,12 +41,19 @@ pub struct UnalignedZeroCopyBuffer {
 
 /// What is wrong with the buffer, and how the host memory must be instead.
 fn missed_terms(device: &Device, memory: &Memory) -> Option<(&'static str, &'static str)> {
-    const INTEL: &str = "allocate the memory at a multiple of 4096 bytes, with a size that is a multiple of 64";
+    const INTEL: &str =
+        "allocate the memory at a multiple of 4096 bytes, with a size that is a multiple of 64";
     let (address, size) = (memory.host_address, memory.size?);
     Some(match (device.vendor, device.kind) {
-        (Vendor::Intel, DeviceKind::Integrated) if address % 4096 != 0 => ("is not aligned to 4096 bytes", INTEL),
-        (Vendor::Intel, DeviceKind::Integrated) if size % 64 != 0 => ("is not a multiple of 64 bytes long", INTEL),
-        (Vendor::Amd, _) if address % 256 != 0 => ("is not aligned to 256 bytes", "allocate the memory at a multiple of 256 bytes"),
+        (Vendor::Intel, DeviceKind::Integrated) if address % 4096 != 0 => {
+            ("is not aligned to 4096 bytes", INTEL)
+        }
+        (Vendor::Intel, DeviceKind::Integrated) if size % 64 != 0 => {
+            ("is not a multiple of 64 bytes long", INTEL)
+        }
+        (Vendor::Amd, _) if address % 256 != 0 => {
+            ("is not aligned to 256 bytes", "allocate the memory at a multiple of 256 bytes")
+        }
         (Vendor::Arm, DeviceKind::Integrated) => (
             "cannot be used in place by a Mali GPU",
             "create the buffer with `CL_MEM_ALLOC_HOST_PTR` instead, and reach its memory through maps",
@@ -57,30 +64,54 @@ fn missed_terms(device: &Device, memory: &Memory) -> Option<(&'static str, &'sta
 
 impl Rule for UnalignedZeroCopyBuffer {
     fn follows(&self, kind: CommandKind) -> bool {
-        matches!(kind, CommandKind::Read | CommandKind::Write | CommandKind::Map | CommandKind::Unmap)
+        matches!(
+            kind,
+            CommandKind::Read | CommandKind::Write | CommandKind::Map | CommandKind::Unmap
+        )
     }
 
     fn command(&mut self, cx: &mut Context, _: &Call, command: &Command) {
-        
-        let Some(object) = command.accesses.first().and_then(|access| cx.model.object(access.root)) else { return };
-        let Some(memory) = object.memory().filter(|memory| memory.shape == Shape::Buffer && memory.has(CL_MEM_USE_HOST_PTR)) else { return };
-        let Some(range) = memory.host_range().filter(|range| range.end - range.start >= cx.threshold(&SMALL)) else { return };
+        let Some(object) = command.accesses.first().and_then(|access| cx.model.object(access.root))
+        else {
+            return;
+        };
+        let Some(memory) = object
+            .memory()
+            .filter(|memory| memory.shape == Shape::Buffer && memory.has(CL_MEM_USE_HOST_PTR))
+        else {
+            return;
+        };
+        let Some(range) =
+            memory.host_range().filter(|range| range.end - range.start >= cx.threshold(&SMALL))
+        else {
+            return;
+        };
         // A transfer of other memory is a copy either way.
         if command.host.is_some_and(|host| !range.contains(&host.bytes.span().start)) {
             return;
         }
         let device = cx.model.device(command.device());
-let has_bus = device.kind == DeviceKind::Discrete;
-let Some((fault, help)) = missed_terms(device, memory) else { return };
+        let has_bus = device.kind == DeviceKind::Discrete;
+        let Some((fault, help)) = missed_terms(device, memory) else { return };
         let group = self.copies.add(cx, Cause::at(object.created), 1, || {
             let size = words::bytes(range.end - range.start);
-            let diagnostic = Diagnostic::new(format!("this `CL_MEM_USE_HOST_PTR` buffer of {size} {fault}, so the driver copies it"), help)
-                .related(command.place, "this call makes a copy");
+            let diagnostic = Diagnostic::new(
+                format!(
+                    "this `CL_MEM_USE_HOST_PTR` buffer of {size} {fault}, so the driver copies it"
+                ),
+                help,
+            )
+            .related(command.place, "this call makes a copy");
             if has_bus { diagnostic.severity(Severity::Note) } else { diagnostic }
         });
         // The bytes must cross the bus in any case, so only an unknown part of the time is saved.
         if has_bus {
-            return cx.timeline.claim(group.data.account, cx.timeline.ticket, Remedy::Shorten, |_| None);
+            return cx.timeline.claim(
+                group.data.account,
+                cx.timeline.ticket,
+                Remedy::Shorten,
+                |_| None,
+            );
         }
         cx.timeline.speed_up(group.data.account, 0.0);
     }
@@ -93,8 +124,8 @@ let Some((fault, help)) = missed_terms(device, memory) else { return };
 #[cfg(test)]
 mod tests {
     use super::META;
-    use crate::timing::tests::{saves};
     use crate::testing::{fires, silent};
+    use crate::timing::tests::saves;
 
     fn script(device: &str, offset: u64, size: u64) -> String {
         format!(

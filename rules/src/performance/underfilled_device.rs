@@ -1,6 +1,6 @@
 use trace_lint_trace::Call;
-use trace_lint_trace::device::DeviceKind;
 use trace_lint_trace::api::CommandKind;
+use trace_lint_trace::device::DeviceKind;
 use trace_lint_trace::model::Command;
 
 use super::waste::{Cheap, MIN_SAVING, MIN_SHARE, Wastes};
@@ -55,7 +55,8 @@ impl Rule for UnderfilledDevice {
     fn command(&mut self, cx: &mut Context, _: &Call, command: &Command) {
         let (Some(launch), Some(times)) = (&command.launch, command.times) else { return };
         let (items, duration) = (launch.work_items(), times.duration());
-        let (items_before, duration_before, account_before) = std::mem::replace(&mut self.latest, (items, duration, None));
+        let (items_before, duration_before, account_before) =
+            std::mem::replace(&mut self.latest, (items, duration, None));
         // Kernels that run side by side share the device on purpose.
         if cx.timeline.arrival.has_company {
             return account_before.into_iter().for_each(|account| cx.timeline.ledger.void(account));
@@ -73,15 +74,25 @@ impl Rule for UnderfilledDevice {
         let groups = launch.groups().unwrap_or(items);
         let shortage = match device.facts.compute_units {
             _ if !device.is_gpu && device.kind != DeviceKind::Cpu => return,
-            Some(units) if groups.saturating_mul(4) < units.saturating_mul(3) => Shortage::Groups { groups, units },
+            Some(units) if groups.saturating_mul(4) < units.saturating_mul(3) => {
+                Shortage::Groups { groups, units }
+            }
             None if device.is_gpu && items < FEW_WORK_ITEMS => Shortage::WorkItems(items),
             _ => return,
         };
-        let account = self.launches.add(cx, Cause::at(command.place).kernel(launch.name), 1, || shortage).data.account;
+        let account = self
+            .launches
+            .add(cx, Cause::at(command.place).kernel(launch.name), 1, || shortage)
+            .data
+            .account;
         self.latest.2 = Some(account);
         match shortage {
-            Shortage::Groups { groups, units } => cx.timeline.speed_up(account, groups as f32 / units as f32),
-            Shortage::WorkItems(_) => cx.timeline.claim(account, cx.timeline.ticket, Remedy::Shorten, |_| None),
+            Shortage::Groups { groups, units } => {
+                cx.timeline.speed_up(account, groups as f32 / units as f32)
+            }
+            Shortage::WorkItems(_) => {
+                cx.timeline.claim(account, cx.timeline.ticket, Remedy::Shorten, |_| None)
+            }
         }
     }
 
@@ -108,8 +119,8 @@ impl Rule for UnderfilledDevice {
 mod tests {
     use super::META;
     use crate::Severity;
-    use crate::timing::tests::{saves};
     use crate::testing::{fires, silent};
+    use crate::timing::tests::saves;
 
     const LAUNCH: &str = "%fact compute_units 32
         EnqueueNDRangeKernel global_size=1024 local_size=256 device=8000000 !
@@ -117,7 +128,10 @@ mod tests {
 
     #[test]
     fn the_idle_units_share_of_the_time_is_saved() {
-        assert_eq!(saves(&META, LAUNCH, 7_000_000).diagnostic.message, "kernel `k` has 4 work-groups for 32 compute units");
+        assert_eq!(
+            saves(&META, LAUNCH, 7_000_000).diagnostic.message,
+            "kernel `k` has 4 work-groups for 32 compute units"
+        );
         fires(&META, &format!("%device CPU_Device\n{LAUNCH}"));
     }
 
@@ -141,7 +155,10 @@ mod tests {
     #[test]
     fn other_kernels_run_alongside() {
         silent(&META, &format!("EnqueueNDRangeKernel queue=Q2 device=7000000\n{LAUNCH}"));
-        silent(&META, &LAUNCH.replace("Finish", "EnqueueNDRangeKernel queue=Q2 device=7000000\nFinish"));
+        silent(
+            &META,
+            &LAUNCH.replace("Finish", "EnqueueNDRangeKernel queue=Q2 device=7000000\nFinish"),
+        );
     }
 
     #[test]

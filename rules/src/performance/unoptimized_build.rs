@@ -53,7 +53,10 @@ impl Rule for UnoptimizedBuild {
     fn finish(&mut self, cx: &mut Context) {
         self.builds.report(cx, Cheap::Dropped, |cx, group| {
             Some(at_most(Diagnostic::new(
-                format!("kernel `{}` is built with `-cl-opt-disable`", cx.model.name(group.data.data)),
+                format!(
+                    "kernel `{}` is built with `-cl-opt-disable`",
+                    cx.model.name(group.data.data)
+                ),
                 "remove the option, unless it works around a compiler bug; the last digits of \
                  floating-point results may change",
             )))
@@ -64,8 +67,8 @@ impl Rule for UnoptimizedBuild {
 #[cfg(test)]
 mod tests {
     use super::META;
-    use crate::timing::tests::{saves};
-    use crate::testing::{silent};
+    use crate::testing::silent;
+    use crate::timing::tests::saves;
 
     const BUILD: &str = "BuildProgram options=-cl-opt-disable !
         L = CreateKernel

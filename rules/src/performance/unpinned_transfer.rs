@@ -1,7 +1,7 @@
 use rustc_hash::FxHashMap;
 use trace_lint_trace::Call;
-use trace_lint_trace::device::DeviceKind;
 use trace_lint_trace::api::CommandKind;
+use trace_lint_trace::device::DeviceKind;
 use trace_lint_trace::model::{Command, DeviceId, Shape};
 
 use super::waste::{MIN_SAVING, MIN_SHARE, Transfer, Wastes};
@@ -98,10 +98,16 @@ impl Rule for UnpinnedTransfer {
         if cx.model.device(command.device()).kind != DeviceKind::Discrete {
             return;
         }
-        let Some(transfer) = Transfer::of(command).filter(|transfer| transfer.bytes > cx.threshold(&SMALL)) else { return };
+        let Some(transfer) =
+            Transfer::of(command).filter(|transfer| transfer.bytes > cx.threshold(&SMALL))
+        else {
+            return;
+        };
         // The driver looks after SVM itself.
         let address = host.bytes.span().start;
-        if cx.model.svm_at(address).is_some() || cx.model.memory(transfer.root).is_some_and(|memory| memory.shape == Shape::Svm) {
+        if cx.model.svm_at(address).is_some()
+            || cx.model.memory(transfer.root).is_some_and(|memory| memory.shape == Shape::Svm)
+        {
             return;
         }
         let cost = cx.timeline.cost;
@@ -111,7 +117,9 @@ impl Rule for UnpinnedTransfer {
             route: if host.is_written { Route::PinnedDownload } else { Route::PinnedUpload },
             device: command.device(),
             is_first_use: cx.usage.is_first_use,
-            duration: command.times.map_or(0.0, |times| (times.duration() as f32).max(cost.call + cost.device)),
+            duration: command
+                .times
+                .map_or(0.0, |times| (times.duration() as f32).max(cost.call + cost.device)),
         };
         if self.ranges.len() == MAX_RANGES {
             self.ranges.clear();
@@ -121,7 +129,9 @@ impl Rule for UnpinnedTransfer {
         // Pinning memory for a single transfer costs more than it gains.
         match (*first, *uses) {
             (_, 1) => {}
-            (first, 2) => [first, unpinned].into_iter().for_each(|unpinned| self.count(cx, unpinned, 2)),
+            (first, 2) => {
+                [first, unpinned].into_iter().for_each(|unpinned| self.count(cx, unpinned, 2))
+            }
             (_, uses) => self.count(cx, unpinned, uses),
         }
     }
@@ -152,8 +162,8 @@ impl Rule for UnpinnedTransfer {
 #[cfg(test)]
 mod tests {
     use super::META;
-    use crate::timing::tests::{saves};
     use crate::testing::{fires, silent};
+    use crate::timing::tests::saves;
 
     const PROBE: &str = "%fact pinned_write_bandwidth 10000000000\n";
     const ROUNDS: &str = "A = CreateBuffer size=2000000
@@ -172,7 +182,8 @@ mod tests {
 
     #[test]
     fn a_pinned_transfer_in_the_trace_serves_as_well() {
-        let sample = "EnqueueWriteBuffer memory=B host_ptr=Pinned size=2000000 device=500000 blocking=1";
+        let sample =
+            "EnqueueWriteBuffer memory=B host_ptr=Pinned size=2000000 device=500000 blocking=1";
         saves(&META, &format!("%legacy\n{PINNED}{sample}\n{ROUNDS}"), 5_000_000);
     }
 
@@ -184,7 +195,12 @@ mod tests {
     #[test]
     fn pinned_memory_is_the_fix() {
         silent(&META, &format!("{PINNED}{}", ROUNDS.replace("blocking=1", "host_ptr=Pinned")));
-        silent(&META, &format!("S = CreateBuffer flags=CL_MEM_USE_HOST_PTR host_ptr=Host size=2000000\n{ROUNDS}"));
+        silent(
+            &META,
+            &format!(
+                "S = CreateBuffer flags=CL_MEM_USE_HOST_PTR host_ptr=Host size=2000000\n{ROUNDS}"
+            ),
+        );
     }
 
     #[test]

@@ -1,7 +1,7 @@
+use rustc_hash::FxHashMap;
 use trace_lint_trace::Call;
 use trace_lint_trace::api::ObjectKind;
 use trace_lint_trace::model::{Object, ObjectId, Shape};
-use rustc_hash::FxHashMap;
 
 use super::waste::{Cheap, MIN_SAVING, MIN_SHARE, Wastes};
 use crate::timing::Ticket;
@@ -74,7 +74,10 @@ impl Rule for UnusedBuffer {
             let (buffers, bytes) = (words::count(group.count, group.data.data), group.data.bytes);
             (bytes >= cx.threshold(&SIZE)).then(|| {
                 Diagnostic::new(
-                    format!("no command uses {buffers} created here, {} in all", words::bytes(bytes)),
+                    format!(
+                        "no command uses {buffers} created here, {} in all",
+                        words::bytes(bytes)
+                    ),
                     "create it only on the paths that use it",
                 )
             })
@@ -86,8 +89,8 @@ impl Rule for UnusedBuffer {
 mod tests {
     use super::META;
     use crate::Severity;
-    use crate::timing::tests::{saves};
     use crate::testing::{fires, silent};
+    use crate::timing::tests::saves;
 
     const UNUSED: &str = "M = CreateBuffer size=2000000 took=3000000 !
         EnqueueNDRangeKernel
@@ -121,7 +124,11 @@ mod tests {
 
     #[test]
     fn a_buffer_may_be_there_to_pin_memory() {
-        silent(&META, &with("EnqueueWriteBuffer").replace("size=2000000", "size=2000000 flags=CL_MEM_USE_HOST_PTR host_ptr=Host"));
+        silent(
+            &META,
+            &with("EnqueueWriteBuffer")
+                .replace("size=2000000", "size=2000000 flags=CL_MEM_USE_HOST_PTR host_ptr=Host"),
+        );
     }
 
     #[test]

@@ -69,7 +69,8 @@ fn is_visible_outside(model: &Model, command: &Command) -> bool {
     command.has_unseen_accesses
         || command.accesses.iter().any(|access| {
             model.memory(access.object).is_none_or(|memory| {
-                memory.has(CL_MEM_SVM_FINE_GRAIN_BUFFER | CL_MEM_USE_HOST_PTR) || memory.interop.is_some()
+                memory.has(CL_MEM_SVM_FINE_GRAIN_BUFFER | CL_MEM_USE_HOST_PTR)
+                    || memory.interop.is_some()
             }) || model.mappings(access.root).any(|mapping| mapping.unmap.is_none())
         })
 }
@@ -82,7 +83,9 @@ impl Rule for WaitBetweenLaunches {
     fn call(&mut self, cx: &mut Context, call: &Call) {
         self.signals += u64::from(call.api() == Api::SetUserEventStatus);
         // Only a finished command has profiling data.
-        if let Some(command) = cx.model.argument(call, Arg::Event).and_then(|object| object.event()?.command) {
+        if let Some(command) =
+            cx.model.argument(call, Arg::Event).and_then(|object| object.event()?.command)
+        {
             self.queues.of(command.queue).suspect = None;
         }
     }
@@ -91,7 +94,8 @@ impl Rule for WaitBetweenLaunches {
         // The wait may be all that orders the two queues.
         cx.usage.taken_from.iter().for_each(|&other| self.queues.of(other).suspect = None);
         let queue = self.queues.of(command.id.queue);
-        let stays_on_device = matches!(command.kind, CommandKind::Launch | CommandKind::Copy | CommandKind::Fill);
+        let stays_on_device =
+            matches!(command.kind, CommandKind::Launch | CommandKind::Copy | CommandKind::Fill);
         queue.is_wait_needed = queue.is_wait_needed
             || !stays_on_device
             || command.queue.is_shared
@@ -101,7 +105,9 @@ impl Rule for WaitBetweenLaunches {
             (queue.launches, queue.kernel) = (queue.launches + 1, Some(launch.name));
         }
         match &mut queue.suspect {
-            Some(suspect) if command.launch.is_some() && !command.queue.is_shared => suspect.precedes_launch = true,
+            Some(suspect) if command.launch.is_some() && !command.queue.is_shared => {
+                suspect.precedes_launch = true
+            }
             Some(suspect) if suspect.precedes_launch || stays_on_device => {}
             _ => queue.suspect = None,
         }
@@ -113,11 +119,21 @@ impl Rule for WaitBetweenLaunches {
         // A wait for an older command leaves the device something to do.
         for newest in wait.commands.newest().filter(|newest| order.is_idle(newest.queue)) {
             let queue = std::mem::take(self.queues.of(newest.queue));
-            if let Some(suspect) = queue.suspect.filter(|suspect| suspect.precedes_launch && suspect.signals == self.signals) {
-                let account = self.waits.add(cx, suspect.cause, cx.threshold(&ROUNDS).saturating_sub(1), || ()).data.account;
-                cx.timeline.claim(account, suspect.ticket, Remedy::Unblock, |cost| Some(cost.dropped()));
+            if let Some(suspect) = queue
+                .suspect
+                .filter(|suspect| suspect.precedes_launch && suspect.signals == self.signals)
+            {
+                let account = self
+                    .waits
+                    .add(cx, suspect.cause, cx.threshold(&ROUNDS).saturating_sub(1), || ())
+                    .data
+                    .account;
+                cx.timeline
+                    .claim(account, suspect.ticket, Remedy::Unblock, |cost| Some(cost.dropped()));
             }
-            let is_plain = matches!(wait.kind, WaitKind::Finish(_) | WaitKind::Events) && is_single && !wait.is_uncertain;
+            let is_plain = matches!(wait.kind, WaitKind::Finish(_) | WaitKind::Events)
+                && is_single
+                && !wait.is_uncertain;
             if !is_plain || queue.is_wait_needed || !order.is_in_order(newest.queue) {
                 continue;
             }
@@ -125,8 +141,14 @@ impl Rule for WaitBetweenLaunches {
                 continue;
             }
             // Without call sites, only the kernel tells one loop from another.
-            let cause = Cause::at(call.place).kernel(queue.kernel.filter(|_| call.place.stack == StackId::NONE));
-            let suspect = Suspect { cause, ticket: cx.timeline.ticket, precedes_launch: false, signals: self.signals };
+            let cause = Cause::at(call.place)
+                .kernel(queue.kernel.filter(|_| call.place.stack == StackId::NONE));
+            let suspect = Suspect {
+                cause,
+                ticket: cx.timeline.ticket,
+                precedes_launch: false,
+                signals: self.signals,
+            };
             self.queues.of(newest.queue).suspect = Some(suspect);
         }
     }
@@ -137,10 +159,10 @@ impl Rule for WaitBetweenLaunches {
 
     fn finish(&mut self, cx: &mut Context) {
         self.waits.report_unless_tuning(cx, |cx, group| {
-            let after = group.cause.kernel.map_or("one launch".to_owned(), |name| format!("kernel `{}`", cx.model.name(name)));
+            let pair = group.cause.kernel.map_or("one launch and the next".to_owned(), |name| format!("kernel `{}` and the next launch", cx.model.name(name)));
             let (api, times) = (group.cause.place.api.name(), waste::times(group.count));
             Some(Diagnostic::new(
-                format!("`{api}` idles the device between {after} and the next launch, {times}"),
+                format!("`{api}` idles the device between {pair}, {times}"),
                 "leave out the waits that a launch follows, since the queue keeps the order; keep \
                  the one after the last launch, before the host or another queue uses the results",
             ))
@@ -151,8 +173,8 @@ impl Rule for WaitBetweenLaunches {
 #[cfg(test)]
 mod tests {
     use super::META;
-    use crate::timing::tests::{saves};
     use crate::testing::{fires, silent};
+    use crate::timing::tests::saves;
 
     const ROUNDS: &str = "SetKernelArg value=A
         repeat 21
@@ -181,7 +203,9 @@ mod tests {
 
     #[test]
     fn a_wait_for_a_transfer_is_needed() {
-        for transfer in ["EnqueueReadBuffer", "EnqueueWriteBuffer", "Host = EnqueueMapBuffer memory=B"] {
+        for transfer in
+            ["EnqueueReadBuffer", "EnqueueWriteBuffer", "Host = EnqueueMapBuffer memory=B"]
+        {
             silent(&META, &before_wait(transfer));
             silent(&META, &after_wait(transfer));
         }
@@ -201,12 +225,18 @@ mod tests {
 
     #[test]
     fn an_out_of_order_queue_needs_it() {
-        silent(&META, &format!("Q = CreateCommandQueue properties=CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE\n{ROUNDS}"));
+        silent(
+            &META,
+            &format!(
+                "Q = CreateCommandQueue properties=CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE\n{ROUNDS}"
+            ),
+        );
     }
 
     #[test]
     fn the_host_may_look_at_shared_memory() {
-        let svm = "S = SVMAlloc flags=CL_MEM_SVM_FINE_GRAIN_BUFFER\nSetKernelArgSVMPointer svm_ptr=S";
+        let svm =
+            "S = SVMAlloc flags=CL_MEM_SVM_FINE_GRAIN_BUFFER\nSetKernelArgSVMPointer svm_ptr=S";
         silent(&META, &ROUNDS.replace("SetKernelArg value=A", svm));
         silent(&META, &format!("A = CreateFromGLBuffer\n{ROUNDS}"));
     }

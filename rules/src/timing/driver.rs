@@ -191,6 +191,10 @@ impl Driver {
         let mut device = between(seen.run.start, seen.run.end);
         let mut drains = false;
         if !seen.is_host_transfer {
+            // A CPU device can take the thread's core, and run the command before the call returns.
+            let overlap =
+                between(seen.run.start.max(seen.call.start), seen.run.end.min(seen.call.end));
+            call = (call - overlap).max(call.min(self.enqueue()));
             // A full queue holds the host back, which is no cost of this command.
             if seen.ready > seen.call.end && self.usual_call.is_some() {
                 call = call.min(STALL * self.enqueue());
