@@ -1,7 +1,7 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 use trace_lint_trace::Call;
 use trace_lint_trace::api::constants::*;
 use trace_lint_trace::api::{CommandKind, ObjectKind};
@@ -30,8 +30,9 @@ pub static META: Meta = Meta {
     fix: "Write or fill the memory first, or create it with `CL_MEM_COPY_HOST_PTR`.",
     silent_when: "It was created from a host pointer or is shared with another API; an earlier \
                   kernel or mapping may have written it, also through a sub-buffer; or it is mapped \
-                  as a staging area. Repeated reads, as in a timing loop, give a note; so does a \
-                  context that has had no program, as in a test of the API.",
+                  as a staging area. Repeated reads, as in a timing loop, give a note; so do a \
+                  context that has had no program, as in a test of the API, and reads of one \
+                  buffer after another before the first launch, as in a dump.",
     basis: "OpenCL specification, `clCreateBuffer`.",
 };
 
@@ -46,12 +47,32 @@ struct Blank {
 #[derive(Default)]
 pub struct UninitializedRead {
     blanks: FxHashMap<ObjectId, Blank>,
-    /// The live contexts that have had a program.
-    computing: FxHashSet<ObjectId>,
+    /// The live contexts that have had a program, and whether they have had a launch.
+    computing: FxHashMap<ObjectId, bool>,
+    /// What the previous command read back, if it was a read.
+    read_before: Option<ObjectId>,
     found: Groups<(Diagnostic, Rc<Cell<u64>>)>,
 }
 
 impl UninitializedRead {
+    fn follow(&mut self, model: &Model, command: &Command) {
+        // Writes first, since one launch can take a buffer as both its input and its output.
+        for access in command.accesses.iter().filter(|access| access.writes != Touch::No) {
+            self.note_written(model, access);
+        }
+        // Behind a user event, the writer may be enqueued later.
+        for access in command
+            .accesses
+            .iter()
+            .filter(|access| access.reads >= Touch::Likely && command.gate.is_none())
+        {
+            self.check(model, command, access);
+        }
+        if command.kind == CommandKind::Map {
+            command.accesses.iter().for_each(|access| self.note_written(model, access));
+        }
+    }
+
     fn note_written(&mut self, model: &Model, access: &Access) {
         let Some(blank) = self.blanks.get_mut(&access.root) else { return };
         let span = access.bytes.span();
@@ -86,7 +107,11 @@ impl UninitializedRead {
         let reads = blank.reads.get_or_insert_default();
         reads.set(reads.get() + 1);
         let kernel = command.launch.map(|launch| launch.name);
-        let computes = command.queue.context.is_none_or(|id| self.computing.contains(&id));
+        let is_in_dump = command.kind == CommandKind::Read
+            && self.read_before.is_some_and(|other| other != access.root);
+        let computes = command.queue.context.is_none_or(|id| {
+            self.computing.get(&id).is_some_and(|&has_launched| has_launched || !is_in_dump)
+        });
         let cause = Cause::at(command.place).kernel(kernel).variant((access.argument, computes));
         self.found.add(cause, || {
             let (subject, noun) = (words::command(model, command.place, kernel), words::a(object.noun()));
@@ -97,7 +122,7 @@ impl UninitializedRead {
             let help = "write or fill it first, and check that this is the object and the range that you mean";
             let mut diagnostic = Diagnostic::new(message, help).created(object);
             if !computes {
-                diagnostic = diagnostic.severity(Severity::Note).note("its context has no program, so the contents may not matter");
+                diagnostic = diagnostic.severity(Severity::Note).note("its context has computed nothing yet, so the contents may not matter");
             }
             (diagnostic, reads.clone())
         });
@@ -113,7 +138,9 @@ impl Rule for UninitializedRead {
     }
 
     fn created(&mut self, _: &mut Context, _: &Call, object: &Object) {
-        self.computing.extend(object.program().and_then(|program| program.context));
+        if let Some(context) = object.program().and_then(|program| program.context) {
+            self.computing.entry(context).or_default();
+        }
         let Some(memory) = object.memory().filter(|memory| memory.root == object.id) else {
             return;
         };
@@ -137,28 +164,17 @@ impl Rule for UninitializedRead {
     }
 
     fn command(&mut self, cx: &mut Context, _: &Call, command: &Command) {
-        if self.blanks.is_empty() {
-            return;
-        }
         if command.has_unseen_accesses {
-            return self.gap(cx);
+            self.gap(cx);
         }
-        let model = cx.model;
-        // Writes first, since one launch can take a buffer as both its input and its output.
-        for access in command.accesses.iter().filter(|access| access.writes != Touch::No) {
-            self.note_written(model, access);
+        if let (CommandKind::Launch, Some(context)) = (command.kind, command.queue.context) {
+            self.computing.entry(context).and_modify(|has_launched| *has_launched = true);
         }
-        // Behind a user event, the writer may be enqueued later.
-        for access in command
-            .accesses
-            .iter()
-            .filter(|access| access.reads >= Touch::Likely && command.gate.is_none())
-        {
-            self.check(model, command, access);
+        if !self.blanks.is_empty() {
+            self.follow(cx.model, command);
         }
-        if command.kind == CommandKind::Map {
-            command.accesses.iter().for_each(|access| self.note_written(model, access));
-        }
+        let read = command.accesses.first().filter(|_| command.kind == CommandKind::Read);
+        self.read_before = read.map(|access| access.root);
     }
 
     fn gap(&mut self, _: &mut Context) {
@@ -233,6 +249,13 @@ mod tests {
     fn a_context_without_a_program_gives_a_note() {
         let script = "%bare\nC = CreateContext\nQ = CreateCommandQueue\nA = CreateBuffer\nEnqueueReadBuffer !";
         assert_eq!(fires(&META, script).severity, Severity::Note);
+    }
+
+    #[test]
+    fn a_dump_before_the_first_launch_gives_a_note() {
+        let dump = "EnqueueWriteBuffer\nEnqueueReadBuffer\nEnqueueReadBuffer memory=B !";
+        assert_eq!(fires(&META, dump).severity, Severity::Note);
+        assert_eq!(fires(&META, &format!("EnqueueTask\n{dump}")).severity, Severity::Warning);
     }
 
     #[test]
