@@ -20,7 +20,9 @@ pub struct Context<'a> {
     /// Only in [`crate::Rule::finish`].
     pub outcome: Option<&'a Outcome>,
     pub(crate) settings: &'a Settings,
-    pub(crate) reports: &'a mut Reports,
+    pub(crate) reports: &'a mut [Reports],
+    /// The index in `reports` of the rule that is being called.
+    pub(crate) rule: usize,
     /// Both have seen the current call already.
     pub(crate) timeline: &'a mut Timeline,
     pub(crate) usage: &'a mut Usage,
@@ -30,22 +32,28 @@ pub struct Context<'a> {
 }
 
 impl Context<'_> {
+    /// Of the rule that is being called.
+    #[inline]
+    pub(crate) fn meta(&self) -> &'static Meta {
+        self.reports[self.rule].meta
+    }
+
     /// Counts an occurrence. The first of each cause words the finding.
     #[inline]
     pub fn report(&mut self, cause: Cause, word: impl FnOnce() -> Diagnostic) {
         self.is_reported = true;
-        self.reports.grouped.add(cause, word);
+        self.reports[self.rule].grouped.add(cause, word);
     }
 
     /// Reports occurrences that the rule has grouped itself.
     pub fn report_group<T>(&mut self, group: Group<T>, diagnostic: Diagnostic) {
         let Group { cause, count, occurrences, .. } = group;
-        self.reports.whole.push(Group { cause, count, occurrences, data: diagnostic });
+        self.reports[self.rule].whole.push(Group { cause, count, occurrences, data: diagnostic });
     }
 
     /// Lists the rule as skipped for some of the trace, with what would enable it.
     pub fn skip(&mut self, reason: &str) {
-        self.reports.skipped.get_or_insert_with(|| reason.to_owned());
+        self.reports[self.rule].skipped.get_or_insert_with(|| reason.to_owned());
     }
 
     /// The configured value of one of the rule's thresholds.
@@ -53,7 +61,7 @@ impl Context<'_> {
     pub fn threshold(&self, threshold: &Threshold) -> u64 {
         self.settings
             .thresholds
-            .get(&(self.reports.meta.id, threshold.name))
+            .get(&(self.meta().id, threshold.name))
             .copied()
             .unwrap_or(threshold.default)
     }

@@ -88,7 +88,8 @@ impl Hook {
 
 /// The rules, and what they share.
 struct Rules<'s> {
-    all: Vec<(Box<dyn Rule>, Reports)>,
+    all: Vec<Box<dyn Rule>>,
+    reports: Vec<Reports>,
     settings: &'s Settings,
     timeline: Timeline,
     usage: Usage,
@@ -108,29 +109,33 @@ struct Engine<'s> {
 /// Calls `hook` on some rules, drops those that lack it, and says whether any reported.
 #[inline]
 fn dispatch(
-    Rules { all, settings, timeline, usage }: &mut Rules,
+    Rules { all, reports, settings, timeline, usage }: &mut Rules,
     chosen: &mut Vec<usize>,
     model: &Model,
     mut hook: impl FnMut(&mut dyn Rule, &mut Context),
 ) -> bool {
-    let mut is_reported = false;
-    chosen.retain(|&index| {
-        let (rule, reports) = &mut all[index];
-        let mut cx = Context {
-            model,
-            outcome: None,
-            settings,
-            reports,
-            timeline,
-            usage,
-            is_subscribed: true,
-            is_reported,
-        };
-        hook(rule.as_mut(), &mut cx);
-        is_reported = cx.is_reported;
-        cx.is_subscribed
-    });
-    is_reported
+    let mut cx = Context {
+        model,
+        outcome: None,
+        settings,
+        reports,
+        rule: 0,
+        timeline,
+        usage,
+        is_subscribed: true,
+        is_reported: false,
+    };
+    let mut position = 0;
+    while let Some(&index) = chosen.get(position) {
+        cx.rule = index;
+        hook(all[index].as_mut(), &mut cx);
+        if std::mem::replace(&mut cx.is_subscribed, true) {
+            position += 1;
+        } else {
+            chosen.remove(position);
+        }
+    }
+    cx.is_reported
 }
 
 impl<'s> Engine<'s> {
@@ -153,7 +158,8 @@ impl<'s> Engine<'s> {
         let watchers = Api::ALL.iter().map(watching).collect();
         let subscribers = Vec::new();
         let (timeline, usage) = (Timeline::new(trace.info()), Usage::default());
-        let rules = Rules { all: rules, settings, timeline, usage };
+        let (all, reports) = rules.into_iter().unzip();
+        let rules = Rules { all, reports, settings, timeline, usage };
         Self { rules, everyone, subscribers, watchers, skipped, stale_reported: false }
     }
 
@@ -167,7 +173,7 @@ impl<'s> Engine<'s> {
         if self.subscribers.len() <= hook.index() {
             self.subscribers.resize(hook.index() + 1, None);
         }
-        let is_concerned = |&index: &usize| hook.concerns(self.rules.all[index].0.as_ref());
+        let is_concerned = |&index: &usize| hook.concerns(self.rules.all[index].as_ref());
         let chosen = self.subscribers[hook.index()]
             .get_or_insert_with(|| self.everyone.iter().copied().filter(is_concerned).collect());
         dispatch(&mut self.rules, chosen, model, call);
@@ -183,7 +189,7 @@ impl<'s> Engine<'s> {
         outcome: &Outcome,
     ) -> (Vec<Finding>, Vec<Skipped>, Option<TimeReport>) {
         self.broadcast(model, |rule, cx| rule.before_finish(cx));
-        let Rules { all, settings, mut timeline, mut usage } = self.rules;
+        let Rules { all, reports, settings, mut timeline, mut usage } = self.rules;
         timeline.close();
         let damage =
             outcome.damaged_from.map(|_| "parts of the trace could not be read".to_owned());
@@ -193,7 +199,7 @@ impl<'s> Engine<'s> {
             .into_iter()
             .find(|device| device.is_used && device.kind == DeviceKind::Unknown);
         let mut findings = Vec::new();
-        for (mut rule, mut reports) in all {
+        for (mut rule, mut reports) in all.into_iter().zip(reports) {
             let meta = reports.meta;
             if let (true, Some(cause)) = (meta.needs.contains(&Need::WholeRun), &incomplete) {
                 self.skipped.push(Skipped {
@@ -206,7 +212,8 @@ impl<'s> Engine<'s> {
                 model,
                 outcome: Some(outcome),
                 settings,
-                reports: &mut reports,
+                reports: std::slice::from_mut(&mut reports),
+                rule: 0,
                 timeline: &mut timeline,
                 usage: &mut usage,
                 is_subscribed: true,

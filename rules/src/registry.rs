@@ -12,11 +12,9 @@ impl Entry {
     }
 }
 
-/// Declares a module's rules: each is a file with a `META` and a type that implements [`Rule`].
+/// Lists a module's rules: each is a file with a `META` and a type that implements [`Rule`].
 macro_rules! rules {
     ($($module:ident::$rule:ident,)*) => {
-        $(mod $module;)*
-
         pub(crate) const RULES: &[crate::Entry] = &[$(crate::Entry::of::<$module::$rule>(&$module::META)),*];
     };
 }

@@ -1,6 +1,21 @@
 //! Failed calls, races and misuse of memory.
 
+mod aliased_kernel_arguments;
+mod blocking_call_in_callback;
+mod failed_call;
 mod failure_cause;
+mod host_memory_reused_in_flight;
+mod kernel_argument_race;
+mod map_conflicts_with_flags;
+mod overlapping_host_pointers;
+mod stale_mapped_pointer;
+mod unacquired_shared_object;
+mod unawaited_read;
+mod uninitialized_read;
+mod unordered_access;
+mod unset_kernel_argument;
+mod use_while_mapped;
+mod write_only_buffer_as_input;
 
 use trace_lint_trace::model::Touch;
 

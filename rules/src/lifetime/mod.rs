@@ -1,5 +1,14 @@
 //! Objects that live too long, or not long enough.
 
+mod abandoned_user_event;
+mod excess_release;
+mod growing_object_count;
+mod leaked_mapping;
+mod leaked_object;
+mod released_kernel_argument;
+mod svm_freed_in_use;
+mod use_after_release;
+
 use trace_lint_trace::Call;
 use trace_lint_trace::model::{Model, Object, ObjectId};
 

@@ -159,7 +159,9 @@ impl Rule for WaitBetweenLaunches {
 
     fn finish(&mut self, cx: &mut Context) {
         self.waits.report_unless_tuning(cx, |cx, group| {
-            let pair = group.cause.kernel.map_or("one launch and the next".to_owned(), |name| format!("kernel `{}` and the next launch", cx.model.name(name)));
+            let pair = group.cause.kernel.map_or("one launch and the next".to_owned(), |name| {
+                format!("kernel `{}` and the next launch", cx.model.name(name))
+            });
             let (api, times) = (group.cause.place.api.name(), waste::times(group.count));
             Some(Diagnostic::new(
                 format!("`{api}` idles the device between {pair}, {times}"),

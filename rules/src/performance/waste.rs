@@ -124,7 +124,7 @@ impl<T> Wastes<T> {
         let noticeable = share_of_run.min(floor.saturating_mul(NOTICEABLE));
         // The host's times say nothing of what a kernel takes.
         let shows_cost = info.coverage.device_times
-            || (info.coverage.host_times && cx.reports.meta.category != Category::Kernels);
+            || (info.coverage.host_times && cx.meta().category != Category::Kernels);
         for group in self.0.drain() {
             let account = group.data.account;
             let Some(balance) = cx.timeline.ledger.balance(account) else { continue };
@@ -148,9 +148,7 @@ impl<T> Wastes<T> {
             };
             if diagnostic.saving.is_some() {
                 let Cause { place, variant, .. } = group.cause;
-                cx.timeline
-                    .ledger
-                    .mark_reported(account, (cx.reports.meta.id, place.line, variant));
+                cx.timeline.ledger.mark_reported(account, (cx.meta().id, place.line, variant));
             }
             cx.report_group(group, diagnostic);
         }

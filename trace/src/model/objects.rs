@@ -1,9 +1,10 @@
 //! The table of objects: all that are live, and the most recently released.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
+use std::hash::{BuildHasher, BuildHasherDefault, Hasher};
 use std::num::NonZeroU32;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
 
 use super::object::{Data, Object, ObjectId};
@@ -13,12 +14,35 @@ use crate::api::ObjectKind;
 /// How many released objects of each kind are remembered, to recognise their handles.
 const REMEMBERED: usize = 4096;
 
+/// Puts the handles of one page in neighbouring buckets. Drivers hand out addresses in order, so a
+/// table of a million objects then misses the cache once a page, not once an object.
+#[derive(Default)]
+struct HandleHasher(u64);
+
+impl Hasher for HandleHasher {
+    fn write(&mut self, bytes: &[u8]) {
+        self.0 = FxBuildHasher.hash_one(bytes);
+    }
+
+    #[inline]
+    fn write_u64(&mut self, handle: u64) {
+        // The table tells the keys of neighbouring buckets apart by the highest bits.
+        let tag = handle.wrapping_mul(0x9E37_79B9_7F4A_7C15) & 0xFF << 56;
+        self.0 = FxBuildHasher.hash_one(handle >> 12).wrapping_add((handle & 0xFFF) >> 4) ^ tag;
+    }
+
+    #[inline]
+    fn finish(&self) -> u64 {
+        self.0
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Objects {
     slots: Vec<Option<Object>>,
     free: Vec<u32>,
     serial: u32,
-    by_handle: [FxHashMap<u64, u32>; ObjectKind::COUNT],
+    by_handle: [HashMap<u64, u32, BuildHasherDefault<HandleHasher>>; ObjectKind::COUNT],
     /// Live memory objects and samplers by the low half of their handles.
     by_low_half: FxHashMap<u32, SmallVec<[ObjectId; 2]>>,
     released: [VecDeque<ObjectId>; ObjectKind::COUNT],
