@@ -1,4 +1,4 @@
-//! The programs in `testdata/performance`, recorded on whatever driver is here.
+//! The programs in `testdata/performance`: recorded on whatever driver is here, and as stored traces.
 #![cfg(target_os = "linux")]
 
 #[allow(dead_code, reason = "the benchmark uses the rest")]
@@ -8,7 +8,7 @@ mod programs;
 use std::path::Path;
 use std::process::Command;
 
-use programs::{Program, SOURCES};
+use programs::{Measurement, Program, SOURCES};
 use rayon::prelude::*;
 use serde_json::Value;
 use trace_lint_rules::Registry;
@@ -45,6 +45,41 @@ fn configuration() -> String {
     with_floor
         .map(|rule| format!("[thresholds.{}]\nmin-saving-us = 0\nmin-share-percent = 0\n", rule.id))
         .collect()
+}
+
+#[test]
+fn stored_traces_predict_what_was_measured() {
+    let (programs, folder) =
+        (Program::all(Path::new(SOURCES)).unwrap(), Path::new(SOURCES).join("measured"));
+    for measurement in Measurement::all(&folder).unwrap() {
+        let program = programs.iter().find(|program| program.name == measurement.program).unwrap();
+        let report = programs::report(Path::new(BINARY), &measurement.trace(&folder), &[]).unwrap();
+        let (predicted, measured) = (program.predicted(&report), measurement.saved_ns());
+        assert!(
+            programs::is_right(predicted, measured),
+            "{}: {predicted:?} for {measured}",
+            program.name
+        );
+    }
+}
+
+#[test]
+fn libraries_and_a_tuner_on_an_h100_waste_nothing_worth_a_warning() {
+    for name in ["h100-clblast-tuner-xdot", "h100-clfft", "h100-viennacl-multithreaded"] {
+        let trace = Path::new(SOURCES).join(format!("../traces/{name}.atp"));
+        let report = programs::report(
+            Path::new(BINARY),
+            &trace,
+            &["--select", "transfers,kernels,build,synchronization"],
+        )
+        .unwrap();
+        let findings = report["findings"].as_array().unwrap();
+        assert!(
+            findings.iter().all(|finding| finding["severity"] == "note"),
+            "{name}: {findings:#?}"
+        );
+        assert_eq!(report["traces"][0]["time"]["avoidable_is_upper_bound"], true);
+    }
 }
 
 #[test]

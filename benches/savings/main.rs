@@ -1,5 +1,6 @@
 //! Prints the saving that trace-lint predicts for each faulty program beside the measured one.
 
+#[allow(dead_code, reason = "the tests use the rest")]
 mod programs;
 
 use std::fs::{self, File};

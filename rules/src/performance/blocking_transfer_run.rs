@@ -35,7 +35,7 @@ pub static META: Meta = Meta {
     silent_when: "The host ranges overlap; the host works long enough in between to produce or \
                   consume the data; a write follows a read, on which it may depend; the device is \
                   no GPU; or the program is a benchmark.",
-    basis: "AMD's OpenCL optimization guide, section 1.3.6; measured on NVIDIA.",
+    basis: "AMD's OpenCL optimization guide, section 1.3.6; not measured.",
 };
 
 #[derive(Default)]

@@ -33,7 +33,8 @@ pub static META: Meta = Meta {
                   is; the queue is out of order; another queue or thread may rely on the write; \
                   each write is the first to its buffer; the device is no GPU; or the program is \
                   a benchmark.",
-    basis: "AMD's OpenCL optimization guide, section 1.3.6; measured on NVIDIA.",
+    basis: "AMD's OpenCL optimization guide, section 1.3.6; the fault's cost was measured on an \
+            NVIDIA H100.",
 };
 
 #[derive(Default)]

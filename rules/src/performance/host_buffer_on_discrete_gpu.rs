@@ -28,9 +28,9 @@ pub static META: Meta = Meta {
           than the GPU's own memory.",
     fix: "Give the kernel a buffer without these flags. Keep the host buffer for staging, and \
           copy between the two with `clEnqueueCopyBuffer`.",
-    silent_when: "The device is not known to be discrete, or the driver is NVIDIA's, which keeps \
-                  a copy on the device. It is a note if the buffer is tiny or only one launch \
-                  sees each content, since a copy would cross the bus too.",
+    silent_when: "The device is not known to be discrete, or the driver is NVIDIA's, where it \
+                  cost nothing. It is a note if the buffer is tiny or only one launch sees each \
+                  content, since a copy would cross the bus too.",
     basis: "AMD's OpenCL optimization guide, sections 1.3 and 1.4. On NVIDIA the fix gained \
             nothing.",
 };

@@ -33,7 +33,7 @@ pub static META: Meta = Meta {
           releasing a queue flushes it, so call `clFlush` instead.",
     silent_when: "Each thread has its own; the device, the program or the properties differ; or \
                   each context runs other kernels than the one before, as in a test suite.",
-    basis: "Qualcomm's Adreno OpenCL guide, section 5.7.1; measured on NVIDIA.",
+    basis: "Qualcomm's Adreno OpenCL guide, section 5.7.1; measured on PoCL.",
 };
 
 /// The life of a context.
@@ -261,6 +261,13 @@ mod tests {
     #[test]
     fn contexts_with_other_work_are_separate_jobs() {
         silent(&META, &CONTEXTS.replace("blur", "test$i"));
+    }
+
+    #[test]
+    fn a_round_trip_that_any_queue_takes_is_no_saving() {
+        let script =
+            QUEUES.replace("queue=R$i\n", "queue=R$i took=300000\nFinish queue=R$i took=300000\n");
+        saves(&META, &script, 3_000_000);
     }
 
     #[test]

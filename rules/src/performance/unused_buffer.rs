@@ -30,7 +30,7 @@ pub static META: Meta = Meta {
     silent_when: "A part of it is used; it is mapped, pins the source of a transfer or is shared \
                   with another API; such buffers are small in all; no kernel ever runs; or the \
                   program is a tuner. It is a note if it costs little time.",
-    basis: "It follows from the commands; measured on NVIDIA.",
+    basis: "It follows from the commands; measured on PoCL.",
 };
 
 #[derive(Default)]

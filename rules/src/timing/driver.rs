@@ -16,6 +16,8 @@ const JITTER: f32 = 2.0;
 const BANDWIDTH_SAMPLE: u64 = 1 << 20;
 /// A non-blocking call that outlasts its predecessor by this many enqueues was waiting for it.
 const STALL: f32 = 8.0;
+/// Without a probe, up to this many nanoseconds in a call may be switches to the driver's threads.
+const THREAD_SWITCHES: f32 = 50_000.0;
 
 /// A fixed cost without profiling, and what profiling adds.
 #[derive(Clone, Copy, Debug, Default)]
@@ -108,6 +110,8 @@ pub struct Driver {
     probe: Option<Probe>,
     /// The lower edge of the times that recent enqueues took.
     usual_call: Option<f32>,
+    /// The same for the time until an idle device started a command.
+    usual_delay: Option<f32>,
     /// In bytes per nanosecond, by [`Route`]: the best in the trace, else the probe's.
     seen_rates: [Option<f32>; 4],
     probed_rates: [Option<f32>; 4],
@@ -116,6 +120,12 @@ pub struct Driver {
 #[inline]
 fn between(from: u64, to: u64) -> f32 {
     to.saturating_sub(from) as f32
+}
+
+/// Falls quickly and rises slowly, so that no single sample decides it.
+#[inline]
+fn follow_lower_edge(edge: &mut Option<f32>, sample: f32) {
+    *edge = Some(edge.map_or(sample, |edge| sample.clamp(edge / JITTER, edge * 1.05 + 1.0)));
 }
 
 impl Driver {
@@ -162,9 +172,22 @@ impl Driver {
 
     /// The command without what only the first use of a buffer, kernel or queue costs.
     pub fn warmed(&self, cost: Cost) -> Cost {
-        let call = self.probe.map_or(self.enqueue(), |probe| JITTER * probe.launch.plain);
+        if !self.is_probed() && cost.call + cost.delay < THREAD_SWITCHES {
+            return cost;
+        }
+        let call = JITTER * self.enqueue();
+        let delay = if self.is_probed() {
+            0.0
+        } else {
+            self.usual_delay.map_or(cost.delay, |usual| JITTER * usual)
+        };
         let wake = self.probe.map_or(cost.wake, |probe| probe.blocking_write.plain);
-        Cost { call: cost.call.min(call), delay: 0.0, wake: cost.wake.min(wake), ..cost }
+        Cost {
+            call: cost.call.min(call),
+            delay: cost.delay.min(delay),
+            wake: cost.wake.min(wake),
+            ..cost
+        }
     }
 
     #[inline]
@@ -217,8 +240,10 @@ impl Driver {
             gap = probe.round_trip.excess(gap);
         }
         if !seen.is_host_transfer {
-            let usual = self.usual_call.unwrap_or(call);
-            self.usual_call = Some(call.min(usual * 1.05 + 1.0));
+            follow_lower_edge(&mut self.usual_call, call);
+            if seen.ready <= seen.call.end && gap > 0.0 {
+                follow_lower_edge(&mut self.usual_delay, gap);
+            }
         }
         let (delay, spacing) = if seen.ready > seen.call.end { (0.0, gap) } else { (gap, 0.0) };
         Cost { call, delay, device: device + spacing, drains, ..Cost::default() }
