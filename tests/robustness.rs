@@ -117,6 +117,15 @@ fn both_formats_agree_on_one_program() {
     }
 }
 
+#[test]
+fn a_call_lost_whole_from_a_log_causes_no_error() {
+    let text = String::from_utf8(sample("clfft-client.clintercept.log")).unwrap();
+    let kept: Vec<&str> = text.lines().filter(|line| !line.contains("clRetainContext")).collect();
+    let findings = analysis(kept.join("\n").as_bytes()).unwrap().findings;
+    assert!(findings.iter().any(|finding| finding.rule.id == "excess-release"));
+    assert!(findings.iter().all(|finding| finding.severity != Severity::Error));
+}
+
 #[derive(Clone, Debug)]
 enum Damage {
     Cut(Index),

@@ -27,6 +27,7 @@ pub struct ExcessRelease;
 impl Rule for ExcessRelease {
     fn stale(&mut self, cx: &mut Context, call: &Call, object: &Object) {
         if matches!(call.api().effect(), Effect::Release(_)) {
+            let model = cx.model;
             cx.report(Cause::at(call.place), || {
                 let message = format!(
                     "`{}` releases {} that has no reference left",
@@ -34,6 +35,7 @@ impl Rule for ExcessRelease {
                     words::a(object.noun())
                 );
                 with_life_of(
+                    model,
                     Diagnostic::new(
                         message,
                         "remove this release, or retain the object where its second owner gets it",

@@ -9,10 +9,10 @@ mod released_kernel_argument;
 mod svm_freed_in_use;
 mod use_after_release;
 
-use trace_lint_trace::Call;
 use trace_lint_trace::model::{Model, Object, ObjectId};
+use trace_lint_trace::{Call, Format};
 
-use crate::{Cause, Diagnostic, Groups};
+use crate::{Cause, Diagnostic, Groups, Severity};
 
 crate::registry::rules! {
     abandoned_user_event::AbandonedUserEvent,
@@ -42,7 +42,7 @@ fn survivors<T: Default>(model: &Model, mut visit: impl FnMut(&mut T, &Object)) 
 }
 
 /// Adds the places of a released object's life, and what came of the call that used it.
-fn with_life_of(diagnostic: Diagnostic, object: &Object, call: &Call) -> Diagnostic {
+fn with_life_of(model: &Model, diagnostic: Diagnostic, object: &Object, call: &Call) -> Diagnostic {
     let diagnostic =
         diagnostic.created(object).related(object.counted, "its last reference was released here");
     match call {
@@ -50,6 +50,9 @@ fn with_life_of(diagnostic: Diagnostic, object: &Object, call: &Call) -> Diagnos
         _ if call.status.is_error() => {
             diagnostic.note(format!("the call failed with {}", call.status)).about_failure()
         }
+        _ if model.info().format == Format::InterceptLog => diagnostic
+            .severity(Severity::Warning)
+            .note("the driver accepted the handle, and a log cannot show that it has lost no call"),
         _ => diagnostic,
     }
 }

@@ -46,7 +46,7 @@ fn check(cx: &mut Context, call: &Call) {
                 message,
                 "keep it alive until this launch is enqueued, or set the argument again",
             );
-            let diagnostic = with_life_of(diagnostic, object, call)
+            let diagnostic = with_life_of(model, diagnostic, object, call)
                 .related(argument.set_at, "the argument was set here");
             match call.succeeded() && model.is_kept_alive(object) {
                 true => diagnostic.severity(Severity::Warning).note(

@@ -42,6 +42,7 @@ impl Rule for UseAfterRelease {
                 words::a(object.noun())
             );
             let diagnostic = with_life_of(
+                model,
                 Diagnostic::new(message, "move the release after this call"),
                 object,
                 call,

@@ -139,9 +139,10 @@ impl Devices {
         };
         for &handle in call.list(Arg::Listed).unwrap_or_default() {
             let id = self.with_handle(handle);
-            self.update(id, |facts| {
-                facts.device_type = Some(facts.device_type.unwrap_or(0) | class)
-            });
+            let known = self.all[id.0 as usize].facts.device_type.unwrap_or(0);
+            if known & class == 0 {
+                self.update(id, |facts| facts.device_type = Some(known | class));
+            }
         }
     }
 

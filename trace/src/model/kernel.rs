@@ -8,8 +8,8 @@ use crate::api::constants::*;
 use crate::api::{Api, Arg, ObjectKind};
 use crate::{AddressSpace, ArgumentFacts, Call, KernelFacts, Place, Value};
 
-/// Far above what any driver allows.
-const MAX_ARGUMENTS: u64 = 4096;
+/// Later arguments count as unseen, so that an index in a file cannot claim much memory.
+const MAX_ARGUMENTS: u64 = 256;
 /// No handle lies in the first page, and most scalars do.
 const LOWEST_HANDLE: u64 = 4096;
 
