@@ -2,14 +2,14 @@ use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 use trace_lint_trace::api::constants::CL_EVENT_COMMAND_EXECUTION_STATUS;
 use trace_lint_trace::api::{Api, Arg};
-use trace_lint_trace::{Call, Place};
+use trace_lint_trace::{Call, Format, Place};
 
 use crate::{Category, Cause, Context, Diagnostic, Groups, Meta, Rule, Severity, Threshold, words};
 
 const POLLS: Threshold = Threshold {
     name: "polls",
     default: 1000,
-    meaning: "How many polls of one event in a row it takes",
+    meaning: "How many polls of one event in a row it takes; in an Intercept Layer log, a tenth",
 };
 
 const SPACING: Threshold = Threshold {
@@ -53,7 +53,9 @@ pub struct BusyWait {
 
 impl BusyWait {
     fn conclude(&mut self, cx: &Context, streak: &Streak) {
-        if streak.polls < cx.threshold(&POLLS) {
+        // Logging makes each poll about ten times as slow, so a wait of one length has fewer.
+        let weight = if cx.model.info().format == Format::InterceptLog { 10 } else { 1 };
+        if streak.polls.saturating_mul(weight) < cx.threshold(&POLLS) {
             return;
         }
         let time = streak.end.saturating_sub(streak.first.time);
