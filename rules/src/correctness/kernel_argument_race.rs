@@ -1,6 +1,6 @@
-use std::collections::VecDeque;
-
-use trace_lint_trace::api::{Api, Arg, CommandKind, Effect};
+use rustc_hash::FxHashMap;
+use trace_lint_trace::api::{Api, Arg, CommandKind, Effect, ObjectKind};
+use trace_lint_trace::model::{Object, ObjectId};
 use trace_lint_trace::{Call, Format, Place};
 
 use crate::{Category, Cause, Context, Diagnostic, Meta, Need, Rule, Severity};
@@ -22,18 +22,11 @@ pub static META: Meta = Meta {
     basis: "OpenCL specification, appendix A, Multiple Host Threads.",
 };
 
-const REMEMBERED: usize = 256;
-
-struct KernelCall {
-    kernel: u64,
-    place: Place,
-    end: u64,
-}
-
 #[derive(Default)]
 pub struct KernelArgumentRace {
-    /// The latest calls, in order of their ends.
-    recent: VecDeque<KernelCall>,
+    /// For each kernel, the place and end of its latest setting call and of its latest launch.
+    /// Calls come in order of their ends, so a call that misses these overlaps no earlier one.
+    latest: FxHashMap<ObjectId, [Option<(Place, u64)>; 2]>,
 }
 
 fn is_launch(api: Api) -> bool {
@@ -58,46 +51,46 @@ impl Rule for KernelArgumentRace {
         if !cx.model.info().coverage.may_have_threads {
             return cx.unsubscribe();
         }
-        let Some(kernel) = call.handle(Arg::Kernel).filter(|_| call.succeeded()) else { return };
         let (model, place) = (cx.model, call.place);
+        let kernel = model.argument(call, Arg::Kernel);
+        let Some(object) = kernel.filter(|object| object.is_live() && call.succeeded()) else {
+            return;
+        };
         let resolution = clock_resolution(model.info().format);
-        let mut concurrent =
-            self.recent.iter().rev().take_while(|other| other.end > place.time + resolution);
-        let rival = concurrent.find(|other| {
-            other.kernel == kernel
-                && other.place.thread != place.thread
-                && call.end > other.place.time + resolution
-                && !(is_launch(other.place.api) && is_launch(place.api))
+        let latest = self.latest.entry(object.id).or_default();
+        let rivals = if is_launch(place.api) { &latest[..1] } else { &latest[..] };
+        let rival = rivals.iter().flatten().copied().find(|&(other, end)| {
+            other.thread != place.thread
+                && end > place.time + resolution
+                && call.end > other.time + resolution
         });
-        if let Some(other) = rival
-            && let Some(object) = model.argument(call, Arg::Kernel)
-        {
-            // The handle may have been reissued between the two.
-            let is_same_object = object.is_foreign || object.created.time <= other.place.time;
-            let name = object.kernel().and_then(|kernel| kernel.name);
-            // Whichever of the two ends first, the finding is at the call that sets.
-            let (setter, rival) =
-                if is_launch(place.api) { (other.place, place) } else { (place, other.place) };
-            if is_same_object {
-                cx.report(Cause::at(setter).kernel(name), || {
-                    let of = name.map_or("a kernel".to_owned(), |name| format!("kernel `{}`", model.name(name)));
-                    Diagnostic::new(
-                        format!("an argument of {of} is set while another thread is in `{}` on the same object", rival.api.name()),
-                        "give each thread its own kernel object, from `clCreateKernel` or `clCloneKernel`",
-                    )
-                    .related(rival, "the other thread's call")
-                    .created(object)
-                });
-            }
-        }
-        if self.recent.len() == REMEMBERED {
-            self.recent.pop_front();
-        }
-        self.recent.push_back(KernelCall { kernel, place, end: call.end });
+        latest[usize::from(is_launch(place.api))] = Some((place, call.end));
+        let Some((other, _)) = rival else { return };
+        // Whichever of the two ends first, the finding is at the call that sets.
+        let (setter, rival) = if is_launch(place.api) { (other, place) } else { (place, other) };
+        let name = object.kernel().and_then(|kernel| kernel.name);
+        cx.report(Cause::at(setter).kernel(name), || {
+            let of = name.map_or("a kernel".to_owned(), |name| format!("kernel `{}`", model.name(name)));
+            let api = rival.api.name();
+            Diagnostic::new(
+                format!("an argument of {of} is set while another thread is in `{api}` on the same object"),
+                "give each thread its own kernel object, from `clCreateKernel` or `clCloneKernel`",
+            )
+            .related(rival, "the other thread's call")
+            .created(object)
+        });
+    }
+
+    fn tracks(&self, kind: ObjectKind) -> bool {
+        kind == ObjectKind::Kernel
+    }
+
+    fn released(&mut self, _: &mut Context, _: &Call, object: &Object) {
+        self.latest.remove(&object.id);
     }
 
     fn gap(&mut self, _: &mut Context) {
-        self.recent.clear();
+        self.latest = FxHashMap::default();
     }
 }
 

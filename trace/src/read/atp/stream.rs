@@ -61,11 +61,12 @@ pub(super) struct Companions<'a> {
 pub(super) struct CallStream {
     calls: Cursor<Entry>,
     stamps: Option<Follower<Stamp>>,
-    sites: Option<Follower<Site>>,
-    details: Option<Follower<DetailLine>>,
+    /// Boxed, so that the streams of many threads stay in the cache where these are absent.
+    sites: Option<Box<Follower<Site>>>,
+    details: Option<Box<Follower<DetailLine>>>,
     entry: Entry,
     /// Holds the current record if it had several lines.
-    joined: Option<Arena>,
+    joined: Option<Box<Arena>>,
     /// A gap is being shown before `entry`.
     in_gap: bool,
     at: Position,
@@ -102,10 +103,18 @@ impl CallStream {
             calls: Cursor::new(&calls.block, call_parser, pace),
             stamps: others.stamps.map(|block| Follower::new(block, stamp_parser, pace)),
             sites: others.sites.map(|block| {
-                Follower::new(block, |batch, text| batch.fill_distinct(text, site::line), pace)
+                Box::new(Follower::new(
+                    block,
+                    |batch, text| batch.fill_distinct(text, site::line),
+                    pace,
+                ))
             }),
             details: others.details.map(|block| {
-                Follower::new(block, |batch, text| batch.fill(text, additions::detail_line), pace)
+                Box::new(Follower::new(
+                    block,
+                    |batch, text| batch.fill(text, additions::detail_line),
+                    pace,
+                ))
             }),
             entry: Entry::gap(),
             joined: None,
@@ -139,11 +148,11 @@ impl CallStream {
         };
         let (api, calls, before) = (self.entry.api, &self.calls, self.at.end);
         self.records += u64::from(api != Api::Gap);
-        let lost_calls = follow(&mut self.stamps, api, calls, outcome)?;
-        follow(&mut self.sites, api, calls, outcome)?;
-        follow(&mut self.details, api, calls, outcome)?;
+        let lost_calls = follow(self.stamps.as_mut(), api, calls, outcome)?;
+        follow(self.sites.as_deref_mut(), api, calls, outcome)?;
+        follow(self.details.as_deref_mut(), api, calls, outcome)?;
 
-        self.stack = match self.sites.as_ref().and_then(Follower::paired) {
+        self.stack = match self.sites.as_deref().and_then(Follower::paired) {
             Some((site, arena)) if self.details.is_none() => {
                 sites.intern(site.text.of(&arena.text), outcome)
             }
@@ -199,7 +208,7 @@ impl CallStream {
             text.extend(text_of(&self.calls));
             let mut arena = Arena::default();
             if let Some(entry) = call::line(&text, &mut arena) {
-                self.joined = Some(arena);
+                self.joined = Some(Box::new(arena));
                 return Ok(entry);
             }
         }
@@ -247,7 +256,7 @@ impl CallStream {
 
     #[inline]
     fn current(&self) -> Call<'_> {
-        let arena = self.joined.as_ref().unwrap_or(self.calls.arena());
+        let arena = self.joined.as_deref().unwrap_or(self.calls.arena());
         if self.in_gap {
             return Entry::gap().call(arena, self.at);
         }
@@ -256,7 +265,7 @@ impl CallStream {
         if let Some((stamp, arena)) = self.stamps.as_ref().and_then(Follower::paired) {
             call.execution = stamp.execution(arena);
         }
-        if let Some((line, _)) = self.details.as_ref().and_then(Follower::paired) {
+        if let Some((line, _)) = self.details.as_deref().and_then(Follower::paired) {
             call.place.stack = line.stack;
             call.returned = !line.running;
             call.details = Some(&line.details);
@@ -268,7 +277,7 @@ impl CallStream {
 /// Moves `follower` to the line of the current call, and says whether calls before it are lost.
 #[inline]
 fn follow<T: Companion>(
-    follower: &mut Option<Follower<T>>,
+    follower: Option<&mut Follower<T>>,
     api: Api,
     calls: &Cursor<Entry>,
     outcome: &mut Outcome,
