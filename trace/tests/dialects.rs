@@ -349,6 +349,7 @@ fn other_files_are_named_for_what_they_seem() {
         (b"\x7fELF\x02", "executable"),
         (b"<html>", "HTML"),
         (b"{}", "JSON"),
+        (b"TraceFileVersion=3.2\rA=b\r", "CR alone"),
         (b"//CodeXL", "frame trace"),
         (b"a,b\n", "text"),
         (b"\xfd7zXZ\0", "xz"),

@@ -49,6 +49,9 @@ pub(super) fn format(head: &[u8]) -> Result<Sniffed, Error> {
     let is_tar = head.get(257..262) == Some(b"ustar");
     match (found, other) {
         _ if is_tar => Err(Error::NotATrace("it is a tar archive; unpack it first")),
+        (_, None) if head.contains(&b'\r') && !head.contains(&b'\n') && !head.contains(&0) => {
+            Err(Error::NotATrace("its lines end in CR alone; convert them to LF"))
+        }
         // A log starts with whatever the program printed, but never with a binary header.
         (Some(Sniffed::InterceptLog), Some((magic, _))) if magic.len() == 1 => {
             Ok(Sniffed::InterceptLog)

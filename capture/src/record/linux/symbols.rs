@@ -294,7 +294,7 @@ mod tests {
 
     #[test]
     fn paths_lose_their_detours() {
-        assert_eq!(tidy(Path::new("/work/build/../src/./a.c")), "/work/src/a.c");
+        assert_eq!(tidy(Path::new("/app/build/../src/./a.c")), "/app/src/a.c");
         assert_eq!(tidy(Path::new("../../a.c")), "../../a.c");
     }
 }
