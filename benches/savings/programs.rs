@@ -19,6 +19,7 @@ pub struct Program {
     /// From `// devices:`, which names the devices that it is written for: `gpu`, `shared` or `amd`.
     pub devices: Option<String>,
     /// It has no `// untested:` line.
+    #[allow(dead_code, reason = "only the test, which shares this file, reads it")]
     pub is_tested: bool,
     /// From `// finding:`, each rule with its line.
     pub findings: Vec<(String, u64)>,

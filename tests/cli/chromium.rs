@@ -133,6 +133,13 @@ impl Page {
         );
     }
 
+    /// Waits for the page to draw. A link scrolls it only then, and the pointer hits what was drawn.
+    fn settle(&mut self) {
+        for _ in 0..2 {
+            self.send("Page.captureScreenshot", json!({"format": "jpeg", "quality": 1}));
+        }
+    }
+
     /// Scrolls to the element, and gives its left, top, width and height.
     pub fn bounds(&mut self, selector: &str) -> [f64; 4] {
         let find = format!(
@@ -141,6 +148,8 @@ impl Page {
         let bounds = format!(
             "{{ {find}; const r = e.getBoundingClientRect(); [r.x, r.y, r.width, r.height] }}"
         );
+        self.eval(&bounds);
+        self.settle();
         serde_json::from_value(self.eval(&bounds)).unwrap()
     }
 
@@ -151,6 +160,7 @@ impl Page {
 
     pub fn click_at(&mut self, x: f64, y: f64) {
         ["mousePressed", "mouseReleased"].into_iter().for_each(|kind| self.mouse(kind, x, y));
+        self.settle();
     }
 
     pub fn press(&mut self, key: &str) {
