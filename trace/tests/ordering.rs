@@ -188,11 +188,43 @@ fn both(steps: &[(Step, u8)]) -> [Vec<BTreeSet<usize>>; 2] {
         naive.nodes[node].before.iter().filter_map(|n| commands.binary_search(n).ok()).collect()
     };
 
-    let trace = Script::new(&naive.script).trace();
+    [commands.iter().map(positions).collect(), answers(&naive.script)]
+}
+
+fn answers(script: &str) -> Vec<BTreeSet<usize>> {
+    let trace = Script::new(script).trace();
     let (mut model, mut answers) =
         (Model::new(trace.info(), &DeviceHints::default()), Answers::default());
     trace.replay(|call| model.apply(call, &mut answers)).unwrap();
-    [commands.iter().map(positions).collect(), answers.before]
+    answers.before
+}
+
+#[test]
+fn an_overflowed_clock_keeps_its_order_and_tells_recent_commands_apart() {
+    let before = answers(
+        "O = CreateCommandQueue properties=1
+        EnqueueTask queue=O event=Even
+        EnqueueTask queue=O event=Odd
+        repeat 200
+            EnqueueTask queue=O wait_list=Even event=Even
+            EnqueueTask queue=O wait_list=Odd event=Odd
+        end",
+    );
+    let last = &before[401];
+    assert!((1..401).step_by(2).all(|odd| last.contains(&odd)));
+    assert!(last.contains(&2) && !last.contains(&398) && !last.contains(&400));
+}
+
+#[test]
+fn a_chain_through_more_queues_than_a_clock_holds_stays_ordered() {
+    let before = answers(
+        "EnqueueTask event=E
+        repeat 200
+            R$i = CreateCommandQueue
+            EnqueueTask queue=R$i wait_list=E event=E
+        end",
+    );
+    assert_eq!(before[200].len(), 200);
 }
 
 fn seeded(cases: u32) -> ProptestConfig {

@@ -125,7 +125,7 @@ impl Rule for BlockingTransferRun {
         self.runs.report_unless_tuning(cx, |_, group| {
             Some(Diagnostic::new(
                 format!(
-                    "each transfer of a run that starts here blocks, {}",
+                    "the host blocks on each of several transfers in a row, where the last would do ({})",
                     waste::times(group.count)
                 ),
                 "pass `CL_FALSE` to all but the last of the run, unless one's result decides what \
