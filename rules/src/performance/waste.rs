@@ -23,6 +23,9 @@ pub const MIN_SHARE: Threshold = Threshold {
 
 /// This many times the [`floor`] is worth a warning however long the program takes to start.
 const NOTICEABLE: u64 = 3;
+/// Few would change working code for less than this many times [`MIN_SHARE`], short of a second.
+const WORTH_A_CHANGE: u64 = 5;
+const SECOND: u64 = 1_000_000_000;
 /// No host produces or consumes more bytes than this in a nanosecond.
 pub const HOST_BYTES_PER_NS: u64 = 20;
 /// Up to this many nanoseconds pass between two calls with nothing in between.
@@ -121,7 +124,10 @@ impl<T> Wastes<T> {
         // A few milliseconds are not worth a warning in a run that is mostly start-up.
         let share_of_run =
             (cx.timeline.whole_time() / 100).saturating_mul(cx.threshold(&MIN_SHARE));
-        let noticeable = share_of_run.min(floor.saturating_mul(NOTICEABLE));
+        let share_of_work =
+            (cx.timeline.working_time() / 100).saturating_mul(cx.threshold(&MIN_SHARE));
+        let worth_a_change = share_of_work.saturating_mul(WORTH_A_CHANGE).min(SECOND);
+        let noticeable = share_of_run.min(floor.saturating_mul(NOTICEABLE)).max(worth_a_change);
         // The host's times say nothing of what a kernel takes.
         let shows_cost = info.coverage.device_times
             || (info.coverage.host_times && cx.meta().category != Category::Kernels);

@@ -75,6 +75,16 @@ fn a_small_saving_after_a_long_start_is_a_note() {
 }
 
 #[test]
+fn a_small_share_of_the_work_is_a_note() {
+    for (work, severity) in [(50_000_000, Severity::Warning), (300_000_000, Severity::Note)] {
+        let script = format!("EnqueueNDRangeKernel device={work}\nFinish\n{DUPLICATES}\nFinish");
+        let findings = analysis(&script).findings;
+        let finding = findings.iter().find(|finding| finding.rule.id == "duplicate-upload");
+        assert_eq!(finding.unwrap().severity, severity);
+    }
+}
+
+#[test]
 fn only_the_part_that_sticks_out_is_saved() {
     for other in [
         "EnqueueNDRangeKernel queue=Q2 device=3000000\nDUPLICATES\nFinish\nFinish queue=Q2",
