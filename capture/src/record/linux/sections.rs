@@ -2,11 +2,12 @@
 
 use std::io::{self, Write};
 
+use trace_lint_trace::Frame;
 use trace_lint_trace::api::constants::{ENUMS, TYPE_QUALIFIERS};
 
 use super::atp::{Out, title};
 use super::index::{Argument, Index, Kernel};
-use super::symbols::{Frame, Stacks};
+use super::symbols::Stacks;
 
 fn escaped(text: &str) -> String {
     text.replace('\\', "\\\\").replace('\t', "\\t").replace('\n', "\\n").replace('\r', "\\r")

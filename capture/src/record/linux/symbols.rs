@@ -9,6 +9,7 @@ use addr2line::Loader;
 use indexmap::IndexSet;
 use object::{Object, ObjectSymbol, ReadCache, SymbolKind};
 use rustc_hash::FxHashMap;
+use trace_lint_trace::Frame;
 
 use super::index::Index;
 
@@ -46,16 +47,6 @@ const RUNTIMES: [&str; 5] = ["libc.so", "libc-2.", "libpthread", "ld-linux", "li
 /// Their frames say nothing of a script, and neither do those of their callers.
 const INTERPRETERS: [&str; 4] = ["libffi", "libpython", "python2", "python3"];
 
-/// Empty text and 0 are unknown.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Frame {
-    pub function: String,
-    pub file: String,
-    pub line: u32,
-    pub column: u32,
-    pub module: String,
-}
-
 fn file_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
 }
@@ -65,17 +56,15 @@ fn is_one_of(module: &Path, prefixes: &[&str]) -> bool {
     prefixes.iter().any(|prefix| name.starts_with(prefix))
 }
 
-impl Frame {
-    fn is_wrapper(&self) -> bool {
-        if self.file.is_empty() {
-            // A template's name starts with its return type.
-            let name = self.function.split(['<', '(']).next().unwrap_or_default();
-            let name = name.rsplit(' ').next().unwrap_or(name);
-            return WRAPPER_NAMESPACES.iter().any(|namespace| name.starts_with(namespace));
-        }
-        WRAPPER_FILES.contains(&file_name(&self.file))
-            || WRAPPER_DIRECTORIES.iter().any(|directory| self.file.contains(directory))
+fn is_wrapper(frame: &Frame) -> bool {
+    if frame.file.is_empty() {
+        // A template's name starts with its return type.
+        let name = frame.function.split(['<', '(']).next().unwrap_or_default();
+        let name = name.rsplit(' ').next().unwrap_or(name);
+        return WRAPPER_NAMESPACES.iter().any(|namespace| name.starts_with(namespace));
     }
+    WRAPPER_FILES.contains(&file_name(&frame.file))
+        || WRAPPER_DIRECTORIES.iter().any(|directory| frame.file.contains(directory))
 }
 
 /// The frames worth showing, innermost first.
@@ -83,8 +72,8 @@ fn own_frames(mut frames: Vec<Frame>) -> Vec<Frame> {
     if let Some(main) = frames.iter().position(|frame| frame.function == "main") {
         frames.truncate(main + 1);
     }
-    if !frames.iter().all(Frame::is_wrapper) {
-        frames.retain(|frame| !frame.is_wrapper());
+    if !frames.iter().all(is_wrapper) {
+        frames.retain(|frame| !is_wrapper(frame));
     }
     // Within a library only the innermost and the outermost frame tell the user anything.
     let opaque = |a: &Frame, b: &Frame| a.line == 0 && b.line == 0 && a.module == b.module;
@@ -289,7 +278,7 @@ mod tests {
         ];
         assert_eq!(shown(&frames), ["launch", "transform", "solve(cl::Buffer&)", "main"]);
         assert_eq!(shown(&frames[..1]), ["enqueue"]);
-        assert!(!frame("solve(cl::Buffer&)", "", "app").is_wrapper());
+        assert!(!is_wrapper(&frame("solve(cl::Buffer&)", "", "app")));
     }
 
     #[test]
