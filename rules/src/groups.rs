@@ -16,6 +16,7 @@ const MAX_GROUPS: usize = 1000;
 #[derive(Clone, Copy, Debug)]
 pub struct Cause {
     pub place: Place,
+    stack: StackId,
     pub kernel: Option<Name>,
     pub variant: u64,
 }
@@ -24,7 +25,12 @@ impl Cause {
     /// Groups by the call's stack, or by its function where the trace has no call sites.
     #[inline]
     pub fn at(place: Place) -> Self {
-        Self { place, kernel: None, variant: 0 }
+        Self { place, stack: place.stack, kernel: None, variant: 0 }
+    }
+
+    /// Groups by the function alone, wherever it is called.
+    pub fn anywhere(place: Place) -> Self {
+        Self { stack: StackId::NONE, ..Self::at(place) }
     }
 
     #[inline]
@@ -99,7 +105,7 @@ impl<T> Groups<T> {
     /// Counts an occurrence. `first` gives the data of a new group.
     #[inline]
     pub fn add(&mut self, cause: Cause, first: impl FnOnce() -> T) -> &mut Group<T> {
-        let key = (cause.place.stack, cause.place.api, cause.kernel, cause.variant);
+        let key = (cause.stack, cause.place.api, cause.kernel, cause.variant);
         let index = match self.0.get_index_of(&key) {
             Some(index) => index,
             None if self.0.len() == MAX_GROUPS => MAX_GROUPS - 1,

@@ -59,12 +59,6 @@ pub struct Coverage {
     pub callbacks: bool,
 }
 
-impl Coverage {
-    pub fn is_filtered(&self, api: Api) -> bool {
-        self.filtered.contains(&api)
-    }
-}
-
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct KernelFacts {
     pub name: String,

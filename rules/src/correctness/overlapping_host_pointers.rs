@@ -70,7 +70,7 @@ impl Rule for OverlappingHostPointers {
             let before = *known;
             let now = Use {
                 place: command.place,
-                touch: before.touch.max(access.reads).max(access.writes),
+                touch: before.touch.max(access.touch()),
                 writes: before.writes.max(access.writes),
             };
             if (now.touch, now.writes) == (before.touch, before.writes) {

@@ -95,7 +95,7 @@ impl UnacquiredSharedObject {
             .related(place, "nothing orders this earlier acquire before it"),
         };
         cx.report(Cause::at(command.place).kernel(kernel), || {
-            diagnostic.severity(severity_of(access.reads.max(access.writes)))
+            diagnostic.severity(severity_of(access.touch()))
         });
         Some(())
     }
@@ -116,7 +116,7 @@ fn check_release(cx: &mut Context, release: &Command, access: &Access) {
         );
         Diagnostic::new(message, ordering_fix(past.command.queue == release.id.queue))
             .related(past.place, "nothing orders this earlier command before the release")
-            .severity(severity_of(past.access.reads.max(past.access.writes)))
+            .severity(severity_of(past.access.touch()))
     });
 }
 

@@ -77,11 +77,10 @@ fn word(model: &Model, command: &Command, access: &Access, past: &PastAccess) ->
     if access.object != past.access.object {
         diagnostic = diagnostic.note("they reach the same bytes through different objects, such as a buffer and its sub-buffer");
     }
-    let surety = |access: &Access| access.reads.max(access.writes);
     object
         .into_iter()
         .fold(diagnostic, Diagnostic::created)
-        .severity(severity_of(surety(access).min(surety(&past.access))))
+        .severity(severity_of(access.touch().min(past.access.touch())))
 }
 
 impl Rule for UnorderedAccess {

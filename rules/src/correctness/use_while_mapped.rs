@@ -73,7 +73,7 @@ impl Rule for UseWhileMapped {
                     .related(place, "nothing orders this earlier unmap before it"),
             };
             let is_certain = !command.has_unseen_dependencies;
-            let touch = if is_certain { access.reads.max(access.writes) } else { Touch::May };
+            let touch = if is_certain { access.touch() } else { Touch::May };
             diagnostic.related(mapping.mapped_at, "mapped here").object(object).severity(severity_of(touch))
         });
     }

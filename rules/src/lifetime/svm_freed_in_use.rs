@@ -35,7 +35,7 @@ fn report(cx: &mut Context, free: Place, object: &Object, past: &PastAccess, hel
         Diagnostic::new(message, help)
             .related(past.place, "this command is not known to be complete")
             .created(object)
-            .severity(severity_of(past.access.reads.max(past.access.writes)))
+            .severity(severity_of(past.access.touch()))
     });
 }
 

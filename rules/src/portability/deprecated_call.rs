@@ -1,7 +1,6 @@
-use indexmap::IndexMap;
+use trace_lint_trace::Call;
 use trace_lint_trace::api::Api;
 use trace_lint_trace::device::Version;
-use trace_lint_trace::{Call, Place, StackId};
 
 use crate::{Category, Cause, Context, Diagnostic, Groups, Meta, Rule, Severity, Threshold};
 
@@ -54,8 +53,6 @@ fn deprecation(api: Api) -> Option<(Version, &'static str)> {
 #[derive(Default)]
 pub struct DeprecatedCall {
     calls: Groups<()>,
-    /// The first site of each function, under which its other sites are counted.
-    first_sites: IndexMap<Api, StackId>,
 }
 
 impl Rule for DeprecatedCall {
@@ -64,13 +61,7 @@ impl Rule for DeprecatedCall {
     }
 
     fn call(&mut self, _: &mut Context, call: &Call) {
-        let stack = *self.first_sites.entry(call.api()).or_insert(call.place.stack);
-        let group = self.calls.add(Cause::at(Place { stack, ..call.place }), || ());
-        if let Some(place) =
-            group.occurrences.last_mut().filter(|place| place.line == call.place.line)
-        {
-            *place = call.place;
-        }
+        self.calls.add(Cause::anywhere(call.place), || ());
     }
 
     fn finish(&mut self, cx: &mut Context) {

@@ -108,12 +108,6 @@ impl Bytes {
         self.start.max(other.start) < self.end.min(other.end)
     }
 
-    /// Whether the two can share a byte.
-    #[inline]
-    pub fn may_overlap(&self, other: &Self) -> bool {
-        self.shares_byte(other) != Some(false)
-    }
-
     /// Whether every byte of `other` is certainly among these.
     #[inline]
     pub fn covers(&self, other: &Self) -> bool {
@@ -206,6 +200,6 @@ mod tests {
         let part = Bytes::somewhere_in(0, 100);
         assert!(part.overlaps(&Bytes::run(0, 100)));
         assert!(!part.overlaps(&Bytes::run(0, 50)));
-        assert!(part.may_overlap(&Bytes::run(0, 50)));
+        assert_eq!(part.shares_byte(&Bytes::run(0, 50)), None);
     }
 }

@@ -30,9 +30,15 @@ pub struct Access {
 }
 
 impl Access {
+    /// How sure it is that the command reads or writes at all.
+    #[inline]
+    pub fn touch(&self) -> Touch {
+        self.reads.max(self.writes)
+    }
+
     #[inline]
     pub fn touches(&self) -> bool {
-        self.reads != Touch::No || self.writes != Touch::No
+        self.touch() != Touch::No
     }
 }
 

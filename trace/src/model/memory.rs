@@ -206,7 +206,7 @@ impl Storage {
             unfinished.retain(|past| {
                 let is_included = past.access.object == access.object
                     && access.writes >= past.access.writes
-                    && access.reads.max(access.writes) >= past.access.reads.min(Touch::May)
+                    && access.touch() >= past.access.reads.min(Touch::May)
                     && access.bytes.covers(&past.access.bytes);
                 !(order.is_complete(past.command)
                     || (is_included && command.follows(order, past.command)))
