@@ -10,7 +10,14 @@ DRIVERS = Path(__file__).resolve().parent / "drivers"
 PYOPENCL = "pyopencl==2026.1.5"
 PYTHON_PACKAGES = [PYOPENCL, "opencv-python-headless==5.1.0.95", "mako", "pytest"]
 BOOST_EXAMPLES = Path("/usr/share/doc/libboost1.74-doc/examples/libs/compute/example")
-BOOST_PROGRAMS = ["monte_carlo", "black_scholes", "mapped_view", "price_cross"]
+BOOST_PROGRAMS = [
+    "longest_vector",
+    "black_scholes",
+    "mapped_view",
+    "monte_carlo",
+    "price_cross",
+    "time_copy",
+]
 PIGLIT = "/usr/lib/x86_64-linux-gnu/piglit"
 
 NUMBERS = r"[-\d.,e+]*\d|\binf\b|\s+"
@@ -44,17 +51,22 @@ WORKLOADS = [
     Workload("boost-black-scholes", "black_scholes"),
     Workload("boost-mapped-view", "mapped_view"),
     Workload("boost-price-cross", "price_cross"),
+    Workload("boost-longest-vector", "longest_vector"),
+    Workload("boost-time-copy", "time_copy", NUMBERS),
     Workload("clblast-test-xaxpy", "clblast_test_xaxpy -q"),
     Workload("clblast-test-xdot", "clblast_test_xdot -q"),
+    Workload("clblast-test-xgemv", "clblast_test_xgemv -q"),
     Workload("clblast-tuner-xdot", "clblast_tuner_xdot -runs 4", r"\* Best param.*|" + NUMBERS),
     Workload("clfft-1d", "clFFT-client -x 65536 -b 4 -p 20", NUMBERS),
     Workload("clfft-2d", "clFFT-client -x 256 -y 256 -o -p 1", NUMBERS),
     Workload("clinfo", "clinfo --raw", r".*(MEM_SIZE|ALLOC_SIZE|IMAGE|CLOCK).*"),
+    Workload("clpeak-compute", "clpeak --compute-integer", NUMBERS),
     Workload("clpeak-latency", "clpeak --kernel-latency", NUMBERS),
     Workload("clpeak-transfer", "clpeak --transfer-bandwidth", NUMBERS),
     ffmpeg("blur", "yuv420p", "unsharp_opencl,avgblur_opencl=3"),
     ffmpeg("edges", "yuv420p", "sobel_opencl,transpose_opencl"),
-    Workload("opencv-filters", "python opencv.py"),
+    Workload("opencv-filters", "python opencv_filters.py"),
+    Workload("opencv-tracking", "python opencv_tracking.py"),
     Workload("piglit-buffer-flags", f"{PIGLIT}/bin/cl-custom-buffer-flags"),
     Workload("piglit-build-program", f"{PIGLIT}/bin/cl-api-build-program"),
     Workload("piglit-create-buffer", f"{PIGLIT}/bin/cl-api-create-buffer"),
@@ -66,6 +78,7 @@ WORKLOADS = [
     ),
     pytest("algorithms", "test_algorithm.py -k 'elwise or test_sum or copy_if or test_unique'"),
     pytest("copies", "test_enqueue_copy.py"),
+    pytest("math", "test_clmath.py -k 'test_exp or test_fmod or test_frexp'"),
     pytest("wrapper", "test_wrapper.py"),
     Workload("viennacl-solvers", "viennacl-solvers"),
 ]
@@ -83,7 +96,8 @@ def prepare(folder: Path) -> None:
         with tarfile.open(next(folder.glob("pyopencl-*.tar.gz"))) as archive:
             archive.extractall(folder, filter="data")
         next(folder.glob("pyopencl-*/test")).rename(folder / "pyopencl")
-    (folder / "opencv.py").write_bytes((DRIVERS / "opencv_filters.py").read_bytes())
+    for driver in DRIVERS.glob("*.py"):
+        (folder / driver.name).write_bytes(driver.read_bytes())
     sources = [BOOST_EXAMPLES / f"{name}.cpp" for name in BOOST_PROGRAMS]
     for source in [*sources, DRIVERS / "viennacl-solvers.cpp"]:
         program = folder / "bin" / source.stem

@@ -150,10 +150,14 @@ fn record_plain(thread: &Thread, arrival: &Arrival) -> u64 {
     if call.api() == Api::ReleaseEvent {
         commands::release_event(thread, call.get(Arg::Event));
     }
-    let (result, end, errno) = arrival.forward(arrival.log(thread), &call.values, Place::Driver);
+    let entry = arrival.log(thread);
+    let (result, end, errno) = arrival.forward(entry, &call.values, Place::Driver);
     let exit =
         thread.append(thread.record(kind::LEAVE, call.api().on_wire(), &[end, 0, result, 0]));
-    exit.set(leave::OWN, sys::ticks().saturating_sub(end));
+    // Unless the spool had to grow, reading the clock would take longer than what it measures.
+    if !entry.is_followed_by(exit) {
+        exit.set(leave::OWN, sys::ticks().saturating_sub(end));
+    }
     sys::set_errno(errno);
     result
 }

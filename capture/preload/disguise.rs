@@ -90,7 +90,8 @@ fn change(thread: &Thread, call: &mut Call) -> Option<Change> {
             return Some(Change::QueueFlags { hidden: hidden(call.get(Arg::Queue)).is_some() });
         }
         GetCommandQueueInfo if name == cl::CL_QUEUE_PROPERTIES_ARRAY => {
-            Ok(hidden(call.get(Arg::Queue))?)
+            let (queue, given) = (call.get(Arg::Queue), hidden(call.get(Arg::Queue))?);
+            Ok(properties_of_twin(driver, queue, &given).unwrap_or(given))
         }
         GetEventProfilingInfo if !lock(&disguise.queues).is_empty() => {
             let question = [call.get(Arg::Event), cl::CL_EVENT_COMMAND_QUEUE];
@@ -106,8 +107,11 @@ fn change(thread: &Thread, call: &mut Call) -> Option<Change> {
             Ok(rest.strip_prefix(b" ").unwrap_or(rest).to_vec())
         }
         GetKernelArgInfo if !lock(&disguise.programs).is_empty() => {
-            let question = [call.get(Arg::Kernel), cl::CL_KERNEL_PROGRAM];
-            let program = driver.value(GetKernelInfo, &question)?;
+            let kernel = call.get(Arg::Kernel);
+            let program = driver.value(GetKernelInfo, &[kernel, cl::CL_KERNEL_PROGRAM])?;
+            // A bad index gets the driver's own error, which differs between drivers.
+            let count: u32 = driver.value(GetKernelInfo, &[kernel, cl::CL_KERNEL_NUM_ARGS])?;
+            (call.get(Arg::Index) < count.into()).then_some(())?;
             let options = original_options(disguise, program)?;
             (!is_generous(disguise, driver, program, options)).then_some(())?;
             Err(cl::CL_KERNEL_ARG_INFO_NOT_AVAILABLE)
@@ -143,6 +147,19 @@ fn enable_profiling(call: &mut Call) -> Option<Change> {
         call.set(Arg::Properties, properties.as_ptr() as u64);
         Change::Profiling { _properties: properties }
     })
+}
+
+/// What the driver says of a queue with the list that the program gave. NVIDIA's does not simply
+/// repeat it.
+fn properties_of_twin(driver: &Driver, queue: u64, given: &[u8]) -> Option<Vec<u8>> {
+    let ask = |name| driver.value::<u64>(Api::GetCommandQueueInfo, &[queue, name]);
+    let list: Vec<u64> = driver::words(given).collect();
+    list.first()?;
+    let recipe = [ask(cl::CL_QUEUE_CONTEXT)?, ask(cl::CL_QUEUE_DEVICE)?, list.as_ptr() as u64];
+    let twin = driver.call(Api::CreateCommandQueueWithProperties, &recipe).filter(|&q| q != 0)?;
+    let answer = driver.bytes(Api::GetCommandQueueInfo, &[twin, cl::CL_QUEUE_PROPERTIES_ARRAY]);
+    driver.call(Api::ReleaseCommandQueue, &[twin]);
+    answer
 }
 
 fn add_argument_info(disguise: &Disguise, call: &mut Call) -> Option<Change> {
@@ -223,7 +240,7 @@ pub fn finish(thread: &Thread, change: &Change, own: &Call, function: usize, res
         }
         Change::ArgumentInfo { .. } => {}
         Change::Answer { answer: Err(refusal), .. } => {
-            // Drivers check handles and indices before availability, and the rest after it.
+            // Drivers check handles before availability, and the rest after it.
             let refused = matches!(status, cl::CL_SUCCESS | cl::CL_INVALID_VALUE);
             return if refused { *refusal as u64 } else { result };
         }

@@ -175,9 +175,10 @@ impl<'a> Bench<'a> {
         };
         measured.kernel_multiple = Some(multiple as u64).filter(|&multiple| multiple > 0);
 
+        // With no local size, a driver can take longer to choose one than to launch.
         // SAFETY: the handles are live, and the kernel's one argument is set.
         let launch = |queue, waits: bool, event| unsafe {
-            let status = (cl.launch)(queue, kernel, 1, none, &1, null(), 0, null(), event);
+            let status = (cl.launch)(queue, kernel, 1, none, &1, &1, 0, null(), event);
             if waits && status == CL_SUCCESS { (cl.finish)(queue) } else { status }
         };
         let [enqueue, command, round_trip] = self.costs(launch)?;
