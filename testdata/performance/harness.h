@@ -86,6 +86,18 @@ static inline void unmap(cl_mem buffer, void *mapped) {
   CHECK(clEnqueueUnmapMemObject(queue, buffer, mapped, 0, NULL, NULL));
 }
 
+// Pinned memory with `numbers` in it. It lasts until the program ends.
+static cl_mem pinner;
+static cl_uint *pinned_memory;
+
+static inline cl_uint *pinned(long bytes, cl_uint seed) {
+  if (!pinner) {
+    pinner = BUFFER(CL_MEM_ALLOC_HOST_PTR, bytes, NULL);
+    pinned_memory = map(pinner, CL_MAP_READ | CL_MAP_WRITE, bytes);
+  }
+  return fill(pinned_memory, bytes, seed);
+}
+
 static inline void bind_add(cl_kernel kernel, cl_mem in, cl_mem out) {
   CHECK(clSetKernelArg(kernel, 0, sizeof in, &in));
   CHECK(clSetKernelArg(kernel, 1, sizeof out, &out));
@@ -128,6 +140,11 @@ int main(int argc, char **argv) {
   for (int repeats = argc > 2 ? atoi(argv[2]) : 1; repeats > 0; repeats--) {
     cl_uint sum = run(argc > 1 ? atol(argv[1]) : 1);
     printf("%ld %u\n", elapsed, sum);
+  }
+  if (pinner) {
+    unmap(pinner, pinned_memory);
+    CHECK(clFinish(queue));
+    release(pinner);
   }
   for (int i = 0; i < 4; i++) {
     CHECK(clReleaseKernel(*kernels[i]));

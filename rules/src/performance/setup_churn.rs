@@ -12,6 +12,8 @@ use crate::{Category, Cause, Context, Diagnostic, Meta, Rule, Severity, Threshol
 
 /// Per context. The saving leaves out any further calls that set it up.
 const MAX_SETUP_CALLS: usize = 64;
+/// A recorder leaves the caches cold, which can triple a cycle of fewer nanoseconds than this.
+const TOO_SHORT_TO_TIME: u64 = 3000;
 
 const CYCLES: Threshold = Threshold {
     name: "cycles",
@@ -32,7 +34,8 @@ pub static META: Meta = Meta {
     fix: "Create it once and keep it. A kernel keeps its arguments, so each thread needs its own; \
           releasing a queue flushes it, so call `clFlush` instead.",
     silent_when: "Each thread has its own; the device, the program or the properties differ; or \
-                  each context runs other kernels than the one before, as in a test suite.",
+                  each context runs other kernels than the one before, as in a test suite. It \
+                  is a note if a cycle takes under 3 µs, as for a kernel on NVIDIA's driver.",
     basis: "Qualcomm's Adreno OpenCL guide, section 5.7.1; measured on PoCL.",
 };
 
@@ -208,10 +211,14 @@ impl Rule for SetupChurn {
             };
             let message =
                 format!("{what} is created again after its release, {}", waste::times(group.count));
-            Some(
-                Diagnostic::new(message, help)
-                    .related(released, "the previous one was released here"),
-            )
+            let diagnostic = Diagnostic::new(message, help)
+                .related(released, "the previous one was released here");
+            let cycle = cx.timeline.ledger.balance(group.data.account)?.at_stake / group.count;
+            Some(if cycle < TOO_SHORT_TO_TIME {
+                waste::at_most(diagnostic).severity(Severity::Note)
+            } else {
+                diagnostic
+            })
         });
     }
 }

@@ -1,11 +1,16 @@
 //! What the rules about blocking calls share.
 
-use trace_lint_trace::device::DeviceKind;
+use trace_lint_trace::api::CommandKind;
+use trace_lint_trace::device::{DeviceKind, Vendor};
 use trace_lint_trace::model::{Command, QueueId};
 
 use super::waste::Transfer;
 use crate::Context;
 use crate::timing::{Account, Cost, Remedy, Route, Ticket};
+
+/// NVIDIA's driver takes a non-blocking write of up to this many bytes of ordinary memory at once.
+/// Larger writes, and all reads, are slower there when they do not block.
+const NVIDIA_INLINE: u64 = 64 << 10;
 
 /// A value for each queue.
 pub struct PerQueue<T>(Vec<T>);
@@ -60,10 +65,13 @@ impl Blocking {
             return None;
         }
         let (transfer, cost) = (Transfer::of(command)?, cx.timeline.cost);
-        let driver = cx.timeline.driver();
-        let is_staged =
-            cx.model.device(command.device()).kind == DeviceKind::Discrete && !cx.usage.is_pinned;
-        let staging = if is_staged { cx.timeline.work.min(cost.device) } else { 0.0 };
+        let (driver, device) = (cx.timeline.driver(), cx.model.device(command.device()));
+        let is_staged = device.kind == DeviceKind::Discrete && !cx.usage.is_pinned;
+        let is_small_write = command.kind == CommandKind::Write && transfer.bytes <= NVIDIA_INLINE;
+        if is_staged && device.vendor == Vendor::Nvidia && !is_small_write {
+            return None;
+        }
+        let staging = if is_staged { (cost.device - driver.empty_command()).max(0.0) } else { 0.0 };
         let bus = driver.transfer(Route::PinnedUpload, transfer.bytes).unwrap_or(0.0).min(staging);
         Some(Self { transfer, ticket: cx.timeline.ticket, staging, bus })
     }

@@ -141,7 +141,10 @@ impl Rule for UnpinnedTransfer {
         self.transfers.report_unless_tuning(cx, |cx, group| {
             let (totals, bytes) = (&group.data.data, group.data.bytes);
             let pinned = cx.timeline.driver_of(totals.device).transfer(totals.route, bytes).filter(|_| totals.duration > 0.0);
-            if totals.most_reuses < cx.threshold(&REUSES) || pinned.is_some_and(|pinned| totals.duration < NEAR * pinned) {
+            // The copying that follows a non-blocking read shows only in the account.
+            let balance = cx.timeline.ledger.balance(group.data.account).filter(|balance| balance.saved.is_some());
+            let duration = totals.duration.max(pinned.zip(balance).map_or(0.0, |(pinned, balance)| pinned + balance.at_stake as f32));
+            if totals.most_reuses < cx.threshold(&REUSES) || pinned.is_some_and(|pinned| duration < NEAR * pinned) {
                 return None;
             }
             let (noun, direction) = if totals.route == Route::PinnedUpload { ("write", "from") } else { ("read", "to") };
@@ -153,7 +156,7 @@ impl Rule for UnpinnedTransfer {
             );
             let rate = |ns: f32| words::bytes((bytes as f32 / ns * 1e9) as u64);
             Some(match pinned {
-                Some(pinned) => diagnostic.note(format!("they reach {}/s, and pinned memory {}/s", rate(totals.duration), rate(pinned))),
+                Some(pinned) => diagnostic.note(format!("they reach {}/s, and pinned memory {}/s", rate(duration), rate(pinned))),
                 None => diagnostic,
             })
         });

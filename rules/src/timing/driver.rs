@@ -7,6 +7,7 @@
 use std::ops::Range;
 
 use trace_lint_trace::device::DeviceFacts;
+use trace_lint_trace::model::Device;
 
 use super::cost::Cost;
 
@@ -18,6 +19,8 @@ const BANDWIDTH_SAMPLE: u64 = 1 << 20;
 const STALL: f32 = 8.0;
 /// Without a probe, up to this many nanoseconds in a call may be switches to the driver's threads.
 const THREAD_SWITCHES: f32 = 50_000.0;
+/// Memory that is not in the cache takes up to this many times as long to copy as the probe's.
+const COLD_COPY: f32 = 4.0;
 
 /// A fixed cost without profiling, and what profiling adds.
 #[derive(Clone, Copy, Debug, Default)]
@@ -37,18 +40,11 @@ impl Fixed {
         (measured - self.added).max(self.plain)
     }
 
-    /// The same for a time that is all fixed cost, whose jitter shrinks with it.
-    #[inline]
-    fn scaled(self, measured: f32) -> f32 {
-        let excess = self.excess(measured);
-        ((measured - excess) * self.plain / (self.plain + self.added).max(1.0)).max(self.plain)
-            + excess
-    }
-
     /// The part of a measured time that this cost cannot explain.
     #[inline]
     fn excess(self, measured: f32) -> f32 {
-        (measured - JITTER * (self.plain + self.added)).max(0.0)
+        let usual = self.plain + self.added;
+        if measured > JITTER * usual { measured - usual } else { 0.0 }
     }
 }
 
@@ -77,6 +73,21 @@ impl Probe {
     fn wake(&self) -> f32 {
         (self.round_trip.plain - self.launch.plain - self.command).max(0.0)
     }
+
+    /// What blocking adds to a small transfer.
+    fn blocking_wake(&self, seen: &Observed) -> f32 {
+        let profiling = if seen.is_disturbed { 0.0 } else { self.blocking_write.added };
+        (self.blocking_write.plain + profiling - self.write.plain).max(0.0)
+    }
+
+    /// How long a command that took `duration` with profiling keeps its queue busy without.
+    #[inline]
+    fn busy(&self, duration: f32, seen: &Observed) -> f32 {
+        match seen.host {
+            Some(_) => duration.max(self.write.plain),
+            None => (duration - self.empty_kernel).max(0.0) + self.command,
+        }
+    }
 }
 
 /// A way that bytes travel.
@@ -90,6 +101,17 @@ pub enum Route {
     Copy,
 }
 
+/// The memory that a transfer from or to the host uses there.
+#[derive(Clone, Copy)]
+pub(super) enum HostSide {
+    Pinned,
+    /// The driver copies it through a pinned buffer of its own, which the device's times leave out.
+    Ordinary {
+        bytes: u64,
+        is_read: bool,
+    },
+}
+
 /// When a command's call and the command itself took place.
 pub(super) struct Observed {
     pub call: Range<u64>,
@@ -97,17 +119,23 @@ pub(super) struct Observed {
     /// When the commands before it had ended.
     pub ready: u64,
     pub blocks: bool,
-    /// It moves bytes from or to the host.
-    pub is_host_transfer: bool,
-    pub is_read: bool,
+    pub host: Option<HostSide>,
     /// The recorder turned profiling on, and the program did not.
     pub is_disturbed: bool,
+}
+
+impl Observed {
+    #[inline]
+    pub fn is_ordinary_read(&self) -> bool {
+        matches!(self.host, Some(HostSide::Ordinary { is_read: true, .. }))
+    }
 }
 
 /// What one device's driver takes for things, in nanoseconds.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Driver {
     probe: Option<Probe>,
+    is_gpu: bool,
     /// The lower edge of the times that recent enqueues took.
     usual_call: Option<f32>,
     /// The same for the time until an idle device started a command.
@@ -129,7 +157,7 @@ fn follow_lower_edge(edge: &mut Option<f32>, sample: f32) {
 }
 
 impl Driver {
-    pub(super) fn new(facts: &DeviceFacts) -> Self {
+    pub(super) fn new(Device { facts, is_gpu, .. }: &Device) -> Self {
         let rates = [
             facts.pageable_write_bandwidth,
             facts.pinned_write_bandwidth,
@@ -137,7 +165,7 @@ impl Driver {
             facts.copy_bandwidth,
         ];
         let probed_rates = rates.map(|rate| rate.filter(|&rate| rate > 0).map(|r| r as f32 / 1e9));
-        Self { probe: Probe::new(facts), probed_rates, ..Self::default() }
+        Self { probe: Probe::new(facts), is_gpu: *is_gpu, probed_rates, ..Self::default() }
     }
 
     /// Whether the costs of short commands are known, free of any recorder's.
@@ -212,41 +240,42 @@ impl Driver {
         }
         let mut call = between(seen.call.start, seen.call.end);
         let mut device = between(seen.run.start, seen.run.end);
-        let mut drains = false;
-        if !seen.is_host_transfer {
+        let (mut drains, is_behind) = (false, seen.ready > seen.call.end);
+        if seen.host.is_none() {
             // A CPU device can take the thread's core, and run the command before the call returns.
-            let overlap =
-                between(seen.run.start.max(seen.call.start), seen.run.end.min(seen.call.end));
-            call = (call - overlap).max(call.min(self.enqueue()));
+            if !self.is_gpu {
+                let overlap =
+                    between(seen.run.start.max(seen.call.start), seen.run.end.min(seen.call.end));
+                call = (call - overlap).max(call.min(self.enqueue()));
+            }
             // A full queue holds the host back, which is no cost of this command.
-            if seen.ready > seen.call.end && self.usual_call.is_some() {
+            if is_behind && self.usual_call.is_some() {
                 call = call.min(STALL * self.enqueue());
             }
         } else if seen.run.start < seen.call.end {
             // The driver copies ordinary memory during the call, and may have to wait for its turn.
-            drains = (seen.is_read && seen.run.end <= seen.call.end)
+            drains = (seen.is_ordinary_read() && seen.run.end <= seen.call.end)
                 || between(seen.call.start, seen.ready) > STALL * self.enqueue();
             call = between(seen.call.start.max(if drains { seen.ready } else { 0 }), seen.call.end);
             device = between(seen.call.end, seen.run.end);
         }
         let mut gap = between(seen.call.end.max(seen.ready), seen.run.start);
         if let Some(probe) = probe {
-            call = if seen.is_host_transfer {
-                probe.write.without_profiling(call)
-            } else {
-                probe.launch.scaled(call)
-            };
-            device = (device - probe.empty_kernel).max(0.0) + probe.command;
-            gap = probe.round_trip.excess(gap);
+            call = if seen.host.is_some() { probe.write } else { probe.launch }
+                .without_profiling(call);
+            device = probe.busy(device, seen);
+            // Only an idle device has to be woken first.
+            gap = if is_behind { probe.launch } else { probe.round_trip }.excess(gap);
         }
-        if !seen.is_host_transfer {
+        if seen.host.is_none() {
             follow_lower_edge(&mut self.usual_call, call);
-            if seen.ready <= seen.call.end && gap > 0.0 {
+            if !is_behind && gap > 0.0 {
                 follow_lower_edge(&mut self.usual_delay, gap);
             }
         }
-        let (delay, spacing) = if seen.ready > seen.call.end { (0.0, gap) } else { (gap, 0.0) };
-        Cost { call, delay, device: device + spacing, drains, ..Cost::default() }
+        // The driver copies for one write at a time, so unlike a delay that holds up the queue.
+        let spacing = if is_behind { gap } else { gap.min(self.longest_copy(seen)) };
+        Cost { call, delay: gap - spacing, device: device + spacing, drains, ..Cost::default() }
     }
 
     fn blocking(&self, seen: &Observed, probe: Option<Probe>) -> Cost {
@@ -255,14 +284,39 @@ impl Driver {
         let mut call = self.enqueue();
         if let Some(probe) = probe {
             own = probe.blocking_write.without_profiling(own);
-            device = (device - probe.empty_kernel).max(0.0) + probe.command;
+            device = probe.busy(device, seen);
             call = probe.write.plain;
         }
         let device = device.min(own);
         // Behind earlier commands, the call's own time was hidden.
         let call = if seen.ready > seen.call.start { call } else { call.min(own - device) };
         let wake = own - device - if seen.ready > seen.call.start { 0.0 } else { call };
-        Cost { call, device, wake, blocks: true, ..Cost::default() }
+        let usual_wake = self.probe.map_or(wake, |probe| probe.blocking_wake(seen));
+        let staging = (wake - usual_wake).clamp(0.0, self.longest_copy(seen));
+        Cost {
+            call,
+            device: device + staging,
+            wake: wake - staging,
+            blocks: true,
+            ..Cost::default()
+        }
+    }
+
+    /// The most time that the driver can have spent copying the command's ordinary memory.
+    #[inline]
+    fn longest_copy(&self, seen: &Observed) -> f32 {
+        match (seen.host, self.probed_rates[Route::Upload as usize]) {
+            (Some(HostSide::Ordinary { bytes, .. }), Some(rate)) if self.is_gpu => {
+                COLD_COPY * bytes as f32 / rate
+            }
+            _ => 0.0,
+        }
+    }
+
+    /// How much later than usual something happened, `after` a read had left the device.
+    #[inline]
+    pub(super) fn lateness(&self, after: u64) -> u64 {
+        self.probe.map_or(0, |probe| probe.round_trip.excess(after as f32) as u64)
     }
 
     /// A wait for commands that ended at `ready`.

@@ -8,7 +8,7 @@ use trace_lint_trace::api::{Api, CommandKind};
 use trace_lint_trace::model::{Command, CommandId, DeviceId, Model, QueueId, Wait, WaitKind};
 use trace_lint_trace::{Call, DeviceTimes, Format};
 
-use super::driver::{Driver, Observed, Route};
+use super::driver::{Driver, HostSide, Observed, Route};
 use super::occupancy::Activity;
 use super::simulation::{Action, End, Ticket};
 use super::{Arrival, Cost, Timeline, widen};
@@ -26,6 +26,8 @@ pub(super) struct Queue {
     device: usize,
     is_disturbed: bool,
     is_untimed: bool,
+    /// The step of its newest command, if that is a non-blocking read into ordinary memory.
+    unfinished_read: Option<Ticket>,
 }
 
 pub(super) struct Device {
@@ -75,7 +77,7 @@ impl Timeline {
             return;
         }
         self.device = *self.device_indices.entry(id).or_insert_with(|| {
-            let driver = Driver::new(&model.device(id).facts);
+            let driver = Driver::new(model.device(id));
             self.devices.push(Device {
                 id,
                 driver,
@@ -109,6 +111,11 @@ impl Timeline {
         is_pinned: bool,
     ) {
         self.select_device(model, command.device());
+        if let Some(times) = command.times.filter(|times| times.on_host_clock) {
+            // Before a write starts, the driver may be copying that one's bytes instead.
+            let held_until = (command.kind != CommandKind::Write).then_some(times.started);
+            self.finish_read(command.id.queue, call.end..held_until.unwrap_or(0));
+        }
         let (ready, is_ordered, has_company) = self.add_dependencies(model, command);
         let run = run_of(model, call, command, ready);
         let seen = Observed {
@@ -116,8 +123,10 @@ impl Timeline {
             run: run.clone(),
             ready,
             blocks: command.blocking,
-            is_host_transfer: command.host.is_some(),
-            is_read: command.kind == CommandKind::Read && !is_pinned,
+            host: command.host.map(|host| match command.bytes.unwrap_or(0) {
+                _ if is_pinned => HostSide::Pinned,
+                bytes => HostSide::Ordinary { bytes, is_read: host.is_written },
+            }),
             is_disturbed: command.queue.properties.unwrap_or(0) & CL_QUEUE_PROFILING_ENABLE == 0,
         };
         let driver = &mut self.devices[self.device].driver;
@@ -132,7 +141,8 @@ impl Timeline {
         };
         if let (Some(route), Some(bytes), Some(times)) = (route, command.bytes, command.times) {
             // Ordinary memory is copied partly before the command starts.
-            let staging = if route == Route::Upload { cost.call as u64 } else { 0 };
+            let staging =
+                if route == Route::Upload { cost.call.max(cost.device) as u64 } else { 0 };
             driver.learn_rate(route, bytes, times.duration().max(staging));
         }
         let action = Action::Command { queue: command.id.queue.index() as u32, is_ordered };
@@ -166,6 +176,23 @@ impl Timeline {
         queue.busy_until = queue.busy_until.max(run.end);
         (queue.newest, queue.device) = (command.id.number, device);
         (queue.is_disturbed, queue.is_untimed) = (seen.is_disturbed, command.times.is_none());
+        let is_copied_later = seen.is_ordinary_read() && !command.blocking && !queue.is_untimed;
+        queue.unfinished_read = is_copied_later.then_some(ticket);
+    }
+
+    /// A driver can copy a read's bytes to ordinary memory after the device's part has ended. That
+    /// shows only in what is `held_up` next, so the time is added to the read now.
+    #[inline]
+    fn finish_read(&mut self, id: QueueId, held_up: Range<u64>) {
+        let Some(queue) = self.queues.get_mut(id.index()) else { return };
+        let Some(read) = queue.unfinished_read.take() else { return };
+        let since = queue.busy_until.max(held_up.start);
+        let late = self.devices[queue.device].driver.lateness(held_up.end.saturating_sub(since));
+        if late > 0 {
+            self.simulation.lengthen(read, (since + late - queue.busy_until) as f32);
+            self.occupancy.add(Activity::Transfer, queue.busy_until..since + late);
+            queue.busy_until = since + late;
+        }
     }
 
     /// Returns when all that the command had to wait for had ended, whether that includes the rest
@@ -230,6 +257,12 @@ impl Timeline {
         };
         self.occupancy.add(Activity::Waiting, start..call.end);
         let finished = finished.map(|queue| model.order().newest(queue.id));
+        // Where several queues are waited for, any of them may be the late one.
+        if let (Some(id), None) = (wait.commands.newest().next(), wait.commands.newest().nth(1))
+            && id == model.order().newest(id.queue)
+        {
+            self.finish_read(id.queue, start..call.end);
+        }
         let mut last: Option<(End, u64, QueueId)> = None;
         // With a fix, `clFinish` may have to wait for commands that are complete in the trace.
         for id in wait.commands.newest().chain(finished.filter(|_| wait.commands.is_empty())) {

@@ -130,6 +130,14 @@ impl Simulation {
         self.added.saturating_sub((self.added as u32).wrapping_sub(ticket.number).into())
     }
 
+    /// Adds to a command's time on the device, unless it has been simulated already.
+    pub fn lengthen(&mut self, ticket: Ticket, ns: f32) {
+        let number = self.number(ticket);
+        if number >= self.simulated {
+            self.window[(number % WINDOW) as usize].0.cost.device += ns;
+        }
+    }
+
     /// Of a simulated step, the remedy is forgotten, and of a very old one everything.
     pub fn is_claimed(&self, ticket: Ticket, up_to: Remedy) -> bool {
         let number = self.number(ticket);
