@@ -13,6 +13,8 @@ use crate::{commands, memory};
 const PROFILING: u64 = cl::CL_QUEUE_PROFILING_ENABLE;
 /// It goes first, where a dangling `-D` of the program's cannot swallow it.
 const ARGUMENT_INFO: &[u8] = b"-cl-kernel-arg-info";
+/// How Clang, which drivers compile with, begins a message about the source.
+const SOURCE_ERROR: &[u8] = b"error: ";
 
 /// Build options with their terminator. `None` is a null pointer, which some drivers tell apart.
 type Options = Option<Vec<u8>>;
@@ -172,13 +174,14 @@ fn add_argument_info(disguise: &Disguise, call: &mut Call) -> Option<Change> {
     let text = given.unwrap_or_default();
     let asked = text.windows(ARGUMENT_INFO.len()).any(|part| part == ARGUMENT_INFO);
     let known = |device| call.driver.offers(device, b"1.2");
-    if asked || !call.driver.devices_of(program).into_iter().all(known) {
+    // The option can break a build, which can be made again only if it ends within this call.
+    let is_repeatable = call.api() == Api::BuildProgram && call.get(Arg::Callback) == 0;
+    if asked || !is_repeatable || !call.driver.devices_of(program).into_iter().all(known) {
         lock(&disguise.programs).insert(program, Program::Source);
         return None;
     }
     let options = [ARGUMENT_INFO, if text.is_empty() { b"" } else { b" " }, text, b"\0"].concat();
     let original = given.map(|text| [text, b"\0"].concat());
-    // Noted before the build, since its callback may ask.
     lock(&disguise.programs).insert(program, Program::Changed(original));
     call.set(Arg::Options, options.as_ptr() as u64);
     Some(Change::ArgumentInfo { _options: options })
@@ -238,6 +241,12 @@ pub fn finish(thread: &Thread, change: &Change, own: &Call, function: usize, res
             let given = given.map(|pairs| [pairs, &[0; 8]].concat());
             lock(&disguise.queues).insert(result, given.unwrap_or_default());
         }
+        Change::ArgumentInfo { .. } if may_be_our_failure(own, status) => {
+            lock(&disguise.programs).insert(own.get(Arg::Program), Program::Source);
+            let _back = process::go(Place::Driver);
+            // SAFETY: the program's own call.
+            return unsafe { driver::invoke(function, &own.values) };
+        }
         Change::ArgumentInfo { .. } => {}
         Change::Answer { answer: Err(refusal), .. } => {
             // Drivers check handles before availability, and the rest after it.
@@ -271,6 +280,19 @@ pub fn finish(thread: &Thread, change: &Change, own: &Call, function: usize, res
     result
 }
 
+/// NVIDIA's assembler rejects some programs under `ARGUMENT_INFO`. A fault in the source is not
+/// built again, since compilers print their count of errors.
+fn may_be_our_failure(build: &Call, status: i32) -> bool {
+    let (driver, program) = (build.driver, build.get(Arg::Program));
+    let blames_source = |device| {
+        let log =
+            driver.text(Api::GetProgramBuildInfo, &[program, device, cl::CL_PROGRAM_BUILD_LOG]);
+        log.windows(SOURCE_ERROR.len()).any(|part| part == SOURCE_ERROR)
+    };
+    matches!(status, cl::CL_BUILD_PROGRAM_FAILURE | cl::CL_INVALID_BUILD_OPTIONS)
+        && !driver.devices_of(program).into_iter().any(blames_source)
+}
+
 fn hide_profiling(output: u64) {
     if let Some(flags) = memory::word(output) {
         // SAFETY: the driver has just written the flags there.
@@ -293,16 +315,8 @@ pub fn after(thread: &Thread, call: &Call, result: u64, changed: bool) {
             lock(&disguise.queues).remove(&result);
         }
         CreateProgramWithSource => _ = lock(&disguise.programs).insert(result, Program::Source),
-        LinkProgram => {
-            let mut programs = lock(&disguise.programs);
-            let inputs = call.list(Arg::Programs, Arg::Count);
-            let mut inputs = inputs.filter_map(|input| programs.get(&input).cloned());
-            match inputs.find(|input| *input != Program::Source) {
-                Some(changed) => programs.insert(result, changed),
-                None => programs.remove(&result),
-            };
-        }
-        CreateProgramWithBinary
+        LinkProgram
+        | CreateProgramWithBinary
         | CreateProgramWithBuiltInKernels
         | CreateProgramWithIL
         | CreateProgramWithILKHR => _ = lock(&disguise.programs).remove(&result),

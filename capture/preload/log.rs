@@ -10,7 +10,8 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 use crate::sys;
 use crate::wire::{self, BLOCK, header};
 
-const LARGEST_CHUNK: u64 = 1 << 20;
+/// The size of a huge page, which the kernel prepares in a third of the time of small ones.
+const LARGEST_CHUNK: u64 = 2 << 20;
 
 /// Words in the spool. They stay mapped, so they can be filled in later and from any thread. Empty
 /// once the recording has stopped.
@@ -72,7 +73,10 @@ impl Spool {
     fn chunk(&self, size: u64) -> Option<Words> {
         let file = OpenOptions::new().read(true).write(true).open(&self.path);
         let file = file.map_err(|error| error.raw_os_error().unwrap_or(sys::ENOSPC));
-        let chunk = file.and_then(|file| map(&file, self.size.fetch_add(size, Relaxed), size));
+        let start =
+            |end: u64| end.next_multiple_of(if size == LARGEST_CHUNK { size } else { BLOCK });
+        let end = self.size.fetch_update(Relaxed, Relaxed, |end| Some(start(end) + size)).ok()?;
+        let chunk = file.and_then(|file| map(&file, start(end), size));
         chunk.inspect_err(|&errno| self.header.set(header::STOPPED, errno as u64)).ok()
     }
 }
@@ -105,6 +109,9 @@ fn map(file: &File, offset: u64, size: u64) -> Result<Words, i32> {
         let address = sys::mmap(0, size, sys::PROT_READ_WRITE, sys::MAP_SHARED, file, offset);
         if address == -1 {
             return Err(sys::errno());
+        }
+        if size as u64 == LARGEST_CHUNK {
+            sys::madvise(address as usize, size, sys::MADV_HUGEPAGE);
         }
         // One call instead of a fault for each page. Older kernels refuse it.
         sys::madvise(address as usize, size, sys::MADV_POPULATE_WRITE);

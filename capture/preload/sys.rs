@@ -11,6 +11,7 @@ pub const RTLD_LAZY_NOLOAD: c_int = 0x1 | 0x4;
 pub const PROT_READ_WRITE: c_int = 0x1 | 0x2;
 pub const MAP_SHARED: c_int = 0x1;
 pub const MADV_DONTNEED: c_int = 4;
+pub const MADV_HUGEPAGE: c_int = 14;
 pub const MADV_POPULATE_READ: c_int = 22;
 pub const MADV_POPULATE_WRITE: c_int = 23;
 pub const RLIMIT_FSIZE: c_int = 1;

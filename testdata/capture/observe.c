@@ -162,9 +162,12 @@ static void errors(cl_kernel kernel, cl_mem buffer) {
   SHOW(errno);
 }
 
-int main(void) {
+// With an argument, it builds nothing: PoCL cannot link a kernel while SIGCHLD is ignored.
+int main(int count, char **arguments) {
   process();
   set_up();
+  if (count > 1 && arguments[1])
+    return process(), 0;
   queues();
   builds();
   float values[64] = {1, 2, 3};

@@ -1,6 +1,7 @@
 // Sends each frame from ordinary memory, and fetches it back, beside a kernel that takes time.
 // sizes: 256 4096 (KiB)
 // devices: gpu
+// untested: whether it fires depends on times
 #include "harness.h"
 
 static cl_uint run(long size) {

@@ -8,14 +8,39 @@ use crate::support::*;
 #[test]
 fn results_errors_properties_and_counts_are_the_same() {
     let bench = bench!();
-    // Ignored signals are inherited.
-    let run = |prefix| bench.shell(&format!("trap '' HUP PIPE CHLD; exec {prefix} ./observe"));
+    let run = |prefix| bench.shell(&format!("{prefix} ./observe"));
     bench.build("observe");
     let (alone, recorded) = (run(""), run("\"$0\" record -o out.atp --"));
     assert!(alone.status.success() && recorded.status.success(), "{}", stderr(&recorded));
     assert_eq!(stdout(&recorded), stdout(&alone));
     assert!(stdout(&alone).contains("values[2] = 6"));
     assert_eq!(bench.trace("out.atp").named("clEnqueueReadBuffer").len(), 3);
+}
+
+#[test]
+fn ignored_signals_are_inherited() {
+    let bench = bench!();
+    let run =
+        |prefix| bench.shell(&format!("trap '' HUP PIPE CHLD; exec {prefix} ./observe brief"));
+    bench.build("observe");
+    let (alone, recorded) = (run(""), run("\"$0\" record --"));
+    assert!(alone.status.success() && recorded.status.success(), "{}", stderr(&recorded));
+    assert_eq!(stdout(&recorded), stdout(&alone));
+    assert!(stdout(&alone).contains("\n010 "), "{}", stdout(&alone));
+}
+
+#[test]
+fn builds_end_and_complain_alike_though_a_driver_rejects_argument_information() {
+    let bench = bench!();
+    bench.compile(&source("picky.c"), "picky.so", "-shared -fPIC").build("builds");
+    for driver in ["", "LD_PRELOAD=./picky.so"] {
+        let alone = bench.shell(&format!("{driver} ./builds"));
+        let recorded = bench.shell(&format!("{driver} \"$0\" record ./builds"));
+        assert_eq!([stdout(&alone), stdout(&recorded)], ["-DN=1\n1 -11\n"; 2]);
+        let complaints = stderr(&recorded);
+        assert_eq!(complaints.split_once("trace-lint: recorded").unwrap().0, stderr(&alone));
+        assert_eq!(bench.trace("builds.atp").named("clBuildProgram").len(), 3);
+    }
 }
 
 #[test]

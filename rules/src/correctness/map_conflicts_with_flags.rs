@@ -27,24 +27,13 @@ pub struct MapConflictsWithFlags;
 fn check(cx: &mut Context, call: &Call, object: &Object) {
     let Some(memory) = object.memory() else { return };
     let map_flags = call.number(Arg::MapFlags).unwrap_or(0);
-    let (reads, writes) = match call.api().effect() {
-        Effect::Enqueue(CommandKind::Read) => (true, false),
-        Effect::Enqueue(CommandKind::Write) => (false, true),
-        Effect::Enqueue(CommandKind::Map) => {
-            (map_flags & CL_MAP_READ != 0, map_flags & !CL_MAP_READ != 0)
-        }
+    let access = match call.api().effect() {
+        Effect::Enqueue(CommandKind::Read) => CL_MAP_READ,
+        Effect::Enqueue(CommandKind::Write) => CL_MAP_WRITE,
+        Effect::Enqueue(CommandKind::Map) => map_flags,
         _ => return,
     };
-    let forbidding = [
-        (CL_MEM_HOST_NO_ACCESS, reads || writes),
-        (CL_MEM_HOST_WRITE_ONLY, reads),
-        (CL_MEM_HOST_READ_ONLY, writes),
-    ];
-    let Some((flag, _)) =
-        forbidding.into_iter().find(|&(flag, applies)| applies && memory.has(flag))
-    else {
-        return;
-    };
+    let Some(flag) = memory.forbidding(access) else { return };
     cx.report(Cause::at(call.place).variant(flag), || {
         let with = if map_flags == 0 {
             String::new()

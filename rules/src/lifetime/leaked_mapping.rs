@@ -15,7 +15,7 @@ pub static META: Meta = Meta {
     why: "The mapping can never be closed. Some drivers then keep the object and its host copy for \
           good, and others free the memory under the mapped pointer.",
     fix: "Enqueue the unmap before the release. There is no need to wait for it.",
-    silent_when: "An unmap is enqueued, even if it is unfinished; or the mapping is long-lived, as \
+    silent_when: "An unmap is enqueued, even if it is unfinished; the flags forbid the map; or the mapping is long-lived, as \
                   that of a staging buffer is, but closed in the end.",
     basis: "OpenCL specification, Unmapping Mapped Memory Objects.",
 };
@@ -37,6 +37,10 @@ impl Rule for LeakedMapping {
         else {
             return;
         };
+        // The fault is the map itself, which `map-conflicts-with-flags` reports.
+        if memory.forbidding(open.flags).is_some() {
+            return;
+        }
         cx.report(Cause::at(call.place), || {
             let message =
                 format!("{} is released while it is still mapped", words::a(object.noun()));
@@ -70,6 +74,10 @@ mod tests {
             "X = EnqueueMapBuffer\nrepeat 50\nEnqueueWriteBuffer memory=B host_ptr=X\nend\nEnqueueUnmapMemObject mapped_ptr=X\nReleaseMemObject",
         );
         silent(&META, "X = EnqueueMapBuffer\nRetainMemObject\nReleaseMemObject");
+        silent(
+            &META,
+            "A = CreateBuffer flags=CL_MEM_HOST_NO_ACCESS\nX = EnqueueMapBuffer map_flags=CL_MAP_READ\nReleaseMemObject",
+        );
         silent(&META, "%filter clEnqueueUnmapMemObject\nX = EnqueueMapBuffer\nReleaseMemObject");
     }
 }

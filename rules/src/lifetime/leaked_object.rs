@@ -1,6 +1,7 @@
 use rustc_hash::FxHashMap;
 use trace_lint_trace::api::{Api, Effect, ObjectKind};
 use trace_lint_trace::model::{Name, Object, ObjectId};
+use trace_lint_trace::{Call, StackId};
 
 use super::survivors;
 use crate::{Category, Context, Diagnostic, Group, Meta, Need, Rule, Severity, Threshold, words};
@@ -24,7 +25,8 @@ pub static META: Meta = Meta {
     fix: "Release each object after its last use. Where an event is not needed, pass `NULL` for it.",
     silent_when: "The object is a root device, was created before the trace began, or was passed to \
                   an extension function; or its releases were filtered out. One-off objects that are \
-                  kept until exit give a note, as does a legacy trace that may lack its last calls.",
+                  kept until exit give a note, as do a call that fails more often than not, and a \
+                  legacy trace that may lack its last calls.",
     basis: "OpenCL specification, the `clRelease` functions; the HSA runtime's destroy and free functions.",
 };
 
@@ -62,7 +64,10 @@ struct Leak {
 }
 
 #[derive(Default)]
-pub struct LeakedObject;
+pub struct LeakedObject {
+    /// How often the call at each site has failed.
+    failures: FxHashMap<StackId, u64>,
+}
 
 fn help(object: &Object) -> String {
     let creator = object.created.api;
@@ -84,6 +89,12 @@ fn help(object: &Object) -> String {
 }
 
 impl Rule for LeakedObject {
+    fn failed(&mut self, _: &mut Context, call: &Call) {
+        if call.place.stack != StackId::NONE {
+            *self.failures.entry(call.place.stack).or_default() += 1;
+        }
+    }
+
     fn finish(&mut self, cx: &mut Context) {
         let model = cx.model;
         let may_lack_last_calls = model.may_lack_last_calls();
@@ -157,6 +168,10 @@ impl Rule for LeakedObject {
             }
             if may_lack_last_calls {
                 diagnostic = diagnostic.may_be_among_lost_calls("release");
+            } else if self.failures.get(&group.cause.place.stack) > Some(&group.count) {
+                diagnostic = diagnostic.severity(Severity::Note).note(
+                    "this call fails more often than not, so the program may expect no object",
+                );
             } else if !group.data.is_repeated {
                 diagnostic = diagnostic
                     .severity(Severity::Note)
@@ -181,6 +196,17 @@ mod tests {
             "300 events from `clEnqueueTask` are never released"
         );
         assert_eq!((finding.count, finding.severity), (300, Severity::Warning));
+    }
+
+    #[test]
+    fn what_a_call_that_mostly_fails_lets_through_is_a_note() {
+        for (failures, severity) in [(3, Severity::Warning), (30, Severity::Note)] {
+            let script = format!(
+                "%bare\nrepeat 20\nM$i = CreateBuffer stack=9 !\nend
+                repeat {failures}\nCL_INVALID_VALUE = CreateBuffer stack=9\nend"
+            );
+            assert_eq!(fires(&META, &script).severity, severity);
+        }
     }
 
     #[test]

@@ -29,8 +29,7 @@ pub static META: Meta = Meta {
     silent_when: "The lifetimes overlap; the buffers wrap different host memory or are \
                   sub-buffers; keeping them would not fit in the device's memory; no kernel runs \
                   in between; or the program is a tuner.",
-    basis: "Qualcomm's Adreno OpenCL guide, section 5.7.1; the fault's cost was measured on an \
-            NVIDIA H100.",
+    basis: "Qualcomm's Adreno OpenCL guide, section 5.7.1; measured on an NVIDIA H200.",
 };
 
 /// What a buffer must have in common with one that could stand in for it.

@@ -34,8 +34,10 @@ pub static META: Meta = Meta {
           returned.",
     silent_when: "The host ranges overlap; the host works long enough in between to produce or \
                   consume the data; a write follows a read, on which it may depend; the device is \
-                  no GPU; or the program is a benchmark.",
-    basis: "AMD's OpenCL optimization guide, section 1.3.6; not measured.",
+                  no GPU; or the program is a benchmark. On NVIDIA's driver, ordinary memory counts \
+                  only in writes of up to 64 KiB: other transfers of it are slower if they do not \
+                  block.",
+    basis: "AMD's OpenCL optimization guide, section 1.3.6; measured on an NVIDIA H200.",
 };
 
 #[derive(Default)]
@@ -185,6 +187,19 @@ mod tests {
     #[test]
     fn a_bandwidth_test_runs_no_kernel() {
         silent(&META, &RUNS.replace("EnqueueNDRangeKernel", "Finish"));
+    }
+
+    #[test]
+    fn on_nvidias_driver_ordinary_memory_gains_only_in_small_writes() {
+        let reads = format!("%device NVIDIA H200\n{RUNS}");
+        silent(&META, &reads);
+        let writes = reads.replace("Read", "Write");
+        fires(&META, &writes);
+        silent(&META, &writes.replace("blocking=1", "blocking=1 size=65537"));
+        let pinned = "S = CreateBuffer flags=CL_MEM_ALLOC_HOST_PTR size=30000
+            X = EnqueueMapBuffer memory=S size=30000 map_flags=CL_MAP_READ\nSetKernelArg";
+        let reads = reads.replace("=Y", "=X+10000").replace("=Z", "=X+20000");
+        fires(&META, &reads.replacen("SetKernelArg", pinned, 1));
     }
 
     #[test]

@@ -32,9 +32,9 @@ pub static META: Meta = Meta {
     silent_when: "The source is used for another write before a later wait, as a staging array \
                   is; the queue is out of order; another queue or thread may rely on the write; \
                   each write is the first to its buffer; the device is no GPU; or the program is \
-                  a benchmark.",
-    basis: "AMD's OpenCL optimization guide, section 1.3.6; the fault's cost was measured on an \
-            NVIDIA H100.",
+                  a benchmark. On NVIDIA's driver, a write of over 64 KiB of ordinary memory is \
+                  slower if it does not block, and does not count.",
+    basis: "AMD's OpenCL optimization guide, section 1.3.6; measured on an NVIDIA H200.",
 };
 
 #[derive(Default)]

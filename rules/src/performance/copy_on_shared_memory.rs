@@ -32,8 +32,8 @@ pub static META: Meta = Meta {
     silent_when: "The pointer is the buffer's own host memory; it is an image; each transfer is \
                   the first use of its buffer; the device's kind is unknown; or the program is a \
                   benchmark.",
-    basis: "AMD's OpenCL optimization guide, section 1.3.3.1, and Arm's Mali guide, section \
-            8.3.1; measured on PoCL.",
+    basis: "AMD's OpenCL optimization guide, section 1.3.3.1, and Arm's Mali guide, section 8.3.1; \
+            measured on PoCL.",
 };
 
 #[derive(Default)]

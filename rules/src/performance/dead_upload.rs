@@ -18,7 +18,7 @@ pub static META: Meta = Meta {
     fix: "Leave out the upload. If a kernel was meant to read it, check that kernel's arguments.",
     silent_when: "A launch binds the buffer or a part of it; it is read, mapped, copied or \
                   shared; only part of the range is overwritten; or the program is a benchmark.",
-    basis: "It follows from the commands; measured on PoCL.",
+    basis: "It follows from the commands; measured on an NVIDIA H200.",
 };
 
 #[derive(Default)]

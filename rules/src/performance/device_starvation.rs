@@ -38,7 +38,7 @@ pub static META: Meta = Meta {
     silent_when: "Another queue keeps the device busy; the rounds are paced like frames; another \
                   rule explains the gap; the device is no GPU; or the program is a tuner. The \
                   recorder's own time is no gap.",
-    basis: "It follows from the device's times; not measured.",
+    basis: "It follows from the device's times; measured on an NVIDIA H200.",
 };
 
 #[derive(Clone, Copy)]

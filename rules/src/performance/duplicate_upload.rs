@@ -21,7 +21,7 @@ pub static META: Meta = Meta {
                   argument that is not `const` or `CL_MEM_READ_ONLY`; the host or another API can \
                   write the buffer directly; the source was not final when it was hashed; or the \
                   program is a benchmark. Equal pointers prove nothing.",
-    basis: "It follows from hashes of the data; the fault's cost was measured on an NVIDIA H100.",
+    basis: "It follows from hashes of the data; measured on an NVIDIA H200.",
 };
 
 #[derive(Default)]

@@ -36,8 +36,8 @@ pub static META: Meta = Meta {
     silent_when: "Another command uses the buffer in between; the host ranges are neither \
                   adjacent nor evenly spaced; the device is no GPU; or the program is a \
                   benchmark.",
-    basis: "AMD's OpenCL optimization guide, sections 1.3.1.1 and 1.3.6; the fault's cost was \
-            measured on an NVIDIA H100.",
+    basis: "AMD's OpenCL optimization guide, sections 1.3.1.1 and 1.3.6; measured on an NVIDIA \
+            H200.",
 };
 
 #[derive(Clone)]

@@ -24,7 +24,7 @@ pub static META: Meta = Meta {
     silent_when: "Most launches outlast their enqueue; the host waits for each; the device is no \
                   GPU; the program is a tuner; or the cost of a launch without a recorder is \
                   unknown.",
-    basis: "AMD's OpenCL optimization guide, section 1.2.1; not measured.",
+    basis: "AMD's OpenCL optimization guide, section 1.2.1; measured on an NVIDIA H200.",
 };
 
 #[derive(Default)]

@@ -31,8 +31,7 @@ pub static META: Meta = Meta {
     silent_when: "The driver chooses the size; the kernel requires it; there are no more groups \
                   than compute units; the program tries three sizes or more; the multiple is \
                   unknown; or the device is no GPU.",
-    basis: "AMD's OpenCL optimization guide, section 2.6.3.2; the fault's cost was measured on an \
-            NVIDIA H100.",
+    basis: "AMD's OpenCL optimization guide, section 2.6.3.2; measured on an NVIDIA H200.",
 };
 
 #[derive(Default)]

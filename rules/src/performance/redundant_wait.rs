@@ -21,7 +21,8 @@ pub static META: Meta = Meta {
     silent_when: "Completion was known only from polling, a callback, a blocking write or another \
                   thread's wait; another thread feeds the queue; it happens once; or the program \
                   is a tuner. It is a note if the same call has work to wait for at other times.",
-    basis: "Intel's OpenCL optimization guide, Avoid Needless Synchronization.",
+    basis: "Intel's OpenCL optimization guide, Avoid Needless Synchronization; measured on an \
+            NVIDIA H200.",
 };
 
 #[derive(Default)]

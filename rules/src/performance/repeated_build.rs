@@ -27,8 +27,8 @@ pub static META: Meta = Meta {
     silent_when: "The earlier build failed; the source includes files, which may have changed; \
                   specialization constants are set; a cache made it cheap; or no kernel runs. Across contexts it is a note. Without hashes of \
                   the source, only builds of the same program object are compared.",
-    basis: "Arm's Mali guide, section 9.1, and Qualcomm's Adreno guide, section 5.7.3; the \
-            fault's cost was measured on an NVIDIA H100.",
+    basis: "Arm's Mali guide, section 9.1, and Qualcomm's Adreno guide, section 5.7.3; measured on \
+            an NVIDIA H200.",
 };
 
 enum Program {

@@ -21,7 +21,7 @@ pub static META: Meta = Meta {
                   write the buffer directly; the host has changed its copy; or the program is a \
                   benchmark. Only hashes show whether the host's copy has changed, so without \
                   them it is a note.",
-    basis: "It follows from the commands and hashes of the data; measured on PoCL.",
+    basis: "It follows from the commands and hashes of the data; measured on an NVIDIA H200.",
 };
 
 #[derive(Default)]

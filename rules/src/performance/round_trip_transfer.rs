@@ -28,7 +28,7 @@ pub static META: Meta = Meta {
                   write restores it; the bytes repeat one pattern; or the program is a benchmark. \
                   The saving includes the read only if the host had no time to go through the \
                   bytes.",
-    basis: "It follows from hashes of the data; the fault's cost was measured on an NVIDIA H100.",
+    basis: "It follows from hashes of the data; measured on an NVIDIA H200.",
 };
 
 #[derive(Clone, Copy)]

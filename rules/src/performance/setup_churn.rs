@@ -34,9 +34,9 @@ pub static META: Meta = Meta {
     fix: "Create it once and keep it. A kernel keeps its arguments, so each thread needs its own; \
           releasing a queue flushes it, so call `clFlush` instead.",
     silent_when: "Each thread has its own; the device, the program or the properties differ; or \
-                  each context runs other kernels than the one before, as in a test suite. It \
+                  most contexts run other kernels than the one before, as in a test suite. It \
                   is a note if a cycle takes under 3 µs, as for a kernel on NVIDIA's driver.",
-    basis: "Qualcomm's Adreno OpenCL guide, section 5.7.1; measured on PoCL.",
+    basis: "Qualcomm's Adreno OpenCL guide, section 5.7.1; measured on an NVIDIA H200.",
 };
 
 /// The life of a context.
@@ -60,6 +60,8 @@ pub struct SetupChurn {
     rounds: FxHashMap<ObjectId, Round>,
     /// The latest context that repeated its predecessor. Its objects can be released after it.
     repeat: Option<(ObjectId, Account)>,
+    /// How many contexts have ended.
+    contexts: u64,
 }
 
 fn recipe(call: &Call, object: &Object) -> Option<u64> {
@@ -116,6 +118,7 @@ impl SetupChurn {
 
     /// Only now is it known what the context was for.
     fn end_round(&mut self, cx: &mut Context, call: &Call, object: &Object, recipe: u64) {
+        self.contexts += 1;
         let Round { setup, work } = self.rounds.remove(&object.id).unwrap_or_default();
         let previous = self
             .spares
@@ -169,9 +172,15 @@ impl Rule for SetupChurn {
     }
 
     fn command(&mut self, cx: &mut Context, _: &Call, command: &Command) {
-        self.unused.claim_first_use(cx, command, command.queue_id);
+        for object in [Some(command.queue_id), command.launch.map(|launch| launch.kernel_id)] {
+            match object {
+                // What the command takes longer is then the allocation of its memory.
+                Some(object) if cx.usage.is_first_use => _ = self.unused.remove(object),
+                Some(object) => self.unused.claim_first_use(cx, command, object),
+                None => {}
+            }
+        }
         let Some(launch) = &command.launch else { return };
-        self.unused.claim_first_use(cx, command, launch.kernel_id);
         if let Some(round) = command.queue.context.and_then(|context| self.rounds.get_mut(&context))
         {
             let source = launch.kernel.program.and_then(|id| cx.model.object(id)?.program()?.hash);
@@ -196,6 +205,10 @@ impl Rule for SetupChurn {
         }
         self.creations.report(cx, Cheap::Dropped, |cx, group| {
             let (kind, released) = group.data.data;
+            // Among the many contexts of a test suite, some happen to do the same.
+            if kind == ObjectKind::Context && group.count < self.contexts / 2 {
+                return None;
+            }
             let what = match group.cause.kernel {
                 Some(name) => format!("kernel `{}`", cx.model.name(name)),
                 None => format!("the same {}", kind.noun()),
@@ -226,8 +239,9 @@ impl Rule for SetupChurn {
 #[cfg(test)]
 mod tests {
     use super::META;
+    use crate::Severity;
     use crate::testing::{fires, silent};
-    use crate::timing::tests::saves;
+    use crate::timing::tests::{PROBED, saves};
 
     const QUEUES: &str = "repeat 11
         R$i = CreateCommandQueue took=200000 !
@@ -268,6 +282,29 @@ mod tests {
     #[test]
     fn contexts_with_other_work_are_separate_jobs() {
         silent(&META, &CONTEXTS.replace("blur", "test$i"));
+        let others = CONTEXTS.replace("repeat 11", "repeat 12").replace("blur", "test$i");
+        silent(&META, &format!("{others}\n{CONTEXTS}"));
+    }
+
+    #[test]
+    fn the_allocation_of_a_new_buffer_is_not_the_kernels_cost() {
+        let launch = "M$i = CreateBuffer\nSetKernelArg kernel=L$i value=M$i\nEnqueueNDRangeKernel took=900000";
+        saves(
+            &META,
+            &format!("{PROBED}{}", KERNELS.replace("EnqueueNDRangeKernel", launch)),
+            1_800_000,
+        );
+    }
+
+    #[test]
+    fn a_cycle_too_short_to_time_is_a_note() {
+        let script = KERNELS
+            .replace("repeat 10", "repeat 3000")
+            .replace("200000", "900")
+            .replace("$i\n        end", "$i took=400\nend");
+        let finding = fires(&META, &script.replace("RangeKernel", "RangeKernel device=1"));
+        assert_eq!(finding.severity, Severity::Note);
+        assert!(finding.diagnostic.saving.unwrap().is_upper_bound);
     }
 
     #[test]

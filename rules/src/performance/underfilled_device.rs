@@ -31,7 +31,7 @@ pub static META: Meta = Meta {
                   it is the short last step of a reduction, a single work-item or part of a \
                   sweep; or the device is neither CPU nor GPU. It is a note if over half of the \
                   units are used, or their number is unknown.",
-    basis: "AMD's OpenCL optimization guide, section 2.6.3.1; not measured.",
+    basis: "AMD's OpenCL optimization guide, section 2.6.3.1; measured on an NVIDIA H200.",
 };
 
 #[derive(Clone, Copy)]

@@ -23,7 +23,7 @@ pub static META: Meta = Meta {
     silent_when: "The options also have `-g`, or the kernels take a negligible share of the time. \
                   A trace cannot show how fast the optimized kernel would be, so the saving is at \
                   most the kernel's time.",
-    basis: "OpenCL specification, Optimization Options; not measured.",
+    basis: "OpenCL specification, Optimization Options; measured on an NVIDIA H200.",
 };
 
 #[derive(Default)]

@@ -42,8 +42,8 @@ pub static META: Meta = Meta {
                   `CL_MEM_USE_HOST_PTR` one; it is about as fast as a pinned transfer in the \
                   trace or the device probe; the device is not discrete; or the program is a \
                   benchmark. With no pinned transfer to compare with, there is no estimate.",
-    basis: "AMD's OpenCL optimization guide, sections 1.3.1.1 and 1.4.2.3; the fault's cost was \
-            measured on an NVIDIA H100.",
+    basis: "AMD's OpenCL optimization guide, sections 1.3.1.1 and 1.4.2.3; measured on an NVIDIA \
+            H200.",
 };
 
 #[derive(Clone, Copy)]

@@ -30,7 +30,7 @@ pub static META: Meta = Meta {
     silent_when: "A part of it is used; it is mapped, pins the source of a transfer or is shared \
                   with another API; such buffers are small in all; no kernel ever runs; or the \
                   program is a tuner. It is a note if it costs little time.",
-    basis: "It follows from the commands; measured on PoCL.",
+    basis: "It follows from the commands; measured on an NVIDIA H200.",
 };
 
 #[derive(Default)]
@@ -60,7 +60,10 @@ impl Rule for UnusedBuffer {
         }
         let waste = &mut self.buffers.add(cx, Cause::at(object.created), 1, || memory.noun()).data;
         waste.bytes = waste.bytes.saturating_add(memory.size.unwrap_or(0));
-        for ticket in creation.into_iter().chain([cx.timeline.ticket]) {
+        // The last object of a released context takes the context down with it.
+        let context = memory.context.and_then(|context| cx.model.object(context));
+        let release = context.is_none_or(Object::is_live).then_some(cx.timeline.ticket);
+        for ticket in creation.into_iter().chain(release) {
             cx.timeline.drop_step(waste.account, ticket);
         }
     }
@@ -103,6 +106,15 @@ mod tests {
     #[test]
     fn its_creation_and_release_are_saved() {
         assert_eq!(saves(&META, UNUSED, 4_000_000).severity, Severity::Warning);
+    }
+
+    #[test]
+    fn the_end_of_its_context_is_not_saved() {
+        saves(
+            &META,
+            &UNUSED.replace("ReleaseMemObject", "ReleaseContext\nReleaseMemObject"),
+            3_000_000,
+        );
     }
 
     #[test]

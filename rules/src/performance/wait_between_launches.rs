@@ -35,8 +35,7 @@ pub static META: Meta = Meta {
                   on it; the host can see the kernel's memory; the program reads profiling data \
                   in between or is a tuner; or the waits are sparse. A wait for the sake of a \
                   host timer looks like any other.",
-    basis: "AMD's OpenCL optimization guide, section 1.5.4; the fault's cost was measured on an \
-            NVIDIA H100.",
+    basis: "AMD's OpenCL optimization guide, section 1.5.4; measured on an NVIDIA H200.",
 };
 
 /// A wait that is needless if a launch follows, and then another wait, before anything relies on it.

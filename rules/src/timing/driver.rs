@@ -34,10 +34,12 @@ impl Fixed {
         Some(Self { plain: plain? as f32, added: added? as f32 })
     }
 
-    /// What a time that was measured with profiling, and includes this cost, is without.
+    /// What a time that includes this cost is without profiling and the recorder's jitter, and
+    /// apart from that, the part of it that went into a copy of at most `longest_copy`.
     #[inline]
-    fn without_profiling(self, measured: f32) -> f32 {
-        (measured - self.added).max(self.plain)
+    fn split(self, measured: f32, longest_copy: f32) -> (f32, f32) {
+        let copy = (measured - self.plain - self.added).clamp(0.0, longest_copy);
+        (self.plain + self.excess(measured - copy), copy)
     }
 
     /// The part of a measured time that this cost cannot explain.
@@ -72,12 +74,6 @@ impl Probe {
 
     fn wake(&self) -> f32 {
         (self.round_trip.plain - self.launch.plain - self.command).max(0.0)
-    }
-
-    /// What blocking adds to a small transfer.
-    fn blocking_wake(&self, seen: &Observed) -> f32 {
-        let profiling = if seen.is_disturbed { 0.0 } else { self.blocking_write.added };
-        (self.blocking_write.plain + profiling - self.write.plain).max(0.0)
     }
 
     /// How long a command that took `duration` with profiling keeps its queue busy without.
@@ -259,11 +255,17 @@ impl Driver {
             call = between(seen.call.start.max(if drains { seen.ready } else { 0 }), seen.call.end);
             device = between(seen.call.end, seen.run.end);
         }
-        let mut gap = between(seen.call.end.max(seen.ready), seen.run.start);
+        let gap = between(seen.call.end.max(seen.ready), seen.run.start);
+        // The driver copies for one write at a time, so unlike a delay that holds up the queue.
+        let copy_before = match self.probe.filter(|_| !seen.is_ordinary_read()) {
+            Some(probe) => (gap - probe.wake()).clamp(0.0, self.longest_copy(seen)),
+            None => 0.0,
+        };
+        let mut gap = gap - copy_before;
         if let Some(probe) = probe {
-            call = if seen.host.is_some() { probe.write } else { probe.launch }
-                .without_profiling(call);
-            device = probe.busy(device, seen);
+            let fixed = if seen.host.is_some() { probe.write } else { probe.launch };
+            let (enqueue, copy) = fixed.split(call, self.longest_copy(seen));
+            (call, device) = (enqueue + copy, probe.busy(device, seen));
             // Only an idle device has to be woken first.
             gap = if is_behind { probe.launch } else { probe.round_trip }.excess(gap);
         }
@@ -273,33 +275,25 @@ impl Driver {
                 follow_lower_edge(&mut self.usual_delay, gap);
             }
         }
-        // The driver copies for one write at a time, so unlike a delay that holds up the queue.
-        let spacing = if is_behind { gap } else { gap.min(self.longest_copy(seen)) };
-        Cost { call, delay: gap - spacing, device: device + spacing, drains, ..Cost::default() }
+        let (delay, spacing) = if is_behind { (0.0, gap) } else { (gap, 0.0) };
+        Cost { call, delay, device: device + copy_before + spacing, drains, ..Cost::default() }
     }
 
     fn blocking(&self, seen: &Observed, probe: Option<Probe>) -> Cost {
-        let mut own = between(seen.call.start.max(seen.ready), seen.call.end);
-        let mut device = between(seen.run.start, seen.run.end);
-        let mut call = self.enqueue();
-        if let Some(probe) = probe {
-            own = probe.blocking_write.without_profiling(own);
-            device = probe.busy(device, seen);
-            call = probe.write.plain;
-        }
-        let device = device.min(own);
+        let own = between(seen.call.start.max(seen.ready), seen.call.end);
+        let duration = between(seen.run.start, seen.run.end).min(own);
+        let (fixed, copy) = self.probe.map_or((own - duration, 0.0), |probe| {
+            probe.blocking_write.split(own - duration, self.longest_copy(seen))
+        });
+        let (own, call, device) = match probe {
+            Some(probe) => (fixed + copy + duration, probe.write.plain, probe.busy(duration, seen)),
+            None => (own, self.enqueue(), duration),
+        };
+        let device = (device + copy).min(own);
         // Behind earlier commands, the call's own time was hidden.
         let call = if seen.ready > seen.call.start { call } else { call.min(own - device) };
         let wake = own - device - if seen.ready > seen.call.start { 0.0 } else { call };
-        let usual_wake = self.probe.map_or(wake, |probe| probe.blocking_wake(seen));
-        let staging = (wake - usual_wake).clamp(0.0, self.longest_copy(seen));
-        Cost {
-            call,
-            device: device + staging,
-            wake: wake - staging,
-            blocks: true,
-            ..Cost::default()
-        }
+        Cost { call, device, wake, blocks: true, ..Cost::default() }
     }
 
     /// The most time that the driver can have spent copying the command's ordinary memory.

@@ -114,7 +114,8 @@ impl Timeline {
         if let Some(times) = command.times.filter(|times| times.on_host_clock) {
             // Before a write starts, the driver may be copying that one's bytes instead.
             let held_until = (command.kind != CommandKind::Write).then_some(times.started);
-            self.finish_read(command.id.queue, call.end..held_until.unwrap_or(0));
+            let held_from = if command.blocking { call.place.time } else { call.end };
+            self.finish_read(command.id.queue, held_from..held_until.unwrap_or(0));
         }
         let (ready, is_ordered, has_company) = self.add_dependencies(model, command);
         let run = run_of(model, call, command, ready);

@@ -62,6 +62,18 @@ impl Memory {
         self.flags & flags != 0
     }
 
+    /// The flag that forbids the host such an access, given as the flags of a map.
+    #[inline]
+    pub fn forbidding(&self, access: u64) -> Option<u64> {
+        let (reads, writes) = (access & CL_MAP_READ != 0, access & !CL_MAP_READ != 0);
+        let flags = [
+            (CL_MEM_HOST_NO_ACCESS, reads || writes),
+            (CL_MEM_HOST_WRITE_ONLY, reads),
+            (CL_MEM_HOST_READ_ONLY, writes),
+        ];
+        flags.into_iter().find(|&(flag, applies)| applies && self.has(flag)).map(|(flag, _)| flag)
+    }
+
     pub fn is_image(&self) -> bool {
         matches!(self.shape, Shape::Image { .. })
     }

@@ -56,7 +56,7 @@ impl Spool {
     pub fn chunks(&self) -> Vec<(u64, Span)> {
         let (mut chunks, mut offset) = (Vec::new(), BLOCK);
         while offset < self.size {
-            // A thread that died while it set up a chunk leaves a hole.
+            // Alignment leaves holes, as does a thread that died while it set up a chunk.
             let size = self.word(offset + 8);
             let whole = size >= BLOCK && size <= self.size - offset;
             if whole {
