@@ -1,12 +1,12 @@
 //! The programs in `testdata/performance`: recorded on whatever driver is here, and as stored traces.
 #![cfg(target_os = "linux")]
 
+mod common;
 #[allow(dead_code, reason = "the benchmark uses the rest")]
 #[path = "../benches/savings/programs.rs"]
 mod programs;
 
 use std::path::Path;
-use std::process::Command;
 
 use programs::{Measurement, Program, SOURCES};
 use rayon::prelude::*;
@@ -47,19 +47,23 @@ fn configuration() -> String {
         .collect()
 }
 
+/// A fix that gained time has that predicted, and one that lost time gets no finding.
 #[test]
 fn stored_traces_predict_what_was_measured() {
-    let (programs, folder) =
-        (Program::all(Path::new(SOURCES)).unwrap(), Path::new(SOURCES).join("measured"));
-    for measurement in Measurement::all(&folder).unwrap() {
-        let program = programs.iter().find(|program| program.name == measurement.program).unwrap();
-        let report = programs::report(Path::new(BINARY), &measurement.trace(&folder), &[]).unwrap();
-        let (predicted, measured) = (program.predicted(&report), measurement.saved_ns());
-        assert!(
-            programs::is_right(predicted, measured),
-            "{}: {predicted:?} for {measured}",
-            program.name
-        );
+    let programs = Program::all(Path::new(SOURCES)).unwrap();
+    for folder in ["measured/h200", "measured/pocl"].map(|name| Path::new(SOURCES).join(name)) {
+        for measurement in Measurement::all(&folder).unwrap() {
+            let program =
+                programs.iter().find(|program| program.name == measurement.program).unwrap();
+            let trace = measurement.trace(&folder);
+            let report = programs::report(Path::new(BINARY), &trace, &[]).unwrap();
+            let (predicted, measured) = (program.predicted(&report), measurement.saved_ns());
+            let is_right = match measured {
+                ..=0 => program.reported(&report).is_empty(),
+                _ => programs::is_right(predicted, measured),
+            };
+            assert!(is_right, "{trace:?}: {predicted:?} for {measured}");
+        }
     }
 }
 
@@ -87,10 +91,8 @@ fn each_rule_fires_on_its_line_and_not_on_the_fix() {
     let (programs, folder) =
         (Program::all(Path::new(SOURCES)).unwrap(), tempfile::tempdir().unwrap());
     let (trace_lint, folder) = (Path::new(BINARY), folder.path());
-    let has_driver = programs::output(Command::new(BINARY).arg("devices")).is_ok();
-    if !has_driver || programs[0].build(folder, false).is_err() {
-        assert!(std::env::var_os("CI").is_none(), "CI needs a C compiler, OpenCL headers and PoCL");
-        return eprintln!("skipped: this test needs a C compiler, OpenCL headers and PoCL");
+    if !common::has_driver() {
+        return;
     }
     let config = folder.join("trace-lint.toml");
     std::fs::write(&config, configuration()).unwrap();

@@ -2,6 +2,8 @@
 //! file's name is its rule, and `// next line: RULE` stands above the line to be reported.
 #![cfg(target_os = "linux")]
 
+mod common;
+
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -43,11 +45,8 @@ fn sources() -> Vec<PathBuf> {
 
 #[test]
 fn each_rule_fires_on_its_line_and_not_on_the_fix() {
-    let (sources, folder) = (sources(), tempfile::tempdir().unwrap());
-    let has_driver = Command::new(BINARY).arg("devices").output().unwrap().status.success();
-    if !has_driver || !build(&sources[0], &[], &folder.path().join("program")) {
-        assert!(std::env::var_os("CI").is_none(), "CI needs a C compiler, OpenCL headers and PoCL");
-        return eprintln!("skipped: this test needs a C compiler, OpenCL headers and PoCL");
+    if !common::has_driver() {
+        return;
     }
     let registry = Registry::default();
     // Whether a cost is worth a finding depends on the machine.
@@ -56,7 +55,7 @@ fn each_rule_fires_on_its_line_and_not_on_the_fix() {
         matches!(category, Category::Correctness | Category::Lifetime)
             && finding["severity"] != "note"
     };
-    sources.par_iter().for_each(|source| {
+    sources().par_iter().for_each(|source| {
         let rule = source.file_stem().unwrap().to_str().unwrap();
         let text = std::fs::read_to_string(source).unwrap();
         let marked =

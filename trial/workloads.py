@@ -66,7 +66,8 @@ WORKLOADS = [
     ffmpeg("blur", "yuv420p", "unsharp_opencl,avgblur_opencl=3"),
     ffmpeg("edges", "yuv420p", "sobel_opencl,transpose_opencl"),
     Workload("opencv-filters", "python opencv_filters.py"),
-    Workload("opencv-tracking", "python opencv_tracking.py"),
+    # The work-groups of Canny's hysteresis race, so its count of edge pixels is not compared.
+    Workload("opencv-tracking", "python opencv_tracking.py", r" \d+\n"),
     Workload("piglit-buffer-flags", f"{PIGLIT}/bin/cl-custom-buffer-flags"),
     Workload("piglit-build-program", f"{PIGLIT}/bin/cl-api-build-program"),
     Workload("piglit-create-buffer", f"{PIGLIT}/bin/cl-api-create-buffer"),

@@ -1,6 +1,8 @@
 //! `devices`, `record` and `run`, on real programs and the installed driver.
 #![cfg(target_os = "linux")]
 
+#[path = "../common/mod.rs"]
+mod common;
 mod contents;
 mod devices;
 mod endings;

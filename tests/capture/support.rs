@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
-use std::sync::LazyLock;
 
 use tempfile::TempDir;
 use trace_lint_trace::Trace;
@@ -36,23 +35,7 @@ impl Bench {
     }
 
     pub fn with_driver() -> Option<Self> {
-        static USABLE: LazyLock<bool> = LazyLock::new(|| {
-            let bench = Bench::new();
-            let ran =
-                |command: &mut Command| command.output().is_ok_and(|out| out.status.success());
-            ran(bench.command("cc").arg(source("scenes.c")).args(["-lOpenCL", "-pthread"]))
-                && ran(bench.command("./a.out").arg("nothing"))
-        });
-        if !*USABLE {
-            let needs = "a C compiler, OpenCL's headers and loader, and a driver such as PoCL";
-            assert!(std::env::var_os("CI").is_none(), "these tests need {needs}");
-            // Unlike `eprintln!`, this is not captured.
-            let _ = std::io::Write::write_all(
-                &mut std::io::stderr(),
-                format!("skipped: needs {needs}\n").as_bytes(),
-            );
-        }
-        USABLE.then(Self::new)
+        crate::common::has_driver().then(Self::new)
     }
 
     pub fn path(&self, name: &str) -> PathBuf {

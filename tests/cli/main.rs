@@ -6,6 +6,10 @@ mod browser;
 #[cfg(unix)]
 mod chromium;
 mod commands;
+#[cfg(unix)]
+#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+#[path = "../common/mod.rs"]
+mod common;
 mod config;
 mod files;
 mod formats;

@@ -42,16 +42,6 @@ pub fn trace(script: &str, frames: &[&str]) -> String {
     text.replace(details, &(stacks + details))
 }
 
-/// Says that a test lacks something, which in CI is a failure.
-#[cfg(unix)]
-pub fn skip(needed: &str) {
-    use std::io::Write;
-
-    assert!(std::env::var_os("CI").is_none(), "CI must have {needed}");
-    // The test harness would swallow `eprintln!`.
-    let _ = writeln!(std::io::stderr(), "skipped: this test needs {needed}");
-}
-
 pub fn bundled(name: &str) -> String {
     format!("{ROOT}/testdata/traces/{name}")
 }

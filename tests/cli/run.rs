@@ -2,20 +2,19 @@
 
 use std::process::Command;
 
-use crate::project::{Project, ROOT, Run, skip};
+use crate::common::has_driver;
+use crate::project::{Project, ROOT, Run};
 
 #[test]
 fn a_program_that_fails_or_crashes_still_gets_its_report() {
+    if !has_driver() {
+        return;
+    }
     let project = Project::new();
     let source = format!("{ROOT}/testdata/programs/failed-call.c");
-    let succeeds =
-        |command: &mut Command| command.output().is_ok_and(|output| output.status.success());
-    if !succeeds(
-        Command::new("cc").args(["-g", &source, "-lOpenCL", "-o"]).arg(project.path("app")),
-    ) || !succeeds(&mut Command::new(project.path("app")))
-    {
-        return skip("a C compiler and an OpenCL driver");
-    }
+    let mut compiler = Command::new("cc");
+    compiler.args(["-g", &source, "-lOpenCL", "-o"]).arg(project.path("app"));
+    assert!(compiler.status().unwrap().success());
     let run = |fail_on, script| {
         let args = [
             "run",

@@ -184,6 +184,15 @@ impl<'a> Call<'a> {
         }
     }
 
+    /// Whether it is an OpenCL call that the table lacks, and named as queries are.
+    pub fn is_unknown_query(&self) -> bool {
+        self.api() == Api::Unknown && self.name().starts_with("clGet")
+    }
+
+    pub fn is_hsa_query(&self) -> bool {
+        self.name().ends_with("_get_info")
+    }
+
     /// False for markers, callbacks and the like.
     #[inline]
     pub fn is_record(&self) -> bool {

@@ -64,8 +64,8 @@ fn is_probe(call: &Call) -> bool {
         CL_INVALID_VALUE | CL_INVALID_OPERATION | CL_INVALID_GL_OBJECT => {
             call.api().effect() == Effect::Query && call.api() != Api::GetEventProfilingInfo
         }
-        HSA_STATUS_ERROR_INVALID_ARGUMENT => call.name().ends_with("_get_info"),
-        _ => call.api() == Api::Unknown && call.name().starts_with("clGet"),
+        HSA_STATUS_ERROR_INVALID_ARGUMENT => call.is_hsa_query(),
+        _ => call.is_unknown_query(),
     }
 }
 

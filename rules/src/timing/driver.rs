@@ -310,7 +310,7 @@ impl Driver {
     /// How much later than usual something happened, `after` a read had left the device.
     #[inline]
     pub(super) fn lateness(&self, after: u64) -> u64 {
-        self.probe.map_or(0, |probe| probe.round_trip.excess(after as f32) as u64)
+        self.probe.map_or(0, |probe| (after as f32 - probe.wake() - probe.round_trip.added) as u64)
     }
 
     /// A wait for commands that ended at `ready`.

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use trace_lint_trace::api::constants::CL_QUEUE_PROFILING_ENABLE;
 use trace_lint_trace::api::{Api, CommandKind};
+use trace_lint_trace::device::DeviceKind;
 use trace_lint_trace::model::{Command, CommandId, DeviceId, Model, QueueId, Wait, WaitKind};
 use trace_lint_trace::{Call, DeviceTimes, Format};
 
@@ -38,8 +39,27 @@ pub(super) struct Device {
     attended_at: u64,
     /// The step of that wait.
     wait: Option<Ticket>,
-    /// Its latest kernel, with the step and the time.
-    kernel: Option<(CommandId, Ticket, Range<u64>)>,
+    /// By [`Engine`], its latest command with the step and the time.
+    latest: [Option<(CommandId, Ticket, Range<u64>)>; 3],
+}
+
+/// What the queues of a device share.
+#[derive(Clone, Copy, PartialEq)]
+enum Engine {
+    Compute,
+    Upload,
+    Download,
+}
+
+impl Engine {
+    #[inline]
+    fn of(model: &Model, command: &Command) -> Option<Self> {
+        match command.host {
+            None => command.launch.map(|_| Self::Compute),
+            Some(_) if model.device(command.device()).kind != DeviceKind::Discrete => None,
+            Some(host) => Some(if host.is_written { Self::Download } else { Self::Upload }),
+        }
+    }
 }
 
 /// When the command ran. Where only its length is known, it is put as early as it can be.
@@ -84,7 +104,7 @@ impl Timeline {
                 busy_until: 0,
                 attended_at: 0,
                 wait: None,
-                kernel: None,
+                latest: Default::default(),
             });
             self.devices.len() - 1
         });
@@ -117,7 +137,8 @@ impl Timeline {
             let held_from = if command.blocking { call.place.time } else { call.end };
             self.finish_read(command.id.queue, held_from..held_until.unwrap_or(0));
         }
-        let (ready, is_ordered, has_company) = self.add_dependencies(model, command);
+        let engine = Engine::of(model, command);
+        let (ready, is_ordered, has_company) = self.add_dependencies(model, command, engine);
         let run = run_of(model, call, command, ready);
         let seen = Observed {
             call: call.place.time..call.end,
@@ -159,8 +180,8 @@ impl Timeline {
         self.arrival =
             Arrival { starved, wait, has_company, longest_call: self.longest_call.take() };
         device.busy_until = device.busy_until.max(run.end);
-        if command.launch.is_some() {
-            device.kernel = Some((command.id, self.ticket, run.clone()));
+        if let Some(engine) = engine {
+            device.latest[engine as usize] = Some((command.id, self.ticket, run.clone()));
         }
         let (ticket, device) = (self.ticket, self.device);
         let queue = self.queue(command.id.queue);
@@ -199,7 +220,12 @@ impl Timeline {
     /// Returns when all that the command had to wait for had ended, whether that includes the rest
     /// of its queue, and whether it ran beside another kernel.
     #[inline]
-    fn add_dependencies(&mut self, model: &Model, command: &Command) -> (u64, bool, bool) {
+    fn add_dependencies(
+        &mut self,
+        model: &Model,
+        command: &Command,
+        engine: Option<Engine>,
+    ) -> (u64, bool, bool) {
         let started = command.times.filter(|times| times.on_host_clock).map(|times| times.started);
         let busy_until = self.queue(command.id.queue).busy_until;
         // An out-of-order queue is taken to be free to do only what the trace shows it doing.
@@ -212,20 +238,20 @@ impl Timeline {
                 ready = ready.max(ended);
             }
         }
-        let rival = self.devices[self.device].kernel.clone().filter(|(id, ..)| {
-            command.launch.is_some()
-                && (id.queue != command.id.queue || !is_ordered)
-                && !model.order().is_complete(*id)
+        let rival =
+            engine.and_then(|engine| self.devices[self.device].latest[engine as usize].clone());
+        let rival = rival.filter(|(id, ..)| {
+            (id.queue != command.id.queue || !is_ordered) && !model.order().is_complete(*id)
         });
         let (Some((_, ticket, run)), Some(times)) = (rival, command.times) else {
             return (ready, is_ordered, false);
         };
-        // Kernels that took turns on the device will do so again.
+        // Commands that took turns on an engine will do so again.
         if started.is_some_and(|started| run.end <= started) {
             self.add(Action::After(End::Step(ticket)), Cost::default(), true);
             return (ready.max(run.end), is_ordered, false);
         }
-        (ready, is_ordered, run.start < times.ended)
+        (ready, is_ordered, engine == Some(Engine::Compute) && run.start < times.ended)
     }
 
     #[inline]

@@ -206,7 +206,7 @@ impl Model<'_> {
     /// An extension call may create objects, wait, flush, bind arguments and touch any memory.
     pub(super) fn unknown_call(&mut self, call: &Call, observer: &mut impl Observer) {
         use ObjectKind::{Context, Event, Kernel, Memory, Program, Queue, Sampler};
-        if call.name().starts_with("clGet") {
+        if call.is_unknown_query() {
             return;
         }
         for (_, value) in call.arguments() {

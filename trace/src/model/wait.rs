@@ -67,14 +67,15 @@ impl Model<'_> {
     fn conclude(
         &mut self,
         call: &Call,
-        wait: Wait,
-        mut commands: Clock,
+        (kind, mut commands): (WaitKind, Clock),
+        is_uncertain: bool,
+        covered_at: Option<Place>,
         observer: &mut impl Observer,
     ) {
         // Older specifications promise of a blocking write only that its source is free, so
         // a program may have reason to wait again.
         let is_write = call.api().effect() == Effect::Enqueue(CommandKind::Write);
-        let is_plain_wait = wait.kind.blocks() && !wait.is_uncertain && !is_write;
+        let is_plain_wait = kind.blocks() && !is_uncertain && !is_write;
         if call.returned {
             self.order.complete(
                 &mut commands,
@@ -83,7 +84,7 @@ impl Model<'_> {
         } else {
             self.order.drop_complete(&mut commands);
         }
-        observer.wait(self, call, &Wait { commands: &commands, ..wait });
+        observer.wait(self, call, &Wait { kind, commands: &commands, is_uncertain, covered_at });
     }
 
     #[inline]
@@ -98,13 +99,7 @@ impl Model<'_> {
         let mut commands = Clock::default();
         let covered_at = self.order.awaited_at(self.order.newest(queue));
         self.order.add_queue(&mut commands, queue);
-        let wait = Wait {
-            kind: WaitKind::Finish(id),
-            commands: &Clock::default(),
-            is_uncertain: false,
-            covered_at,
-        };
-        self.conclude(call, wait, commands, observer);
+        self.conclude(call, (WaitKind::Finish(id), commands), false, covered_at, observer);
     }
 
     #[inline]
@@ -124,9 +119,7 @@ impl Model<'_> {
             is_covered &= covered_at.is_some();
         }
         let covered_at = covered_at.filter(|_| is_covered);
-        let wait =
-            Wait { kind: WaitKind::Events, commands: &Clock::default(), is_uncertain, covered_at };
-        self.conclude(call, wait, commands, observer);
+        self.conclude(call, (WaitKind::Events, commands), is_uncertain, covered_at, observer);
     }
 
     #[inline]
@@ -141,13 +134,7 @@ impl Model<'_> {
         self.order.flush(id.queue);
         let mut commands = Clock::default();
         self.order.add_command(&mut commands, id, after);
-        let wait = Wait {
-            kind: WaitKind::Command(id),
-            commands: &Clock::default(),
-            is_uncertain,
-            covered_at: None,
-        };
-        self.conclude(call, wait, commands, observer);
+        self.conclude(call, (WaitKind::Command(id), commands), is_uncertain, None, observer);
     }
 
     /// An event's command and all before it. For an unknown event, every command, and false.
@@ -166,9 +153,7 @@ impl Model<'_> {
         observer: &mut impl Observer,
     ) {
         let (commands, is_known) = self.commands_of(event);
-        let wait =
-            Wait { kind, commands: &Clock::default(), is_uncertain: !is_known, covered_at: None };
-        self.conclude(call, wait, commands, observer);
+        self.conclude(call, (kind, commands), !is_known, None, observer);
     }
 
     /// For when the program may have learnt so in a way that the trace does not show.

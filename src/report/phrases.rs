@@ -1,0 +1,126 @@
+//! The wording that the text and HTML reports share.
+
+use trace_lint_rules::words;
+
+use super::{Finding, Frame, Report, TraceReport};
+use crate::text::Text;
+
+impl Report {
+    /// How much of its trace's time the finding's fix saves.
+    pub fn share_of_run(&self, finding: &Finding) -> Option<String> {
+        let time = self.traces[finding.trace_index].time.as_ref()?;
+        Some(share(finding.saving_ns?, time.whole.total_ns))
+    }
+
+    /// The verdict on a report without findings.
+    pub fn nothing_found(&self) -> String {
+        let is_whole =
+            self.traces.iter().all(|trace| trace.problems.is_empty() && trace.cut.is_none());
+        let new = if self.known_findings.is_empty() { "" } else { " new" };
+        format!("No{new} findings{}", if is_whole { "" } else { " in what could be read" })
+    }
+
+    /// What the findings leave out, in a phrase each.
+    pub fn caveats(&self) -> Vec<String> {
+        let traces =
+            |has: fn(&TraceReport) -> bool| self.traces.iter().filter(|t| has(t)).count() as u64;
+        [
+            (traces(|trace| trace.error.is_some()), "trace", "could not be read"),
+            (
+                traces(|trace| trace.error.is_none() && !trace.problems.is_empty()),
+                "trace",
+                "could be read only in part",
+            ),
+            (traces(|trace| trace.cut.is_some()), "trace", "ended early"),
+            (self.known_findings.len() as u64, "finding", "already in the baseline"),
+            (self.traces.iter().map(|trace| trace.suppressed).sum(), "finding", "suppressed"),
+        ]
+        .into_iter()
+        .filter(|(count, ..)| *count > 0)
+        .map(|(count, noun, phrase)| format!("{} {phrase}", words::count(count, noun)))
+        .collect()
+    }
+}
+
+impl TraceReport {
+    /// `685 calls on 1 thread, 20 launches on Barts (discrete)`.
+    pub fn headline(&self) -> String {
+        let mut devices: Vec<_> = (self.devices.iter().filter(|device| device.used))
+            .map(|device| match device.kind {
+                "unknown" => format!("{} (kind unknown)", device.name),
+                kind => format!("{} ({kind})", device.name),
+            })
+            .collect();
+        devices.dedup();
+        format!(
+            "{} on {}, {} {}{}{}",
+            words::count(self.records, "call"),
+            words::count(self.threads as u64, "thread"),
+            words::grouped(self.launches),
+            if self.launches == 1 { "launch" } else { "launches" },
+            if devices.is_empty() { "" } else { " on " },
+            some_of(&devices, 3),
+        )
+    }
+}
+
+/// `a, b and 5 more`.
+pub fn some_of(items: &[impl ToString], limit: usize) -> String {
+    let shown: Vec<_> = items.iter().take(limit).map(ToString::to_string).collect();
+    match items.len() - shown.len() {
+        0 => shown.join(", "),
+        rest => format!("{} and {} more", shown.join(", "), words::grouped(rest as u64)),
+    }
+}
+
+/// `12 ms`, or `at most 12 ms`.
+pub fn estimate(ns: u64, is_upper_bound: bool) -> String {
+    format!("{}{}", if is_upper_bound { "at most " } else { "" }, words::duration(ns))
+}
+
+/// `14%`, and `<1%` for a part that would round to nothing.
+pub fn share(part: u64, whole: u64) -> String {
+    match part as f64 * 100.0 / whole.max(1) as f64 {
+        percent if part > 0 && percent < 1.0 => "<1%".to_owned(),
+        percent => format!("{percent:.0}%"),
+    }
+}
+
+impl Finding {
+    pub fn saving(&self) -> Option<String> {
+        self.saving_ns.map(|ns| estimate(ns, self.saving_is_upper_bound))
+    }
+
+    /// The message, with the count and the saving.
+    pub fn one_line(&self) -> String {
+        let number = words::grouped(self.count);
+        let is_told = self.count == 1 || self.message.raw().split(' ').any(|word| word == number);
+        let count = (!is_told).then(|| words::count(self.count, "occurrence"));
+        let saving = self.saving().map(|saving| format!("saves {saving}"));
+        match count.into_iter().chain(saving).collect::<Vec<_>>().as_slice() {
+            [] => self.message.to_string(),
+            figures => format!("{} ({})", self.message, figures.join(", ")),
+        }
+    }
+}
+
+impl std::fmt::Display for Frame {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let place = match (&self.file, self.line, &self.module) {
+            (Some(file), Some(line), _) => Some(format!("{file}:{line}")),
+            (_, _, module) => {
+                module.as_ref().map(|module| Text::from(file_name(module.raw())).to_string())
+            }
+        };
+        match (&self.function, place) {
+            (Some(function), Some(place)) => write!(f, "{function} ({place})"),
+            (Some(function), None) => write!(f, "{function}"),
+            (None, place) => f.write_str(place.as_deref().unwrap_or("an unknown function")),
+        }
+    }
+}
+
+/// Of a path from any operating system.
+pub fn file_name(path: &str) -> &str {
+    path.rsplit(['/', '\\']).next().unwrap_or(path)
+}
