@@ -4,6 +4,8 @@ use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
+use trace_lint_trace::api::Api;
+
 const CONTEXT: u64 = 0x55c6_a9e7_0000;
 const DEVICE: u64 = 0x55c6_a9e6_0000;
 const PROGRAM: u64 = 0x55c6_a9e5_0000;
@@ -47,7 +49,8 @@ impl Pen<'_> {
         if !self.writes_times {
             return writeln!(self.out, "{result} = {name} ( {arguments} )");
         }
-        write!(self.out, "{:<5}{name:<45}{start:<21}{end:<21}", 0)?;
+        let id = Api::from_name(name.as_bytes()).map_or(0, |api| api.signature().id);
+        write!(self.out, "{id:<5}{name:<45}{start:<21}{end:<21}")?;
         if let Some(tail) = tail {
             let (queued, started, ended) = (start + 30, start + 200, start + 900);
             write!(

@@ -23,6 +23,7 @@ pub use view::View;
 /// Further lanes share one for each kind, and further labels one for each class.
 const MAX_LANES: usize = 60_000;
 const MAX_LABELS: usize = 60_000;
+const RECENT: usize = 1024;
 /// Deeper markers share a lane.
 const MARKER_LANES: usize = 4;
 /// A program that never closes its markers must not fill the memory.
@@ -103,9 +104,9 @@ pub struct Timeline {
     lane_numbers: FxHashMap<LaneKey, u16>,
     label_numbers: FxHashMap<(Text, Class), u16>,
     kernel_labels: FxHashMap<Name, u16>,
-    /// The latest of each, which is nearly always the next.
-    thread: Option<(u64, u16)>,
-    queue: Option<(u32, u16)>,
+    /// The lanes that nearly every span is on, by the low bits of a thread's id or a queue's number.
+    threads: Box<[Option<(u64, u16)>; RECENT]>,
+    queues: Box<[Option<(u32, u16)>; RECENT]>,
     /// By thread, outermost first.
     open_markers: FxHashMap<u64, Vec<Span>>,
     spool: Spool,
@@ -122,8 +123,8 @@ impl Default for Timeline {
             lane_numbers: FxHashMap::default(),
             label_numbers: FxHashMap::default(),
             kernel_labels: FxHashMap::default(),
-            thread: None,
-            queue: None,
+            threads: Box::new([None; RECENT]),
+            queues: Box::new([None; RECENT]),
             open_markers: FxHashMap::default(),
             spool: Spool::default(),
         }
@@ -248,13 +249,14 @@ impl Observer for Timeline {
             }
             return;
         }
-        let lane = match self.thread {
+        let recent = place.thread as usize % RECENT;
+        let lane = match self.threads[recent] {
             Some((thread, lane)) if thread == place.thread => lane,
             _ => {
                 let lane = self.lane(LaneKind::Thread, LaneKey::Thread(place.thread), || {
                     format!("thread {}", place.thread)
                 });
-                self.thread.insert((place.thread, lane)).1
+                self.threads[recent].insert((place.thread, lane)).1
             }
         };
         let label = match place.api {
@@ -272,12 +274,13 @@ impl Observer for Timeline {
     fn command(&mut self, model: &Model, call: &Call, command: &Command) {
         let Some(times) = placed(command.times) else { return };
         let number = command.queue.number;
-        let lane = match self.queue {
+        let recent = number as usize % RECENT;
+        let lane = match self.queues[recent] {
             Some((queue, lane)) if queue == number => lane,
             _ => {
                 let name = || format!("queue {number}, {}", model.device(command.device()).name());
                 let lane = self.lane(LaneKind::Queue, LaneKey::Queue(number), name);
-                self.queue.insert((number, lane)).1
+                self.queues[recent].insert((number, lane)).1
             }
         };
         self.device_span(model, call, lane, command.launch.map(|launch| launch.name), times);

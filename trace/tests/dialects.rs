@@ -35,6 +35,19 @@ fn text(line: &str, arg: Arg) -> String {
 }
 
 #[test]
+fn lines_that_begin_alike_keep_their_own_endings() {
+    let endings = ["[0xa] )", "NULL )", "[0xb] )", "[0xb", "[0xc]x )", "[0xa] )"];
+    let calls = endings.map(|end| format!("CL_SUCCESS = clEnqueueTask ( 0x1;0x2;1;[0x3];{end}"));
+    let stamps = ["0 clEnqueueTask 10 20"; 6];
+    let (seen, outcome) = read(&atp("ocl", &calls.join("\n"), &stamps.join("\n")), |call| {
+        [Arg::Kernel, Arg::WaitList, Arg::EventOut].map(|arg| call.number(arg))
+    });
+    let with = |event| [Some(2), Some(3), Some(event)];
+    assert_eq!(seen, [with(0xa), with(0), with(0xb), [None; 3], [None; 3], with(0xa)]);
+    assert_eq!(outcome.problems.len(), 2);
+}
+
+#[test]
 fn strings_can_hold_any_separator() {
     assert_eq!(
         text(

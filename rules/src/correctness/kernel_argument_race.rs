@@ -1,6 +1,5 @@
-use rustc_hash::FxHashMap;
 use trace_lint_trace::api::{Api, Arg, CommandKind, Effect, ObjectKind};
-use trace_lint_trace::model::{Object, ObjectId};
+use trace_lint_trace::model::{Object, ObjectMap};
 use trace_lint_trace::{Call, Format, Place};
 
 use crate::{Category, Cause, Context, Diagnostic, Meta, Need, Rule, Severity};
@@ -26,7 +25,7 @@ pub static META: Meta = Meta {
 pub struct KernelArgumentRace {
     /// For each kernel, the place and end of its latest setting call and of its latest launch.
     /// Calls come in order of their ends, so a call that misses these overlaps no earlier one.
-    latest: FxHashMap<ObjectId, [Option<(Place, u64)>; 2]>,
+    latest: ObjectMap<[Option<(Place, u64)>; 2]>,
 }
 
 fn is_launch(api: Api) -> bool {
@@ -57,7 +56,7 @@ impl Rule for KernelArgumentRace {
             return;
         };
         let resolution = clock_resolution(model.info().format);
-        let latest = self.latest.entry(object.id).or_default();
+        let latest = self.latest.get_or_insert_with(object.id, Default::default);
         let rivals = if is_launch(place.api) { &latest[..1] } else { &latest[..] };
         let rival = rivals.iter().flatten().copied().find(|&(other, end)| {
             other.thread != place.thread
@@ -86,11 +85,11 @@ impl Rule for KernelArgumentRace {
     }
 
     fn released(&mut self, _: &mut Context, _: &Call, object: &Object) {
-        self.latest.remove(&object.id);
+        self.latest.remove(object.id);
     }
 
     fn gap(&mut self, _: &mut Context) {
-        self.latest = FxHashMap::default();
+        self.latest.clear();
     }
 }
 

@@ -1,11 +1,10 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
-use rustc_hash::FxHashMap;
 use trace_lint_trace::Call;
 use trace_lint_trace::api::constants::*;
 use trace_lint_trace::api::{CommandKind, ObjectKind};
-use trace_lint_trace::model::{Access, Command, Model, Object, ObjectId, Shape, Touch};
+use trace_lint_trace::model::{Access, Command, Model, Object, ObjectId, ObjectMap, Shape, Touch};
 
 use crate::{
     Category, Cause, Context, Diagnostic, Groups, Meta, Need, Rule, Severity, Threshold, words,
@@ -46,9 +45,10 @@ struct Blank {
 
 #[derive(Default)]
 pub struct UninitializedRead {
-    blanks: FxHashMap<ObjectId, Blank>,
+    /// Boxed only once a command touches it.
+    blanks: ObjectMap<Option<Box<Blank>>>,
     /// The live contexts that have had a program, and whether they have had a launch.
-    computing: FxHashMap<ObjectId, bool>,
+    computing: ObjectMap<bool>,
     /// What the previous command read back, if it was a read.
     read_before: Option<ObjectId>,
     found: Groups<(Diagnostic, Rc<Cell<u64>>)>,
@@ -74,21 +74,23 @@ impl UninitializedRead {
     }
 
     fn note_written(&mut self, model: &Model, access: &Access) {
-        let Some(blank) = self.blanks.get_mut(&access.root) else { return };
+        let Some(blank) = self.blanks.get_mut(access.root) else { return };
         let span = access.bytes.span();
-        let (start, end) = blank.written.map_or((span.start, span.end), |(start, end)| {
+        let written = blank.as_ref().and_then(|blank| blank.written);
+        let (start, end) = written.map_or((span.start, span.end), |(start, end)| {
             (start.min(span.start), end.max(span.end))
         });
-        blank.written = Some((start, end));
         if start == 0 && model.memory(access.root).is_none_or(|root| end >= root.bytes().span().end)
         {
-            self.blanks.remove(&access.root);
+            self.blanks.remove(access.root);
+        } else {
+            blank.get_or_insert_default().written = Some((start, end));
         }
     }
 
     fn check(&mut self, model: &Model, command: &Command, access: &Access) {
-        let (Some(blank), Some(object)) =
-            (self.blanks.get_mut(&access.root), model.object(access.object))
+        let Some(blank) = self.blanks.get_mut(access.root) else { return };
+        let (blank, Some(object)) = (blank.get_or_insert_default(), model.object(access.object))
         else {
             return;
         };
@@ -110,7 +112,7 @@ impl UninitializedRead {
         let is_in_dump = command.kind == CommandKind::Read
             && self.read_before.is_some_and(|other| other != access.root);
         let computes = command.queue.context.is_none_or(|id| {
-            self.computing.get(&id).is_some_and(|&has_launched| has_launched || !is_in_dump)
+            self.computing.get(id).is_some_and(|&has_launched| has_launched || !is_in_dump)
         });
         let cause = Cause::at(command.place).kernel(kernel).variant((access.argument, computes));
         self.found.add(cause, || {
@@ -139,7 +141,7 @@ impl Rule for UninitializedRead {
 
     fn created(&mut self, _: &mut Context, _: &Call, object: &Object) {
         if let Some(context) = object.program().and_then(|program| program.context) {
-            self.computing.entry(context).or_default();
+            self.computing.get_or_insert_with(context, || false);
         }
         let Some(memory) = object.memory().filter(|memory| memory.root == object.id) else {
             return;
@@ -151,15 +153,15 @@ impl Rule for UninitializedRead {
             && !memory.is_external
             && !matches!(memory.shape, Shape::Unknown | Shape::Pipe)
         {
-            self.blanks.insert(object.id, Blank::default());
+            self.blanks.get_or_insert_with(object.id, || None);
         }
     }
 
     fn released(&mut self, _: &mut Context, _: &Call, object: &Object) {
         if object.memory().is_some() {
-            self.blanks.remove(&object.id);
+            self.blanks.remove(object.id);
         } else if object.context().is_some() && !object.has_dependants() {
-            self.computing.remove(&object.id);
+            self.computing.remove(object.id);
         }
     }
 
@@ -167,10 +169,11 @@ impl Rule for UninitializedRead {
         if command.has_unseen_accesses {
             self.gap(cx);
         }
-        if let (CommandKind::Launch, Some(context)) = (command.kind, command.queue.context) {
-            self.computing.entry(context).and_modify(|has_launched| *has_launched = true);
+        if let Some(has_launched) = command.queue.context.and_then(|id| self.computing.get_mut(id))
+        {
+            *has_launched |= command.kind == CommandKind::Launch;
         }
-        if !self.blanks.is_empty() {
+        if command.accesses.iter().any(|access| self.blanks.get(access.root).is_some()) {
             self.follow(cx.model, command);
         }
         let read = command.accesses.first().filter(|_| command.kind == CommandKind::Read);
@@ -178,7 +181,7 @@ impl Rule for UninitializedRead {
     }
 
     fn gap(&mut self, _: &mut Context) {
-        self.blanks = FxHashMap::default();
+        self.blanks.clear();
     }
 
     fn finish(&mut self, cx: &mut Context) {

@@ -33,7 +33,8 @@ fn survivors<T: Default>(model: &Model, mut visit: impl FnMut(&mut T, &Object)) 
         .filter(|object| model.is_counted(object))
         .map(|object| object.id)
         .collect();
-    ids.sort_unstable();
+    // They come in long sorted runs, which only the stable sort makes use of.
+    ids.sort();
     let mut groups = Groups::default();
     for object in ids.into_iter().filter_map(|id| model.object(id)) {
         visit(&mut groups.add(Cause::at(object.created), T::default).data, object);

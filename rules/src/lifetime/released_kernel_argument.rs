@@ -101,6 +101,13 @@ mod tests {
     }
 
     #[test]
+    fn half_a_handle_binds_nothing_among_too_many_heaps() {
+        let script = "%legacy\nrepeat 20\nM$i = CreateBuffer\nend\nSetKernelArg value=A\nReleaseMemObject\nEnqueueTask !";
+        fires(&META, script);
+        silent(&META, &script.replace("repeat 20", "repeat 40"));
+    }
+
+    #[test]
     fn each_guard_is_silent() {
         silent(&META, "SetKernelArg value=A\nEnqueueTask\nReleaseMemObject");
         silent(&META, "SetKernelArg value=A\nReleaseMemObject\nSetKernelArg value=B\nEnqueueTask");

@@ -81,6 +81,13 @@ mod tests {
     }
 
     #[test]
+    fn a_buffer_is_followed_also_after_more_than_can_be_remembered() {
+        let many =
+            "repeat 17000\nM$i = CreateBuffer\nEnqueueWriteBuffer memory=M$i blocking=1\nend";
+        assert_eq!(fires(&META, &format!("{many}\n{ROUNDS}")).count, 4);
+    }
+
+    #[test]
     fn creation_from_the_same_bytes_counts_as_the_first() {
         let script = format!(
             "A = CreateBuffer flags=CL_MEM_COPY_HOST_PTR host_ptr=Host hash=0x11\n{ROUNDS}"

@@ -2,7 +2,7 @@ use std::hash::BuildHasher;
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use trace_lint_trace::api::{Api, Arg, ObjectKind};
-use trace_lint_trace::model::{Command, Model, Object, ObjectId};
+use trace_lint_trace::model::{Command, Model, Object, ObjectId, ObjectMap};
 use trace_lint_trace::{Call, Place};
 
 use super::churn::{Spares, Unused, claim_call};
@@ -57,7 +57,7 @@ pub struct SetupChurn {
     /// With a context's work.
     spares: Spares<u64, u64>,
     unused: Unused,
-    rounds: FxHashMap<ObjectId, Round>,
+    rounds: ObjectMap<Round>,
     /// The latest context that repeated its predecessor. Its objects can be released after it.
     repeat: Option<(ObjectId, Account)>,
     /// How many contexts have ended.
@@ -98,7 +98,7 @@ impl SetupChurn {
     /// The current call would not be made again if the object's context were kept.
     fn sets_up(&mut self, cx: &mut Context, object: &Object) {
         let Some(context) = context_of(cx.model, object) else { return };
-        match (self.rounds.get_mut(&context), self.repeat) {
+        match (self.rounds.get_mut(context), self.repeat) {
             (Some(round), _) if round.setup.len() < MAX_SETUP_CALLS => {
                 round.setup.push(cx.timeline.ticket)
             }
@@ -119,7 +119,7 @@ impl SetupChurn {
     /// Only now is it known what the context was for.
     fn end_round(&mut self, cx: &mut Context, call: &Call, object: &Object, recipe: u64) {
         self.contexts += 1;
-        let Round { setup, work } = self.rounds.remove(&object.id).unwrap_or_default();
+        let Round { setup, work } = self.rounds.remove(object.id).unwrap_or_default();
         let previous = self
             .spares
             .take(&recipe)
@@ -155,7 +155,7 @@ impl Rule for SetupChurn {
 
     fn created(&mut self, cx: &mut Context, call: &Call, object: &Object) {
         if object.kind == ObjectKind::Context {
-            self.rounds.insert(object.id, Round::default());
+            self.rounds.get_or_insert_with(object.id, Round::default);
         }
         self.sets_up(cx, object);
         let Some(recipe) = recipe(call, object) else { return };
@@ -181,7 +181,7 @@ impl Rule for SetupChurn {
             }
         }
         let Some(launch) = &command.launch else { return };
-        if let Some(round) = command.queue.context.and_then(|context| self.rounds.get_mut(&context))
+        if let Some(round) = command.queue.context.and_then(|context| self.rounds.get_mut(context))
         {
             let source = launch.kernel.program.and_then(|id| cx.model.object(id)?.program()?.hash);
             round.work |= 1 << (FxBuildHasher.hash_one((launch.name, source)) % 64);

@@ -122,10 +122,6 @@ impl Contents {
         (is_known && is_sealed(model, memory)).then(|| Self { holdings: vec![holding], reads: 0 })
     }
 
-    pub fn forget(&mut self) {
-        self.holdings.clear();
-    }
-
     #[inline]
     fn overlapping(&self, span: Range<u64>) -> Range<usize> {
         let from = self.holdings.partition_point(|holding| holding.end <= span.start);

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use trace_lint_trace::Call;
 use trace_lint_trace::api::CommandKind;
 use trace_lint_trace::api::constants::CL_MEM_ALLOC_HOST_PTR;
-use trace_lint_trace::model::{Command, Model, Object, ObjectId, QueueId};
+use trace_lint_trace::model::{Command, Model, Object, ObjectId, ObjectMap, QueueId};
 
 pub use contents::{Holding, Origin};
 use sweeps::Sweeps;
@@ -15,12 +15,21 @@ use sweeps::Sweeps;
 use crate::timing::{Account, Ledger, Ticket};
 use contents::Contents;
 
+/// Past this many, the contents of all buffers are forgotten, which can only hide a finding.
+const MAX_FILLED: usize = 1 << 14;
+
+#[derive(Default)]
 struct Buffer {
-    /// That of the latest command on it.
-    queue: Option<QueueId>,
-    /// The value of [`Usage::doubts`] when `contents` was last known to hold.
-    doubts: u32,
-    contents: Contents,
+    /// That of the latest command on it. No command is on [`QueueId::USER_EVENTS`], the default.
+    queue: QueueId,
+    contents: Option<Box<Contents>>,
+}
+
+impl Buffer {
+    #[inline]
+    fn queue(&self) -> Option<QueueId> {
+        (self.queue != QueueId::USER_EVENTS).then_some(self.queue)
+    }
 }
 
 #[derive(Default)]
@@ -42,9 +51,9 @@ pub struct Usage {
     pub launches: u64,
     pub sweeps: Sweeps,
     /// By root.
-    buffers: FxHashMap<ObjectId, Buffer>,
-    /// Goes up whenever any memory may have been touched.
-    doubts: u32,
+    buffers: ObjectMap<Buffer>,
+    /// The buffers that have `contents`, and some that are gone.
+    filled: Vec<ObjectId>,
     /// The newest memory object: now, at the latest doubt, and at the latest launch.
     newest: ObjectId,
     newest_doubted: Option<ObjectId>,
@@ -67,14 +76,18 @@ impl Usage {
 
     /// Whether this range of a buffer still holds what it held then.
     pub fn still_holds(&self, root: ObjectId, holding: &Holding) -> bool {
-        let buffer = self.buffers.get(&root).filter(|buffer| buffer.doubts == self.doubts);
-        buffer.is_some_and(|buffer| buffer.contents.has(holding))
+        self.contents(root).is_some_and(|contents| contents.has(holding))
+    }
+
+    #[inline]
+    fn contents(&self, root: ObjectId) -> Option<&Contents> {
+        self.buffers.get(root)?.contents.as_deref()
     }
 
     /// The range of the current transfer, as the buffer holds it from now on.
     pub fn holding(&self, command: &Command) -> Option<Holding> {
         let access = command.accesses.first()?;
-        self.buffers.get(&access.root)?.contents.at(&access.bytes)
+        self.contents(access.root)?.at(&access.bytes)
     }
 
     pub(crate) fn created(&mut self, model: &Model, call: &Call, object: &Object, ticket: Ticket) {
@@ -84,7 +97,7 @@ impl Usage {
         let Some(memory) = object.memory() else { return };
         self.newest = object.id;
         if let Some(contents) = Contents::initial(model, call, memory, ticket) {
-            self.buffers.insert(object.id, Buffer { queue: None, doubts: self.doubts, contents });
+            *self.fill(object.id) = contents;
         }
     }
 
@@ -95,15 +108,15 @@ impl Usage {
         if model.object(memory.root).is_some_and(Object::is_live) {
             return;
         }
-        let buffer = self.buffers.remove(&memory.root);
+        let buffer = self.buffers.remove(memory.root);
         // A part of it may live on.
         if memory.parent.is_some() || object.has_dependants() || !model.is_counted(object) {
             return;
         }
-        self.is_unused = buffer.as_ref().is_none_or(|buffer| buffer.queue.is_none())
+        self.is_unused = buffer.as_ref().is_none_or(|buffer| buffer.queue().is_none())
             && self.newest_doubted.is_none_or(|newest| newest < object.id);
-        if let Some(buffer) = buffer.filter(|buffer| buffer.doubts == self.doubts) {
-            buffer.contents.discard(&mut self.unread);
+        if let Some(contents) = buffer.and_then(|buffer| buffer.contents) {
+            contents.discard(&mut self.unread);
         }
     }
 
@@ -119,19 +132,30 @@ impl Usage {
             backer.is_some() || model.mapped_at(span.start).filter(is_pinned).is_some();
         // A buffer that only pins the memory is in use.
         if let Some(backer) = backer {
-            self.buffer(backer).queue.get_or_insert(command.id.queue);
+            let buffer = self.buffers.get_or_insert_with(backer, Buffer::default);
+            buffer.queue = buffer.queue().unwrap_or(command.id.queue);
         }
     }
 
+    /// The buffer's contents, which are followed from now on.
     #[inline]
-    fn buffer(&mut self, root: ObjectId) -> &mut Buffer {
-        let doubts = self.doubts;
-        let new = || Buffer { queue: None, doubts, contents: Contents::default() };
-        let buffer = self.buffers.entry(root).or_insert_with(new);
-        if std::mem::replace(&mut buffer.doubts, doubts) != doubts {
-            buffer.contents.forget();
+    fn fill(&mut self, root: ObjectId) -> &mut Contents {
+        if self.contents(root).is_none() {
+            if self.filled.len() == MAX_FILLED {
+                self.filled.retain(|&id| self.buffers.get(id).is_some());
+                if self.filled.len() > MAX_FILLED / 2 {
+                    self.forget_contents();
+                }
+            }
+            self.filled.push(root);
         }
-        buffer
+        self.buffers.get_or_insert_with(root, Buffer::default).contents.get_or_insert_default()
+    }
+
+    fn forget_contents(&mut self) {
+        for id in self.filled.drain(..) {
+            self.buffers.get_mut(id).into_iter().for_each(|buffer| buffer.contents = None);
+        }
     }
 
     #[inline]
@@ -151,15 +175,18 @@ impl Usage {
             self.doubt();
         }
         for access in command.accesses {
-            let buffer = self.buffer(access.root);
-            let previous = buffer.queue.replace(command.id.queue);
+            let buffer = self.buffers.get_or_insert_with(access.root, Buffer::default);
+            let previous = buffer.queue();
+            buffer.queue = command.id.queue;
             let held = match command.kind {
                 CommandKind::Read | CommandKind::Write => {
                     let holding = Holding::of(model, call, command, ticket, previous.is_none());
-                    buffer.contents.transfer(access, holding, &mut unread)
+                    self.fill(access.root).transfer(access, holding, &mut unread)
                 }
                 _ => {
-                    buffer.contents.touch(command.kind, access, &mut unread);
+                    if let Some(contents) = &mut buffer.contents {
+                        contents.touch(command.kind, access, &mut unread);
+                    }
                     None
                 }
             };
@@ -180,7 +207,7 @@ impl Usage {
     }
 
     pub(crate) fn doubt(&mut self) {
-        self.doubts = self.doubts.wrapping_add(1);
+        self.forget_contents();
         self.newest_doubted = Some(self.newest);
     }
 }

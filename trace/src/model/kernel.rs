@@ -173,9 +173,10 @@ impl Model<'_> {
             return Binding::Plain;
         }
         if !self.info.coverage.whole_arguments {
-            return match self.objects.with_low_half(value as u32) {
-                [] => Binding::Plain,
-                [only] => Binding::Object(*only),
+            let found = self.objects.with_low_half(value as u32);
+            return match found.map(|mut found| (found.next(), found.next())) {
+                Some((None, _)) => Binding::Plain,
+                Some((Some(only), None)) => Binding::Object(only.id),
                 _ => Binding::Unknown,
             };
         }

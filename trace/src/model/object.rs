@@ -12,13 +12,47 @@ use crate::api::ObjectKind;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct ObjectId {
     pub(super) serial: NonZeroU32,
-    pub(super) slot: u32,
+    pub(super) slot: Slot,
+}
+
+/// Where the table keeps an object. The kinds that come in numbers have a shelf each, so that a
+/// million of one kind do not spread out another.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(super) struct Slot(u32);
+
+impl Slot {
+    pub const SHELVES: usize = 4;
+
+    #[inline]
+    pub fn shelf_of(kind: ObjectKind) -> usize {
+        match kind {
+            ObjectKind::Event => 1,
+            ObjectKind::Memory | ObjectKind::Svm => 2,
+            ObjectKind::Kernel => 3,
+            _ => 0,
+        }
+    }
+
+    #[inline]
+    pub fn new(shelf: usize, position: usize) -> Self {
+        Self((position * Self::SHELVES + shelf) as u32)
+    }
+
+    #[inline]
+    pub fn shelf(self) -> usize {
+        self.0 as usize % Self::SHELVES
+    }
+
+    #[inline]
+    pub fn position(self) -> usize {
+        self.0 as usize / Self::SHELVES
+    }
 }
 
 /// Less than any object's id.
 impl Default for ObjectId {
     fn default() -> Self {
-        Self { serial: NonZeroU32::MIN, slot: 0 }
+        Self { serial: NonZeroU32::MIN, slot: Slot::default() }
     }
 }
 

@@ -1,18 +1,21 @@
 //! The table of objects: all that are live, and the most recently released.
 
+use std::cell::Cell;
 use std::collections::{HashMap, VecDeque};
 use std::hash::{BuildHasher, BuildHasherDefault, Hasher};
 use std::num::NonZeroU32;
 
-use rustc_hash::{FxBuildHasher, FxHashMap};
-use smallvec::SmallVec;
+use rustc_hash::FxBuildHasher;
 
-use super::object::{Data, Object, ObjectId};
+use super::object::{Data, Object, ObjectId, Slot};
 use crate::Place;
 use crate::api::ObjectKind;
 
 /// How many released objects of each kind are remembered, to recognise their handles.
 const REMEMBERED: usize = 4096;
+/// A driver's objects lie in one heap or a few. Past this many stretches of 4 GiB, half a handle is
+/// not looked up.
+const MAX_HIGH_HALVES: usize = 32;
 
 /// Puts the handles of one page in neighbouring buckets. Drivers hand out addresses in order, so a
 /// table of a million objects then misses the cache once a page, not once an object.
@@ -39,12 +42,14 @@ impl Hasher for HandleHasher {
 
 #[derive(Default)]
 pub(super) struct Objects {
-    slots: Vec<Option<Object>>,
-    free: Vec<u32>,
+    shelves: [Vec<Option<Object>>; Slot::SHELVES],
+    free: [Vec<Slot>; Slot::SHELVES],
     serial: u32,
-    by_handle: [HashMap<u64, u32, BuildHasherDefault<HandleHasher>>; ObjectKind::COUNT],
-    /// Live memory objects and samplers by the low half of their handles.
-    by_low_half: FxHashMap<u32, SmallVec<[ObjectId; 2]>>,
+    by_handle: [HashMap<u64, Slot, BuildHasherDefault<HandleHasher>>; ObjectKind::COUNT],
+    /// The latest hit in `by_handle`. A call's handles are looked up several times.
+    recent: [Cell<Option<(u64, Slot)>>; ObjectKind::COUNT],
+    /// Those that the handles of memory objects and samplers have had.
+    high_halves: Vec<(ObjectKind, u64)>,
     released: [VecDeque<ObjectId>; ObjectKind::COUNT],
     /// Goes up whenever an object of the kind may have been created unseen.
     epochs: [u32; ObjectKind::COUNT],
@@ -60,18 +65,39 @@ fn is_kernel_argument(kind: ObjectKind) -> bool {
 
 impl Objects {
     #[inline]
+    fn at(&self, slot: Slot) -> Option<&Object> {
+        self.shelves[slot.shelf()].get(slot.position())?.as_ref()
+    }
+
+    #[inline]
+    fn place(&mut self, slot: Slot) -> &mut Option<Object> {
+        &mut self.shelves[slot.shelf()][slot.position()]
+    }
+
+    #[inline]
     pub fn get(&self, id: ObjectId) -> Option<&Object> {
-        self.slots.get(id.slot as usize)?.as_ref().filter(|object| object.id == id)
+        self.at(id.slot).filter(|object| object.id.serial == id.serial)
     }
 
     #[inline]
     pub fn get_mut(&mut self, id: ObjectId) -> Option<&mut Object> {
-        self.slots.get_mut(id.slot as usize)?.as_mut().filter(|object| object.id == id)
+        let place = self.shelves[id.slot.shelf()].get_mut(id.slot.position())?;
+        place.as_mut().filter(|object| object.id.serial == id.serial)
     }
 
     #[inline]
     pub fn find(&self, kind: ObjectKind, handle: u64) -> Option<&Object> {
-        self.slots[*self.by_handle[kind as usize].get(&handle)? as usize].as_ref()
+        match self.recent[kind as usize].get() {
+            Some((recent, slot)) if recent == handle => self.at(slot),
+            _ => self.look_up(kind, handle),
+        }
+    }
+
+    #[inline(never)]
+    fn look_up(&self, kind: ObjectKind, handle: u64) -> Option<&Object> {
+        let slot = *self.by_handle[kind as usize].get(&handle)?;
+        self.recent[kind as usize].set(Some((handle, slot)));
+        self.at(slot)
     }
 
     /// Like [`Self::find`], unless the handle may stand for a newer object that was never seen.
@@ -80,13 +106,16 @@ impl Objects {
         self.find(kind, handle).filter(|object| object.is_live() || self.is_surely_released(object))
     }
 
+    /// The live memory objects and samplers whose handles end so. `None` if they cannot be found.
     #[inline]
-    pub fn with_low_half(&self, low_half: u32) -> &[ObjectId] {
-        self.by_low_half.get(&low_half).map_or(&[], SmallVec::as_slice)
+    pub fn with_low_half(&self, low_half: u32) -> Option<impl Iterator<Item = &Object>> {
+        let found = move |&(kind, high): &_| self.find(kind, high | u64::from(low_half));
+        (self.high_halves.len() <= MAX_HIGH_HALVES)
+            .then(|| self.high_halves.iter().filter_map(found).filter(|object| object.is_live()))
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Object> {
-        self.slots.iter().flatten()
+        self.shelves.iter().flatten().flatten()
     }
 
     #[inline]
@@ -135,29 +164,31 @@ impl Objects {
         data: Data,
     ) -> &mut Object {
         self.serial = self.serial.saturating_add(1);
-        let slot = self.free.pop().unwrap_or_else(|| {
-            self.slots.push(None);
-            self.slots.len() as u32 - 1
+        let shelf = Slot::shelf_of(kind);
+        let slot = self.free[shelf].pop().unwrap_or_else(|| {
+            self.shelves[shelf].push(None);
+            Slot::new(shelf, self.shelves[shelf].len() - 1)
         });
         let id = ObjectId { serial: NonZeroU32::new(self.serial).unwrap_or(NonZeroU32::MIN), slot };
         if let Some(owner) = owner.and_then(|owner| self.get_mut(owner)) {
             owner.holders += 1;
         }
         let previous = self.by_handle[kind as usize].insert(handle, slot);
+        self.recent[kind as usize].set(Some((handle, slot)));
         // Only its handle leads to a released event. Reusing its slot keeps the table in cache.
         if let (ObjectKind::Event, Some(previous)) = (kind, previous)
-            && self.slots[previous as usize].take_if(|old| old.holders == 0).is_some()
+            && self.place(previous).take_if(|old| old.holders == 0).is_some()
         {
-            self.free.push(previous);
+            self.free[shelf].push(previous);
         }
-        if is_kernel_argument(kind) {
-            // Beyond two, it only matters that the match is not unique.
-            let namesakes = self.by_low_half.entry(handle as u32).or_default();
-            if namesakes.len() < 16 {
-                namesakes.push(id);
-            }
+        let high_half = (kind, handle & !u64::from(u32::MAX));
+        if is_kernel_argument(kind)
+            && self.high_halves.len() <= MAX_HIGH_HALVES
+            && !self.high_halves.contains(&high_half)
+        {
+            self.high_halves.push(high_half);
         }
-        self.slots[slot as usize].insert(Object {
+        self.place(slot).insert(Object {
             id,
             kind,
             handle,
@@ -176,16 +207,8 @@ impl Objects {
     /// Notes that the object has lost its last reference.
     #[inline]
     pub fn mark_released(&mut self, id: ObjectId) {
-        let Some(object) = self.slots[id.slot as usize].as_mut() else { return };
-        object.references = 0;
-        object.epoch = self.epochs[object.kind as usize];
-        if is_kernel_argument(object.kind)
-            && let Some(ids) = self.by_low_half.get_mut(&(object.handle as u32))
-        {
-            ids.retain(|other| *other != id);
-            if ids.is_empty() {
-                self.by_low_half.remove(&(object.handle as u32));
-            }
+        if let Some(object) = &mut self.shelves[id.slot.shelf()][id.slot.position()] {
+            (object.references, object.epoch) = (0, self.epochs[object.kind as usize]);
         }
     }
 
@@ -223,8 +246,9 @@ impl Objects {
         let (kind, handle) = (object.kind, object.handle);
         if self.by_handle[kind as usize].get(&handle) == Some(&id.slot) {
             self.by_handle[kind as usize].remove(&handle);
+            self.recent[kind as usize].set(None);
         }
-        self.slots[id.slot as usize] = None;
-        self.free.push(id.slot);
+        *self.place(id.slot) = None;
+        self.free[id.slot.shelf()].push(id.slot);
     }
 }

@@ -58,19 +58,46 @@ impl<T> Batch<T> {
 
     /// Parses each distinct line once. A program's loops repeat most calls to the letter.
     #[inline]
-    pub fn fill_distinct(&mut self, text: &[u8], parse: impl Fn(&[u8], &mut Arena) -> Option<T>)
-    where
+    pub fn fill_distinct<'t>(
+        &mut self,
+        text: &'t [u8],
+        mut parse: impl FnMut(&'t [u8], &mut Arena) -> Option<T>,
+    ) where
         T: Copy,
     {
-        let slots = (text.len() / 128).next_power_of_two();
-        let mut seen: Vec<Option<(&[u8], T)>> = vec![None; slots];
-        self.fill(text, |line, arena| {
-            let slot = &mut seen[FxBuildHasher.hash_one(line) as usize & (slots - 1)];
-            if slot.is_none_or(|(known, _)| known != line) {
-                *slot = Some((line, parse(line, arena)?));
+        let mut seen = Seen::for_text(text);
+        self.fill(text, |line, arena| seen.get_or_insert_with(line, || parse(line, arena)));
+    }
+}
+
+/// Remembers what pieces of one text stand for, or at least the recent ones.
+pub(super) struct Seen<'t, T> {
+    /// By hash, an index into `pieces`.
+    slots: Vec<u32>,
+    pieces: Vec<(&'t [u8], T)>,
+}
+
+impl<'t, T: Copy> Seen<'t, T> {
+    pub fn for_text(text: &[u8]) -> Self {
+        Self { slots: vec![0; (text.len() / 64).next_power_of_two()], pieces: Vec::new() }
+    }
+
+    #[inline]
+    pub fn get_or_insert_with(
+        &mut self,
+        piece: &'t [u8],
+        new: impl FnOnce() -> Option<T>,
+    ) -> Option<T> {
+        let slot = FxBuildHasher.hash_one(piece) as usize & (self.slots.len() - 1);
+        match self.pieces.get(self.slots[slot] as usize) {
+            Some((known, value)) if *known == piece => Some(*value),
+            _ => {
+                let value = new()?;
+                self.slots[slot] = self.pieces.len() as u32;
+                self.pieces.push((piece, value));
+                Some(value)
             }
-            slot.map(|(_, parsed)| parsed)
-        });
+        }
     }
 }
 

@@ -31,7 +31,7 @@ pub(super) struct Pace {
 
 impl Pace {
     pub fn for_cursors(cursors: usize) -> Self {
-        const BUDGET: u64 = 24 << 20;
+        const BUDGET: u64 = 12 << 20;
         let batches_ahead = if cursors <= 64 { 4 } else { 1 };
         let share = BUDGET / (cursors.max(1) * (batches_ahead + 1)) as u64;
         Self { batch_bytes: share.clamp(1 << 10, 96 << 10), batches_ahead }

@@ -14,11 +14,15 @@ const TOP: usize = 10;
 const MAX_ROWS: usize = 1000;
 
 /// Rows by key. Once it is full, new keys share the row `None`.
-struct Table<K, V>(IndexMap<Option<K>, V, FxBuildHasher>);
+struct Table<K, V> {
+    rows: IndexMap<Option<K>, V, FxBuildHasher>,
+    /// The index of the latest row, which is usually the next.
+    latest: usize,
+}
 
 impl<K, V> Default for Table<K, V> {
     fn default() -> Self {
-        Self(IndexMap::default())
+        Self { rows: IndexMap::default(), latest: 0 }
     }
 }
 
@@ -26,8 +30,13 @@ impl<K: Hash + Eq, V: Default> Table<K, V> {
     #[inline]
     fn row(&mut self, key: K) -> &mut V {
         let key = Some(key);
-        let has_room = self.0.len() < MAX_ROWS || self.0.contains_key(&key);
-        self.0.entry(key.filter(|_| has_room)).or_default()
+        if self.rows.get_index(self.latest).is_none_or(|(latest, _)| *latest != key) {
+            let has_room = self.rows.len() < MAX_ROWS || self.rows.contains_key(&key);
+            let entry = self.rows.entry(key.filter(|_| has_room));
+            self.latest = entry.index();
+            return entry.or_default();
+        }
+        &mut self.rows[self.latest]
     }
 }
 
@@ -102,12 +111,15 @@ impl Summarizer {
         const REST: &str = "(others)";
         let mut summary = self.summary;
         let known = Api::ALL.iter().map(|api| api.name().to_owned()).zip(self.apis);
-        let others =
-            self.other_apis.0.into_iter().map(|(name, row)| (name.unwrap_or(REST.to_owned()), row));
+        let others = self
+            .other_apis
+            .rows
+            .into_iter()
+            .map(|(name, row)| (name.unwrap_or(REST.to_owned()), row));
         summary.apis = (known.chain(others).filter(|(_, (calls, _))| calls.count > 0))
             .map(|(name, (calls, failures))| ApiRow { name, calls, failures })
             .collect();
-        summary.kernels = (self.kernels.0.into_iter())
+        summary.kernels = (self.kernels.rows.into_iter())
             .map(|(key, launches)| KernelRow {
                 name: key.map_or(REST, |(name, _)| model.name(name)).to_owned(),
                 device: key.map_or(REST, |(_, device)| model.device(device).name()).to_owned(),
@@ -115,12 +127,12 @@ impl Summarizer {
             })
             .collect();
         for ((api, kind), routes) in self.transfers {
-            summary.transfers.extend(routes.0.into_iter().map(|(route, transfers)| {
+            summary.transfers.extend(routes.rows.into_iter().map(|(route, transfers)| {
                 let route = route.map_or(REST.to_owned(), |route| route.describe(model));
                 TransferRow { api: api.name(), kind, route, transfers }
             }));
         }
-        summary.contexts = (self.contexts.0.into_iter())
+        summary.contexts = (self.contexts.rows.into_iter())
             .map(|(number, totals)| {
                 let named = |(device, tally)| (model.device(device).name().to_owned(), tally);
                 ContextRow {

@@ -6,8 +6,39 @@ use nom::sequence::{delimited, terminated};
 use crate::api::{Api, Arg, ArgKind, Effect, Returns, Status, constants};
 use crate::call::{Arena, Span, Stored};
 use crate::device::DeviceKind;
+use crate::read::batch::{Batch, Seen};
 use crate::read::entry::Entry;
 use crate::read::token::{self, Parsed, fail, literal, whole};
+
+/// A line that differs from an earlier one only in its event or value shares the rest of the work.
+pub(super) fn lines(batch: &mut Batch<Entry>, text: &[u8]) {
+    let mut beginnings = Seen::for_text(text);
+    batch.fill_distinct(text, |record, arena| {
+        let Some(last) = memchr::memrchr(b';', record) else { return line(record, arena) };
+        let mut is_new = false;
+        let like = beginnings.get_or_insert_with(&record[..last], || {
+            is_new = true;
+            line(record, arena)
+        })?;
+        if is_new {
+            return Some(like);
+        }
+        with_last_argument(like, &record[last + 1..], arena).or_else(|| line(record, arena))
+    });
+}
+
+#[inline]
+fn with_last_argument(like: Entry, ending: &[u8], arena: &mut Arena) -> Option<Entry> {
+    let signature = like.api.signature();
+    let arg = *signature.args.last()?;
+    matches!(arg.kind(), ArgKind::EventOut | ArgKind::ArgumentValue).then_some(())?;
+    let ending = ending.strip_suffix(b")")?.trim_ascii_end();
+    let value = whole(|text| argument(arg, text, 0, arena), ending)?;
+    let (first, shared) = (arena.values.len(), like.values.start as usize);
+    arena.values.extend_from_within(shared..shared + signature.args.len() - 1);
+    arena.values.push(value);
+    Some(Entry { values: Span::between(first, arena.values.len()), ..like })
+}
 
 pub(super) fn line(line: &[u8], arena: &mut Arena) -> Option<Entry> {
     let (arguments, (result, name)) = head(line).ok()?;

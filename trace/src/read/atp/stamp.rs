@@ -6,6 +6,7 @@ use super::follower::Companion;
 use super::{call, hsa};
 use crate::api::{Api, CommandKind, Effect};
 use crate::call::{Arena, Span};
+use crate::read::batch::{Batch, Seen};
 use crate::read::entry::MAX_TIME;
 use crate::read::token::{self, Parsed, column, decimal_column, whole};
 use crate::{DeviceTimes, Execution};
@@ -30,7 +31,7 @@ impl Companion for Stamp {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 struct Tail {
     times: Option<DeviceTimes>,
     queue_number: u64,
@@ -91,7 +92,14 @@ fn host_times(api: Api, text: &[u8]) -> Option<(&[u8], Stamp)> {
         .then_some((rest, Stamp { api, start, end, execution: Span::default() }))
 }
 
-pub(super) fn opencl(line: &[u8], arena: &mut Arena) -> Option<Stamp> {
+pub(super) fn opencl_lines(batch: &mut Batch<Stamp>, text: &[u8]) {
+    let mut launches = Seen::for_text(text);
+    batch.fill(text, |line, arena| opencl(line, &mut launches, arena));
+}
+
+/// `launches` has the columns after the times, which a loop's launches repeat.
+#[inline]
+fn opencl<'t>(line: &'t [u8], launches: &mut Seen<'t, Tail>, arena: &mut Arena) -> Option<Stamp> {
     let (rest, id) = token::decimal(line).ok()?;
     let rest = token::skip_spaces(rest);
     // The name decides. The id only says which name to try first.
@@ -103,42 +111,52 @@ pub(super) fn opencl(line: &[u8], arena: &mut Arena) -> Option<Stamp> {
     };
     let (rest, mut stamp) = host_times(api, rest)?;
     if !rest.is_empty()
-        && let Ok((_, tail)) = command(rest, &stamp, arena)
+        && let Ok((rest, times)) = command_times(rest, &stamp)
     {
-        stamp.execution = tail.store(arena);
+        let is_launch = matches!(
+            api.effect(),
+            Effect::Enqueue(CommandKind::Launch | CommandKind::NativeKernel)
+        );
+        let mut parse = || placement(rest, is_launch, arena).ok().map(|(_, tail)| tail);
+        let tail = if is_launch { launches.get_or_insert_with(rest, parse) } else { parse() };
+        stamp.execution = tail.map_or(Span::default(), |tail| Tail { times, ..tail }.store(arena));
     }
     Some(stamp)
 }
 
-fn command<'a>(text: &'a [u8], stamp: &Stamp, arena: &mut Arena) -> Parsed<'a, Tail> {
+#[inline]
+fn command_times<'a>(text: &'a [u8], stamp: &Stamp) -> Parsed<'a, Option<DeviceTimes>> {
     let time = decimal_column;
     let (rest, (_type, _name, queued, _submitted, started, ended)) =
         (decimal_column, column, time, time, time, time).parse(text)?;
-    let (rest, (queue_number, _queue, context_number, context)) =
-        (decimal_column, column, decimal_column, column).parse(rest)?;
     // A line can get another command's times, and one that never finished gets none of its own.
     let is_its_own = queued != 0 && (stamp.start..=stamp.end).contains(&queued);
-    let times = device_times(started, ended, queued).filter(|_| is_its_own && ended != queued);
-    let mut tail = Tail { times, queue_number, context_number, ..Tail::default() };
+    Ok((rest, device_times(started, ended, queued).filter(|_| is_its_own && ended != queued)))
+}
+
+/// Where a command ran, and its kernel or its size.
+fn placement<'a>(text: &'a [u8], is_launch: bool, arena: &mut Arena) -> Parsed<'a, Tail> {
+    let (rest, (queue_number, _queue, context_number, context)) =
+        (decimal_column, column, decimal_column, column).parse(text)?;
+    let mut tail = Tail { queue_number, context_number, ..Tail::default() };
     // The column is blank for an unknown queue.
     let (mut rest, mut device) = match context {
         b"NULL" => (rest, &[][..]),
         _ => column(rest).unwrap_or((rest, &[])),
     };
-    match stamp.api.effect() {
-        Effect::Enqueue(CommandKind::Launch | CommandKind::NativeKernel) => {
-            // A long device name touches the handle.
-            match device.get(30..).and_then(|overflow| token::rsplit_once(overflow, b"0x")) {
-                Some((rest_of_name, _)) => device = &device[..30 + rest_of_name.len()],
-                None => rest = column(rest).map_or(rest, |(rest, _handle)| rest),
-            }
-            if let Ok((_, name)) = column(rest)
-                && !name.starts_with(b"{")
-            {
-                tail.kernel = arena.add_text(name);
-            }
+    if is_launch {
+        // A long device name touches the handle.
+        match device.get(30..).and_then(|overflow| token::rsplit_once(overflow, b"0x")) {
+            Some((rest_of_name, _)) => device = &device[..30 + rest_of_name.len()],
+            None => rest = column(rest).map_or(rest, |(rest, _handle)| rest),
         }
-        _ => tail.bytes = decimal_column(rest).map_or(0, |(_, bytes)| bytes),
+        if let Ok((_, name)) = column(rest)
+            && !name.starts_with(b"{")
+        {
+            tail.kernel = arena.add_text(name);
+        }
+    } else {
+        tail.bytes = decimal_column(rest).map_or(0, |(_, bytes)| bytes);
     }
     tail.device = arena.add_text(device);
     Ok((rest, tail))

@@ -90,10 +90,7 @@ impl CallStream {
         pace: Pace,
     ) -> Self {
         let (call_parser, stamp_parser): (BatchParser<_>, BatchParser<_>) = match family {
-            Family::OpenCl => (
-                |batch, text| batch.fill_distinct(text, call::line),
-                |batch, text| batch.fill(text, stamp::opencl),
-            ),
+            Family::OpenCl => (call::lines, stamp::opencl_lines),
             Family::Hsa => (
                 |batch, text| batch.fill_distinct(text, hsa::line),
                 |batch, text| batch.fill(text, stamp::hsa),
