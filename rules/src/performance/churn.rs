@@ -4,7 +4,7 @@ use std::hash::Hash;
 
 use rustc_hash::FxHashMap;
 use trace_lint_trace::Place;
-use trace_lint_trace::model::{Command, ObjectId};
+use trace_lint_trace::model::{Command, Object, ObjectId};
 
 use crate::Context;
 use crate::timing::{Account, Cost, Remedy, Route, Ticket};
@@ -53,6 +53,12 @@ impl<K: Hash + Eq, T> Spares<K, T> {
 /// Claims a call that would not be made if the object were kept.
 pub fn claim_call(cx: &mut Context, account: Account, ticket: Ticket) {
     cx.timeline.claim(account, ticket, Remedy::Reuse, |cost| Some(cost.dropped()));
+}
+
+/// The last object of a released context takes the context down with it, which no fix of that
+/// object saves.
+pub fn ends_context(cx: &Context, released: &Object) -> bool {
+    cx.model.owner(released).is_some_and(|context| !context.is_live())
 }
 
 /// Objects that were made again and have not been used yet. Drivers put off most of the work of a

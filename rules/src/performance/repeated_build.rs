@@ -5,7 +5,7 @@ use trace_lint_trace::api::{Api, Arg, CommandKind, ObjectKind};
 use trace_lint_trace::model::{Command, Object, ObjectId};
 use trace_lint_trace::{Call, Place};
 
-use super::churn::{Unused, claim_call};
+use super::churn::{Unused, claim_call, ends_context};
 use super::waste::{self, Cheap, MIN_SAVING, MIN_SHARE, Wastes};
 use crate::timing::{Account, Ticket};
 use crate::{Category, Cause, Context, Diagnostic, Meta, Need, Rule, Severity};
@@ -129,6 +129,7 @@ impl Rule for RepeatedBuild {
             self.kernels.remove(object.id);
         } else if let Some(Program::Repeat(account)) =
             object.program().and_then(|_| self.programs.remove(&object.id))
+            && !ends_context(cx, object)
         {
             claim_call(cx, account, cx.timeline.ticket);
         }
@@ -148,8 +149,8 @@ impl Rule for RepeatedBuild {
             };
             let message = format!("the same program is built again, {}", waste::times(group.count));
             let diagnostic = Diagnostic::new(message, help).related(first, "it was first built here, with the same options");
- // Separate contexts are often separate jobs, such as tests, that are not meant to share.
- Some(if is_other_context { diagnostic.severity(Severity::Note) } else { diagnostic })
+            // Separate contexts are often separate jobs, such as tests, that are not meant to share.
+            Some(if is_other_context { diagnostic.severity(Severity::Note) } else { diagnostic })
         });
     }
 }
@@ -170,6 +171,16 @@ mod tests {
     #[test]
     fn all_but_the_first_program_are_saved() {
         assert_eq!(saves(&META, BUILDS, 5_000_000).count, 2);
+    }
+
+    #[test]
+    fn the_end_of_its_context_is_not_saved() {
+        let script = BUILDS.replace(
+            "P$i = CreateProgramWithSource",
+            "D$i = CreateContext\nP$i = CreateProgramWithSource context=D$i",
+        );
+        let script = script.replace("ReleaseProgram", "ReleaseContext context=D$i\nReleaseProgram");
+        saves(&META, &script, 4_200_000);
     }
 
     #[test]

@@ -3,6 +3,7 @@ use trace_lint_trace::Call;
 use trace_lint_trace::api::ObjectKind;
 use trace_lint_trace::model::{Object, ObjectId, Shape};
 
+use super::churn::ends_context;
 use super::waste::{Cheap, MIN_SAVING, MIN_SHARE, Wastes};
 use crate::timing::Ticket;
 use crate::{Category, Cause, Context, Diagnostic, Meta, Need, Rule, Severity, Threshold, words};
@@ -60,9 +61,7 @@ impl Rule for UnusedBuffer {
         }
         let waste = &mut self.buffers.add(cx, Cause::at(object.created), 1, || memory.noun()).data;
         waste.bytes = waste.bytes.saturating_add(memory.size.unwrap_or(0));
-        // The last object of a released context takes the context down with it.
-        let context = memory.context.and_then(|context| cx.model.object(context));
-        let release = context.is_none_or(Object::is_live).then_some(cx.timeline.ticket);
+        let release = (!ends_context(cx, object)).then_some(cx.timeline.ticket);
         for ticket in creation.into_iter().chain(release) {
             cx.timeline.drop_step(waste.account, ticket);
         }

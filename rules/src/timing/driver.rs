@@ -1,18 +1,12 @@
 //! Turns the times in a trace into what calls cost with no recorder.
-//!
-//! To get device times a recorder turns profiling on, which can cost more than a short command
-//! itself. Where the device was probed, the fixed costs of a command are those that the probe
-//! measured without profiling, and only what exceeds them is taken from the trace.
 
 use std::ops::Range;
 
-use trace_lint_trace::device::DeviceFacts;
 use trace_lint_trace::model::Device;
 
 use super::cost::Cost;
+use super::probe::{JITTER, Probe};
 
-/// A fixed cost is taken to vary by up to this factor from what the probe measured.
-const JITTER: f32 = 2.0;
 /// Smaller transfers say more about latency than about bandwidth.
 const BANDWIDTH_SAMPLE: u64 = 1 << 20;
 /// A non-blocking call that outlasts its predecessor by this many enqueues was waiting for it.
@@ -21,70 +15,6 @@ const STALL: f32 = 8.0;
 const THREAD_SWITCHES: f32 = 50_000.0;
 /// Memory that is not in the cache takes up to this many times as long to copy as the probe's.
 const COLD_COPY: f32 = 4.0;
-
-/// A fixed cost without profiling, and what profiling adds.
-#[derive(Clone, Copy, Debug, Default)]
-struct Fixed {
-    plain: f32,
-    added: f32,
-}
-
-impl Fixed {
-    fn new(plain: Option<u64>, added: Option<u64>) -> Option<Self> {
-        Some(Self { plain: plain? as f32, added: added? as f32 })
-    }
-
-    /// What a time that includes this cost is without profiling and the recorder's jitter, and
-    /// apart from that, the part of it that went into a copy of at most `longest_copy`.
-    #[inline]
-    fn split(self, measured: f32, longest_copy: f32) -> (f32, f32) {
-        let copy = (measured - self.plain - self.added).clamp(0.0, longest_copy);
-        (self.plain + self.excess(measured - copy), copy)
-    }
-
-    /// The part of a measured time that this cost cannot explain.
-    #[inline]
-    fn excess(self, measured: f32) -> f32 {
-        let usual = self.plain + self.added;
-        if measured > JITTER * usual { measured - usual } else { 0.0 }
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default)]
-struct Probe {
-    launch: Fixed,
-    round_trip: Fixed,
-    write: Fixed,
-    blocking_write: Fixed,
-    command: f32,
-    empty_kernel: f32,
-}
-
-impl Probe {
-    fn new(facts: &DeviceFacts) -> Option<Self> {
-        Some(Self {
-            launch: Fixed::new(facts.enqueue_ns, facts.profiling_enqueue_ns)?,
-            round_trip: Fixed::new(facts.round_trip_ns, facts.profiling_round_trip_ns)?,
-            write: Fixed::new(facts.small_write_ns, facts.profiling_write_ns)?,
-            blocking_write: Fixed::new(facts.blocking_write_ns, facts.profiling_blocking_write_ns)?,
-            command: facts.command_ns? as f32,
-            empty_kernel: facts.empty_kernel_ns? as f32,
-        })
-    }
-
-    fn wake(&self) -> f32 {
-        (self.round_trip.plain - self.launch.plain - self.command).max(0.0)
-    }
-
-    /// How long a command that took `duration` with profiling keeps its queue busy without.
-    #[inline]
-    fn busy(&self, duration: f32, seen: &Observed) -> f32 {
-        match seen.host {
-            Some(_) => duration.max(self.write.plain),
-            None => (duration - self.empty_kernel).max(0.0) + self.command,
-        }
-    }
-}
 
 /// A way that bytes travel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -265,7 +195,7 @@ impl Driver {
         if let Some(probe) = probe {
             let fixed = if seen.host.is_some() { probe.write } else { probe.launch };
             let (enqueue, copy) = fixed.split(call, self.longest_copy(seen));
-            (call, device) = (enqueue + copy, probe.busy(device, seen));
+            (call, device) = (enqueue + copy, probe.busy(device, seen.host.is_some()));
             // Only an idle device has to be woken first.
             gap = if is_behind { probe.launch } else { probe.round_trip }.excess(gap);
         }
@@ -286,7 +216,11 @@ impl Driver {
             probe.blocking_write.split(own - duration, self.longest_copy(seen))
         });
         let (own, call, device) = match probe {
-            Some(probe) => (fixed + copy + duration, probe.write.plain, probe.busy(duration, seen)),
+            Some(probe) => (
+                fixed + copy + duration,
+                probe.write.plain,
+                probe.busy(duration, seen.host.is_some()),
+            ),
             None => (own, self.enqueue(), duration),
         };
         let device = (device + copy).min(own);

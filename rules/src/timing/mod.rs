@@ -9,6 +9,7 @@ mod driver;
 mod ledger;
 mod markers;
 mod occupancy;
+mod probe;
 mod queues;
 mod simulation;
 #[cfg(test)]
