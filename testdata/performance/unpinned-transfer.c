@@ -8,8 +8,7 @@ static cl_uint run(long size) {
   cl_mem in = zeros(bytes), out = zeros(bytes);
   bind_add(add, in, out);
 #ifdef FIXED
-  cl_mem staging = BUFFER(CL_MEM_ALLOC_HOST_PTR, bytes, NULL);
-  cl_uint *host = fill(map(staging, CL_MAP_READ | CL_MAP_WRITE, bytes), bytes, 1);
+  cl_uint *host = pinned(bytes, 1);
 #else
   cl_uint *host = numbers(bytes, 1);
 #endif
@@ -21,10 +20,7 @@ static cl_uint run(long size) {
   }
   CHECK(clFinish(queue));
   stop_clock();
-#ifdef FIXED
-  unmap(staging, host);
-  release(staging);
-#else
+#ifndef FIXED
   free(host);
 #endif
   release(in);

@@ -90,10 +90,8 @@ impl UninitializedRead {
 
     fn check(&mut self, model: &Model, command: &Command, access: &Access) {
         let Some(blank) = self.blanks.get_mut(access.root) else { return };
-        let (blank, Some(object)) = (blank.get_or_insert_default(), model.object(access.object))
-        else {
-            return;
-        };
+        let Some(object) = model.object(access.object) else { return };
+        let blank = blank.get_or_insert_default();
         let span = access.bytes.span();
         if span.is_empty()
             || blank.written.is_some_and(|(start, end)| start < span.end && span.start < end)

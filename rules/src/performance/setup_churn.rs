@@ -172,12 +172,13 @@ impl Rule for SetupChurn {
     }
 
     fn command(&mut self, cx: &mut Context, _: &Call, command: &Command) {
-        for object in [Some(command.queue_id), command.launch.map(|launch| launch.kernel_id)] {
-            match object {
+        let kernel = command.launch.map(|launch| launch.kernel_id);
+        for object in std::iter::once(command.queue_id).chain(kernel) {
+            if cx.usage.is_first_use {
                 // What the command takes longer is then the allocation of its memory.
-                Some(object) if cx.usage.is_first_use => _ = self.unused.remove(object),
-                Some(object) => self.unused.claim_first_use(cx, command, object),
-                None => {}
+                self.unused.remove(object);
+            } else {
+                self.unused.claim_first_use(cx, command, object);
             }
         }
         let Some(launch) = &command.launch else { return };

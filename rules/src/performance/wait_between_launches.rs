@@ -115,7 +115,7 @@ impl Rule for WaitBetweenLaunches {
 
     fn wait(&mut self, cx: &mut Context, call: &Call, wait: &Wait) {
         let order = cx.model.order();
-        let is_single = wait.commands.newest().nth(1).is_none();
+        let is_single = wait.commands.newest_if_one_queue().is_some();
         // A wait for an older command leaves the device something to do.
         for newest in wait.commands.newest().filter(|newest| order.is_idle(newest.queue)) {
             let queue = std::mem::take(self.queues.of(newest.queue));

@@ -131,11 +131,12 @@ impl Timeline {
         is_pinned: bool,
     ) {
         self.select_device(model, command.device());
-        if let Some(times) = command.times.filter(|times| times.on_host_clock) {
-            // Before a write starts, the driver may be copying that one's bytes instead.
-            let held_until = (command.kind != CommandKind::Write).then_some(times.started);
+        // Before a write starts, the driver may be copying that one's bytes instead.
+        if command.kind != CommandKind::Write
+            && let Some(times) = command.times.filter(|times| times.on_host_clock)
+        {
             let held_from = if command.blocking { call.place.time } else { call.end };
-            self.finish_read(command.id.queue, held_from..held_until.unwrap_or(0));
+            self.finish_read(command.id.queue, held_from..times.started);
         }
         let engine = Engine::of(model, command);
         let (ready, is_ordered, has_company) = self.add_dependencies(model, command, engine);
@@ -285,7 +286,7 @@ impl Timeline {
         self.occupancy.add(Activity::Waiting, start..call.end);
         let finished = finished.map(|queue| model.order().newest(queue.id));
         // Where several queues are waited for, any of them may be the late one.
-        if let (Some(id), None) = (wait.commands.newest().next(), wait.commands.newest().nth(1))
+        if let Some(id) = wait.commands.newest_if_one_queue()
             && id == model.order().newest(id.queue)
         {
             self.finish_read(id.queue, start..call.end);

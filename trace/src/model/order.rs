@@ -68,6 +68,13 @@ impl Clock {
             .map(|run| CommandId { queue: run.queue, number: run.last })
     }
 
+    /// The newest command, if all are on one queue.
+    #[inline]
+    pub fn newest_if_one_queue(&self) -> Option<CommandId> {
+        let mut newest = self.newest();
+        newest.next().filter(|_| newest.next().is_none())
+    }
+
     #[inline]
     pub(super) fn extend(&mut self, other: Option<&Clock>) {
         if let Some(other) = other {
