@@ -30,7 +30,7 @@ pub static META: Meta = Meta {
     thresholds: &[CYCLES, MIN_SAVING, MIN_SHARE],
     summary: "The same kernel, queue or context is created and released again and again.",
     why: "A context or a queue can take milliseconds to set up, and a new context needs its \
-          programs built again.",
+          programs built again. A kernel takes less, but that adds up over many launches.",
     fix: "Create it once and keep it. A kernel keeps its arguments, so each thread needs its own; \
           releasing a queue flushes it, so call `clFlush` instead.",
     silent_when: "Each thread has its own; the device, the program or the properties differ; or \
