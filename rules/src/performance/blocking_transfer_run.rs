@@ -113,7 +113,7 @@ impl Rule for BlockingTransferRun {
 
     fn wait(&mut self, cx: &mut Context, _: &Call, wait: &Wait) {
         if let WaitKind::Finish(queue) = wait.kind
-            && let Some(queue) = cx.model.object(queue).and_then(|object| object.queue())
+            && let Some(queue) = cx.model.queue(queue)
         {
             self.queues.of(queue.id).end();
         }

@@ -98,9 +98,7 @@ impl Rule for BlockingWrite {
 
     fn wait(&mut self, cx: &mut Context, _: &Call, wait: &Wait) {
         let finished = match wait.kind {
-            WaitKind::Finish(queue) => {
-                cx.model.object(queue).and_then(|object| Some(object.queue()?.id))
-            }
+            WaitKind::Finish(queue) => cx.model.queue(queue).map(|queue| queue.id),
             _ => None,
         };
         for id in wait.commands.newest().map(|newest| newest.queue).chain(finished) {

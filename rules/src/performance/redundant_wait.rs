@@ -49,11 +49,7 @@ impl Rule for RedundantWait {
         }
         // In another run, the other thread may have enqueued something by now.
         if let WaitKind::Finish(queue) = wait.kind
-            && cx
-                .model
-                .object(queue)
-                .and_then(|object| object.queue())
-                .is_none_or(|queue| queue.is_shared)
+            && cx.model.queue(queue).is_none_or(|queue| queue.is_shared)
         {
             return;
         }

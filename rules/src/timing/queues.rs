@@ -273,9 +273,7 @@ impl Timeline {
     #[inline]
     pub(crate) fn wait(&mut self, model: &Model, call: &Call, wait: &Wait) {
         let (start, finished) = match wait.kind {
-            WaitKind::Finish(queue) => {
-                (call.place.time, model.object(queue).and_then(|object| object.queue()))
-            }
+            WaitKind::Finish(queue) => (call.place.time, model.queue(queue)),
             WaitKind::Events => (call.place.time, None),
             WaitKind::Poll if call.api() == Api::GetEventInfo && !wait.commands.is_empty() => {
                 let Some(since) = self.threads.polling_since() else { return };

@@ -181,6 +181,11 @@ impl<'t> Model<'t> {
         self.object(id)?.memory()
     }
 
+    #[inline]
+    pub fn queue(&self, id: ObjectId) -> Option<&Queue> {
+        self.object(id)?.queue()
+    }
+
     /// What the object keeps alive: an event's queue, a kernel's program, a sub-buffer's parent.
     pub fn owner(&self, object: &Object) -> Option<&Object> {
         self.object(object.owner?)
