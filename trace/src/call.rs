@@ -45,6 +45,14 @@ impl Span {
     pub fn of<T>(self, items: &[T]) -> &[T] {
         &items[self.start as usize..][..self.len as usize]
     }
+
+    /// Copies its items to the end of `to`, and returns their span there.
+    #[inline]
+    pub fn copied<T: Copy>(self, from: &[T], to: &mut Vec<T>) -> Self {
+        let start = to.len() as u32;
+        to.extend_from_slice(self.of(from));
+        Self { start, ..self }
+    }
 }
 
 /// An argument as an [`Arena`] holds it.
@@ -66,6 +74,17 @@ pub(crate) struct Arena {
 }
 
 impl Arena {
+    pub fn clear(&mut self) {
+        self.values.clear();
+        self.numbers.clear();
+        self.text.clear();
+    }
+
+    /// Whether its lists and texts take a mebibyte, as only very long lines make them.
+    pub fn is_large(&self) -> bool {
+        size_of_val(self.numbers.as_slice()) + self.text.len() >= 1 << 20
+    }
+
     pub fn add_text(&mut self, text: &[u8]) -> Span {
         let start = self.text.len();
         self.text.extend_from_slice(text);

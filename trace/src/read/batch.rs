@@ -7,7 +7,18 @@ use rustc_hash::FxBuildHasher;
 use crate::call::{Arena, Span};
 
 /// Fills a batch from whole lines, through [`Batch::fill`] or [`Batch::fill_distinct`].
-pub(super) type BatchParser<T> = fn(&mut Batch<T>, &[u8]);
+pub(super) type BatchParser<T, S = Arena> = fn(&mut Batch<T, S>, &[u8]);
+
+/// Where a parser puts what its lines point to.
+pub(super) trait Store: Default + Send + 'static {
+    fn clear(&mut self);
+}
+
+impl Store for Arena {
+    fn clear(&mut self) {
+        Arena::clear(self);
+    }
+}
 
 pub(super) struct Line<T> {
     /// Counted from the batch's first line.
@@ -16,39 +27,40 @@ pub(super) struct Line<T> {
     pub parsed: Result<T, Span>,
 }
 
-pub(super) struct Batch<T> {
+pub(super) struct Batch<T, S = Arena> {
     pub lines: Vec<Line<T>>,
-    pub arena: Arena,
+    pub store: S,
+    pub malformed: Vec<u8>,
     /// Blank ones included.
     pub line_count: u32,
 }
 
-impl<T> Default for Batch<T> {
+impl<T, S: Store> Default for Batch<T, S> {
     fn default() -> Self {
-        Self { lines: Vec::new(), arena: Arena::default(), line_count: 0 }
+        Self { lines: Vec::new(), store: S::default(), malformed: Vec::new(), line_count: 0 }
     }
 }
 
-impl<T> Batch<T> {
+impl<T, S: Store> Batch<T, S> {
     /// `parse` gets each trimmed line that is not blank, and gives `None` for a malformed one.
     #[inline]
     pub fn fill<'t>(
         &mut self,
         text: &'t [u8],
-        mut parse: impl FnMut(&'t [u8], &mut Arena) -> Option<T>,
+        mut parse: impl FnMut(&'t [u8], &mut S) -> Option<T>,
     ) {
-        let Self { lines, arena, line_count } = self;
+        let Self { lines, store, malformed, line_count } = self;
         lines.clear();
-        arena.values.clear();
-        arena.numbers.clear();
-        arena.text.clear();
+        store.clear();
+        malformed.clear();
         *line_count = 0;
         let mut rest = text;
         while !rest.is_empty() {
             let len = memchr::memchr(b'\n', rest).unwrap_or(rest.len());
             let line = trim(&rest[..len]);
             if !line.is_empty() {
-                let parsed = parse(line, arena).ok_or_else(|| arena.add_text(line));
+                let whole = Span::between(0, line.len());
+                let parsed = parse(line, store).ok_or_else(|| whole.copied(line, malformed));
                 lines.push(Line { number: *line_count, parsed });
             }
             *line_count += 1;
@@ -61,12 +73,12 @@ impl<T> Batch<T> {
     pub fn fill_distinct<'t>(
         &mut self,
         text: &'t [u8],
-        mut parse: impl FnMut(&'t [u8], &mut Arena) -> Option<T>,
+        mut parse: impl FnMut(&'t [u8], &mut S) -> Option<T>,
     ) where
         T: Copy,
     {
         let mut seen = Seen::for_text(text);
-        self.fill(text, |line, arena| seen.get_or_insert_with(line, || parse(line, arena)));
+        self.fill(text, |line, store| seen.get_or_insert_with(line, || parse(line, store)));
     }
 }
 

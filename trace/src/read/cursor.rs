@@ -8,9 +8,9 @@ use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
-use super::batch::{Batch, BatchParser, Line};
+use super::batch::{Batch, BatchParser, Line, Store};
 use super::source::Source;
-use crate::call::{Arena, Span};
+use crate::call::Arena;
 
 /// A run of lines with one meaning.
 #[derive(Clone)]
@@ -31,29 +31,34 @@ pub(super) struct Pace {
 
 impl Pace {
     pub fn for_cursors(cursors: usize) -> Self {
-        const BUDGET: u64 = 12 << 20;
-        let batches_ahead = if cursors <= 64 { 4 } else { 1 };
-        let share = BUDGET / (cursors.max(1) * (batches_ahead + 1)) as u64;
-        Self { batch_bytes: share.clamp(1 << 10, 96 << 10), batches_ahead }
+        const BUDGET: u64 = 16 << 20;
+        let batches_ahead = match cursors {
+            _ if POOL.is_none() => 0,
+            ..=32 => 3,
+            _ => 1,
+        };
+        // The same on every machine, since the mending of damage looks ahead within a batch.
+        let batch_bytes = (BUDGET / cursors.max(1) as u64).clamp(1 << 10, 128 << 10);
+        Self { batch_bytes, batches_ahead }
     }
 }
 
 /// One batch, parsed by whichever thread locks it first. The reader never waits for a job that
 /// has not begun, so a busy pool cannot stall it.
-struct Job<T> {
+struct Job<T, S> {
     todo: Option<Range<u64>>,
-    batch: Batch<T>,
+    batch: Batch<T, S>,
     error: Option<io::Error>,
 }
 
-/// One core is left to the thread that replays the calls.
+/// One core is left to the thread that merges the calls, and one to the thread that replays them.
 static POOL: LazyLock<Option<ThreadPool>> = LazyLock::new(|| {
-    let workers = (rayon::current_num_threads() - 1).min(4);
+    let workers = rayon::current_num_threads().saturating_sub(2).min(3);
     (workers > 0).then(|| ThreadPoolBuilder::new().num_threads(workers).build().ok())?
 });
 
-impl<T> Job<T> {
-    fn run(&mut self, block: &Block, parser: BatchParser<T>) {
+impl<T, S> Job<T, S> {
+    fn run(&mut self, block: &Block, parser: BatchParser<T, S>) {
         thread_local!(static TEXT: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) });
         let Some(range) = self.todo.take() else { return };
         TEXT.with_borrow_mut(|buffer| match lines_beginning_in(block, range, buffer) {
@@ -91,22 +96,23 @@ fn lines_beginning_in<'a>(
     }
 }
 
-pub(super) struct Cursor<T> {
+pub(super) struct Cursor<T, S = Arena> {
     block: Arc<Block>,
-    parser: BatchParser<T>,
+    parser: BatchParser<T, S>,
     pace: Pace,
     unscheduled: u64,
-    jobs: VecDeque<Arc<Mutex<Job<T>>>>,
-    batch: Batch<T>,
+    jobs: VecDeque<Arc<Mutex<Job<T, S>>>>,
+    batch: Batch<T, S>,
     batch_line: u32,
     /// Of the next line in the batch.
     position: usize,
+    is_claimed: bool,
     /// Lines not yet taken.
     pub remaining: u64,
 }
 
-impl<T: Send + 'static> Cursor<T> {
-    pub fn new(block: &Block, parser: BatchParser<T>, pace: Pace) -> Self {
+impl<T: Send + 'static, S: Store> Cursor<T, S> {
+    pub fn new(block: &Block, parser: BatchParser<T, S>, pace: Pace) -> Self {
         Self {
             block: Arc::new(block.clone()),
             parser,
@@ -116,6 +122,7 @@ impl<T: Send + 'static> Cursor<T> {
             batch: Batch::default(),
             batch_line: block.first_line,
             position: 0,
+            is_claimed: false,
             remaining: block.lines,
         }
     }
@@ -142,22 +149,36 @@ impl<T: Send + 'static> Cursor<T> {
         self.batch_line.saturating_add(self.batch.lines[self.position - 1].number)
     }
 
-    /// The line taken last, until the next [`Self::peek`].
+    /// The line taken last, until the next [`Self::peek`]. A malformed one is its text.
     #[inline]
-    pub fn taken(&self) -> &Result<T, Span> {
-        &self.batch.lines[self.position - 1].parsed
+    pub fn taken(&self) -> Result<&T, &[u8]> {
+        let parsed = self.batch.lines[self.position - 1].parsed.as_ref();
+        parsed.map_err(|span| span.of(&self.batch.malformed))
     }
 
     #[inline]
-    pub fn arena(&self) -> &Arena {
-        &self.batch.arena
+    pub fn store(&self) -> &S {
+        &self.batch.store
+    }
+
+    /// Swaps the store of the next line's batch with `other`, unless the block has ended.
+    pub fn claim_store(&mut self, other: &mut S) -> io::Result<bool> {
+        self.is_claimed = self.peek()?.is_some();
+        std::mem::swap(&mut self.batch.store, other);
+        Ok(self.is_claimed)
+    }
+
+    /// Whether the next line is in the batch whose store was claimed.
+    #[inline]
+    pub fn has_claimed_line(&self) -> bool {
+        self.is_claimed && self.position < self.batch.lines.len()
     }
 
     #[cold]
     fn load(&mut self) -> io::Result<()> {
         while self.position == self.batch.lines.len() {
             self.batch_line = self.batch_line.saturating_add(self.batch.line_count);
-            self.position = 0;
+            (self.position, self.is_claimed) = (0, false);
             let mut spare = std::mem::take(&mut self.batch);
             while self.jobs.len() <= self.pace.batches_ahead
                 && self.unscheduled < self.block.bytes.end
@@ -172,7 +193,7 @@ impl<T: Send + 'static> Cursor<T> {
         Ok(())
     }
 
-    fn schedule(&mut self, batch: Batch<T>) {
+    fn schedule(&mut self, batch: Batch<T, S>) {
         let end = (self.unscheduled + self.pace.batch_bytes).min(self.block.bytes.end);
         let job =
             Arc::new(Mutex::new(Job { todo: Some(self.unscheduled..end), batch, error: None }));
@@ -190,7 +211,7 @@ impl<T: Send + 'static> Cursor<T> {
     }
 
     /// While a worker has `job`, parses later ones instead of waiting.
-    fn finish<'a>(&self, job: &'a Mutex<Job<T>>) -> MutexGuard<'a, Job<T>> {
+    fn finish<'a>(&self, job: &'a Mutex<Job<T, S>>) -> MutexGuard<'a, Job<T, S>> {
         let mut later = self.jobs.iter().rev();
         let mut job = loop {
             match (job.try_lock(), later.next()) {

@@ -18,6 +18,7 @@ use crate::{
 
 const MAX_DEVICES: usize = 2048;
 
+#[derive(Clone)]
 pub(super) struct DetailLine {
     api: Api,
     pub stack: StackId,
@@ -27,6 +28,7 @@ pub(super) struct DetailLine {
 
 impl Companion for DetailLine {
     const NOUN: &str = "detail";
+    type Store = Arena;
 
     fn api(&self) -> Api {
         self.api

@@ -3,6 +3,7 @@
 use nom::Parser;
 use nom::sequence::{delimited, terminated};
 
+use super::records::{Listed, Records};
 use crate::api::{Api, Arg, ArgKind, Effect, Returns, Status, constants};
 use crate::call::{Arena, Span, Stored};
 use crate::device::DeviceKind;
@@ -11,19 +12,26 @@ use crate::read::entry::Entry;
 use crate::read::token::{self, Parsed, fail, literal, whole};
 
 /// A line that differs from an earlier one only in its event or value shares the rest of the work.
-pub(super) fn lines(batch: &mut Batch<Entry>, text: &[u8]) {
+pub(super) fn lines(batch: &mut Batch<Listed, Records>, text: &[u8]) {
     let mut beginnings = Seen::for_text(text);
-    batch.fill_distinct(text, |record, arena| {
-        let Some(last) = memchr::memrchr(b';', record) else { return line(record, arena) };
+    batch.fill_distinct(text, |record, records| {
+        let parse = |records: &mut Records| {
+            line(record, &mut records.arena).map(|entry| records.add_entry(entry))
+        };
+        let Some(last) = memchr::memrchr(b';', record) else { return parse(records) };
         let mut is_new = false;
         let like = beginnings.get_or_insert_with(&record[..last], || {
             is_new = true;
-            line(record, arena)
+            parse(records)
         })?;
         if is_new {
             return Some(like);
         }
-        with_last_argument(like, &record[last + 1..], arena).or_else(|| line(record, arena))
+        let like = records.entries[like.index as usize];
+        match with_last_argument(like, &record[last + 1..], &mut records.arena) {
+            Some(entry) => Some(records.add_entry(entry)),
+            None => parse(records),
+        }
     });
 }
 

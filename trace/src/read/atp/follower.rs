@@ -5,19 +5,19 @@ use std::io;
 use super::sections::ThreadBlock;
 use crate::Outcome;
 use crate::api::Api;
-use crate::call::Arena;
-use crate::read::batch::BatchParser;
+use crate::read::batch::{BatchParser, Store};
 use crate::read::cursor::{Cursor, Pace};
 
 /// A line that belongs to one call, and names it.
 pub(super) trait Companion: Send + 'static {
     const NOUN: &str;
+    type Store: Store;
 
     fn api(&self) -> Api;
 }
 
-pub(super) struct Follower<T> {
-    cursor: Cursor<T>,
+pub(super) struct Follower<T: Companion> {
+    cursor: Cursor<T, T::Store>,
     is_paired: bool,
 }
 
@@ -31,7 +31,7 @@ pub(super) struct Leader {
 }
 
 impl<T: Companion> Follower<T> {
-    pub fn new(thread: &ThreadBlock, parser: BatchParser<T>, pace: Pace) -> Self {
+    pub fn new(thread: &ThreadBlock, parser: BatchParser<T, T::Store>, pace: Pace) -> Self {
         Self { cursor: Cursor::new(&thread.block, parser, pace), is_paired: false }
     }
 
@@ -94,7 +94,7 @@ impl<T: Companion> Follower<T> {
     }
 
     #[inline]
-    pub fn paired(&self) -> Option<(&T, &Arena)> {
-        self.is_paired.then(|| Some((self.cursor.taken().as_ref().ok()?, self.cursor.arena())))?
+    pub fn paired(&self) -> Option<(&T, &T::Store)> {
+        self.is_paired.then(|| Some((self.cursor.taken().ok()?, self.cursor.store())))?
     }
 }

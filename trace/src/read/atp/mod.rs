@@ -5,14 +5,14 @@ mod call;
 mod follower;
 mod header;
 mod hsa;
+mod merge;
 mod pseudo;
+mod records;
 mod sections;
 mod site;
 mod stamp;
 mod stream;
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -24,6 +24,7 @@ use super::cursor::Pace;
 use super::scan::{self, Scan};
 use super::source::Source;
 use crate::{Call, Format, Outcome, TraceInfo};
+use merge::Merge;
 use sections::{Content, Family, Section, ThreadBlock};
 use stream::{CallStream, Companions, PseudoStream, Stream};
 
@@ -172,22 +173,7 @@ impl Layout {
     /// Merges the streams by time. Ties keep file order.
     pub fn replay(&self, outcome: &mut Outcome, sink: &mut impl FnMut(&Call)) -> Result<(), Error> {
         let mut streams = self.streams(outcome);
-        let mut sites = site::Sites::default();
-        let mut waiting = BinaryHeap::new();
-        for (index, stream) in streams.iter_mut().enumerate() {
-            waiting.extend(stream.advance(outcome, &mut sites)?.map(|time| Reverse((time, index))));
-        }
-        while let Some(Reverse((_, mut index))) = waiting.pop() {
-            loop {
-                let stream = &mut streams[index];
-                sink(&stream.current());
-                let Some(time) = stream.advance(outcome, &mut sites)? else { break };
-                if let Some(mut first) = waiting.peek_mut().filter(|first| first.0 < (time, index))
-                {
-                    index = std::mem::replace(&mut first.0, (time, index)).1;
-                }
-            }
-        }
+        Merge::new(&mut streams, outcome).replay(sink)?;
         let mut threads = FxHashSet::default();
         for (thread, records) in streams.iter().filter_map(Stream::records) {
             outcome.records += records;

@@ -17,6 +17,7 @@ pub(super) struct Site {
 
 impl Companion for Site {
     const NOUN: &str = "call-site";
+    type Store = Arena;
 
     fn api(&self) -> Api {
         self.api

@@ -3,6 +3,7 @@
 use nom::Parser;
 
 use super::follower::Companion;
+use super::records::{ABSENT, Records, listed};
 use super::{call, hsa};
 use crate::api::{Api, CommandKind, Effect};
 use crate::call::{Arena, Span};
@@ -18,12 +19,13 @@ pub(super) struct Stamp {
     pub api: Api,
     pub start: u64,
     pub end: u64,
-    /// In the arena, to keep the many lines that have none small.
-    execution: Span,
+    /// An index into [`Records::executions`], to keep the many lines that have none small.
+    pub execution: u32,
 }
 
 impl Companion for Stamp {
     const NOUN: &str = "timestamp";
+    type Store = Records;
 
     #[inline]
     fn api(&self) -> Api {
@@ -31,56 +33,34 @@ impl Companion for Stamp {
     }
 }
 
+/// An [`Execution`] whose names are in an arena.
 #[derive(Clone, Copy, Default)]
-struct Tail {
+pub(super) struct Executed {
     times: Option<DeviceTimes>,
-    queue_number: u64,
-    context_number: u64,
-    device: Span,
-    kernel: Span,
+    queue_number: u32,
+    context_number: u32,
+    /// The kernel's, then the device's.
+    names: Span,
+    kernel_len: u32,
     bytes: u64,
 }
 
-impl Tail {
-    fn store(self, arena: &mut Arena) -> Span {
-        let pack = |span: Span| u64::from(span.start) << 32 | u64::from(span.len);
-        let (started, ended, clock) =
-            self.times.map_or((0, 0, 0), |t| (t.started, t.ended, 1 + u64::from(t.on_host_clock)));
-        let numbers = self.queue_number << 32 | self.context_number & 0xFFFF_FFFF;
-        arena.add_numbers([
-            started,
-            ended,
-            clock,
-            numbers,
-            pack(self.device),
-            pack(self.kernel),
-            self.bytes,
-        ])
+impl Executed {
+    pub fn at(times: Option<DeviceTimes>) -> Self {
+        Self { times, ..Self::default() }
     }
-}
 
-impl Stamp {
     #[inline]
-    pub fn execution<'a>(&self, arena: &'a Arena) -> Option<Execution<'a>> {
-        let &[started, ended, clock, numbers, device, kernel, bytes] =
-            self.execution.of(&arena.numbers)
-        else {
-            return None;
-        };
-        let text =
-            |packed: u64| Span { start: (packed >> 32) as u32, len: packed as u32 }.of(&arena.text);
-        Some(Execution {
-            times: (clock != 0).then_some(DeviceTimes {
-                started,
-                ended,
-                on_host_clock: clock == 2,
-            }),
-            queue_number: (numbers >> 32) as u32,
-            context_number: numbers as u32,
-            device: text(device),
-            kernel: text(kernel),
-            bytes: (bytes != 0).then_some(bytes),
-        })
+    pub fn moved(&self, from: &Arena, to: &mut Arena) -> Self {
+        Self { names: self.names.copied(&from.text, &mut to.text), ..*self }
+    }
+
+    #[inline]
+    pub fn view<'a>(&self, arena: &'a Arena) -> Execution<'a> {
+        let Self { times, queue_number, context_number, bytes, .. } = *self;
+        let (kernel, device) = self.names.of(&arena.text).split_at(self.kernel_len as usize);
+        let bytes = (bytes != 0).then_some(bytes);
+        Execution { times, queue_number, context_number, device, kernel, bytes }
     }
 }
 
@@ -88,18 +68,21 @@ impl Stamp {
 fn host_times(api: Api, text: &[u8]) -> Option<(&[u8], Stamp)> {
     let (rest, start) = decimal_column(text).ok()?;
     let (rest, end) = decimal_column(rest).ok()?;
-    (start <= end && end < MAX_TIME)
-        .then_some((rest, Stamp { api, start, end, execution: Span::default() }))
+    (start <= end && end < MAX_TIME).then_some((rest, Stamp { api, start, end, execution: ABSENT }))
 }
 
-pub(super) fn opencl_lines(batch: &mut Batch<Stamp>, text: &[u8]) {
+pub(super) fn opencl_lines(batch: &mut Batch<Stamp, Records>, text: &[u8]) {
     let mut launches = Seen::for_text(text);
-    batch.fill(text, |line, arena| opencl(line, &mut launches, arena));
+    batch.fill(text, |line, store| opencl(line, &mut launches, store));
 }
 
 /// `launches` has the columns after the times, which a loop's launches repeat.
 #[inline]
-fn opencl<'t>(line: &'t [u8], launches: &mut Seen<'t, Tail>, arena: &mut Arena) -> Option<Stamp> {
+fn opencl<'t>(
+    line: &'t [u8],
+    launches: &mut Seen<'t, Executed>,
+    store: &mut Records,
+) -> Option<Stamp> {
     let (rest, id) = token::decimal(line).ok()?;
     let rest = token::skip_spaces(rest);
     // The name decides. The id only says which name to try first.
@@ -117,9 +100,10 @@ fn opencl<'t>(line: &'t [u8], launches: &mut Seen<'t, Tail>, arena: &mut Arena) 
             api.effect(),
             Effect::Enqueue(CommandKind::Launch | CommandKind::NativeKernel)
         );
-        let mut parse = || placement(rest, is_launch, arena).ok().map(|(_, tail)| tail);
+        let mut parse = || placement(rest, is_launch, &mut store.arena).ok().map(|(_, tail)| tail);
         let tail = if is_launch { launches.get_or_insert_with(rest, parse) } else { parse() };
-        stamp.execution = tail.map_or(Span::default(), |tail| Tail { times, ..tail }.store(arena));
+        stamp.execution =
+            tail.map_or(ABSENT, |tail| listed(&mut store.executions, Executed { times, ..tail }));
     }
     Some(stamp)
 }
@@ -135,10 +119,11 @@ fn command_times<'a>(text: &'a [u8], stamp: &Stamp) -> Parsed<'a, Option<DeviceT
 }
 
 /// Where a command ran, and its kernel or its size.
-fn placement<'a>(text: &'a [u8], is_launch: bool, arena: &mut Arena) -> Parsed<'a, Tail> {
+fn placement<'a>(text: &'a [u8], is_launch: bool, arena: &mut Arena) -> Parsed<'a, Executed> {
     let (rest, (queue_number, _queue, context_number, context)) =
         (decimal_column, column, decimal_column, column).parse(text)?;
-    let mut tail = Tail { queue_number, context_number, ..Tail::default() };
+    let (queue_number, context_number) = (queue_number as u32, context_number as u32);
+    let mut tail = Executed { queue_number, context_number, ..Executed::default() };
     // The column is blank for an unknown queue.
     let (mut rest, mut device) = match context {
         b"NULL" => (rest, &[][..]),
@@ -153,12 +138,13 @@ fn placement<'a>(text: &'a [u8], is_launch: bool, arena: &mut Arena) -> Parsed<'
         if let Ok((_, name)) = column(rest)
             && !name.starts_with(b"{")
         {
-            tail.kernel = arena.add_text(name);
+            tail.kernel_len = arena.add_text(name).len;
         }
     } else {
         tail.bytes = decimal_column(rest).map_or(0, |(_, bytes)| bytes);
     }
-    tail.device = arena.add_text(device);
+    let device = arena.add_text(device);
+    tail.names = Span { start: device.start - tail.kernel_len, len: tail.kernel_len + device.len };
     Ok((rest, tail))
 }
 
@@ -168,7 +154,7 @@ pub(super) fn device_times(started: u64, ended: u64, queued: u64) -> Option<Devi
     is_plausible.then_some(DeviceTimes { started, ended, on_host_clock })
 }
 
-pub(super) fn hsa(line: &[u8], arena: &mut Arena) -> Option<Stamp> {
+pub(super) fn hsa(line: &[u8], store: &mut Records) -> Option<Stamp> {
     let (after_id, _) = decimal_column(line).ok()?;
     let after_id = token::skip_spaces(after_id);
     let (_, mut name) = column(after_id).ok()?;
@@ -181,7 +167,7 @@ pub(super) fn hsa(line: &[u8], arena: &mut Arena) -> Option<Stamp> {
         // A single extra field is an internal tag, not a time.
         let times = whole((decimal_column, decimal_column), rest);
         let times = times.and_then(|(started, ended)| device_times(started, ended, stamp.start));
-        stamp.execution = Tail { times, ..Tail::default() }.store(arena);
+        stamp.execution = listed(&mut store.executions, Executed::at(times));
     }
     Some(stamp)
 }

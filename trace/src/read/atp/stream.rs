@@ -5,16 +5,17 @@ use std::io;
 use super::additions::{self, DetailLine};
 use super::follower::{Companion, Follower, Leader};
 use super::pseudo::Timed;
+use super::records::{ABSENT, Listed, Records, Row, listed};
 use super::sections::{Family, ThreadBlock};
 use super::site::{self, Site, Sites};
-use super::stamp::{self, Stamp};
+use super::stamp::{self, Executed, Stamp};
 use super::{call, hsa};
 use crate::api::Api;
 use crate::call::Arena;
 use crate::read::batch::BatchParser;
 use crate::read::cursor::{Cursor, Pace};
 use crate::read::entry::{Entry, Position, acts_at_start};
-use crate::{Call, Execution, Outcome, StackId};
+use crate::{Outcome, StackId};
 
 /// Build options of more lines than this are taken for damage.
 const MAX_RECORD_LINES: u32 = 1000;
@@ -26,20 +27,18 @@ pub(super) enum Stream {
 }
 
 impl Stream {
-    /// Moves to the next record and returns the time to merge it by.
-    #[inline]
-    pub fn advance(&mut self, outcome: &mut Outcome, sites: &mut Sites) -> io::Result<Option<u64>> {
+    /// Fills `run` with the next records and `times` with the times to merge them by. Both must be
+    /// empty, and stay so at the end.
+    pub fn read(
+        &mut self,
+        run: &mut Records,
+        times: &mut Vec<u64>,
+        outcome: &mut Outcome,
+        sites: &mut Sites,
+    ) -> io::Result<()> {
         match self {
-            Self::Calls(stream) => stream.advance(outcome, sites),
-            Self::Pseudo(stream) => stream.advance(outcome),
-        }
-    }
-
-    #[inline]
-    pub fn current(&self) -> Call<'_> {
-        match self {
-            Self::Calls(stream) => stream.current(),
-            Self::Pseudo(stream) => stream.current(),
+            Self::Calls(stream) => stream.read(run, times, outcome, sites),
+            Self::Pseudo(stream) => stream.read(run, times, outcome),
         }
     }
 
@@ -59,18 +58,11 @@ pub(super) struct Companions<'a> {
 }
 
 pub(super) struct CallStream {
-    calls: Cursor<Entry>,
+    calls: Cursor<Listed, Records>,
     stamps: Option<Follower<Stamp>>,
-    /// Boxed, so that the streams of many threads stay in the cache where these are absent.
     sites: Option<Box<Follower<Site>>>,
     details: Option<Box<Follower<DetailLine>>>,
-    entry: Entry,
-    /// Holds the current record if it had several lines.
-    joined: Option<Box<Arena>>,
-    /// A gap is being shown before `entry`.
-    in_gap: bool,
     at: Position,
-    stack: StackId,
     records: u64,
     /// Whether the declared count is that of the lines, as in interval mode.
     lines_agree: bool,
@@ -89,10 +81,14 @@ impl CallStream {
         is_only_thread: bool,
         pace: Pace,
     ) -> Self {
-        let (call_parser, stamp_parser): (BatchParser<_>, BatchParser<_>) = match family {
+        let (call_parser, stamp_parser): (BatchParser<_, _>, BatchParser<_, _>) = match family {
             Family::OpenCl => (call::lines, stamp::opencl_lines),
             Family::Hsa => (
-                |batch, text| batch.fill_distinct(text, hsa::line),
+                |batch, text| {
+                    batch.fill_distinct(text, |line, records: &mut Records| {
+                        hsa::line(line, &mut records.arena).map(|entry| records.add_entry(entry))
+                    })
+                },
                 |batch, text| batch.fill(text, stamp::hsa),
             ),
         };
@@ -113,11 +109,7 @@ impl CallStream {
                     pace,
                 ))
             }),
-            entry: Entry::gap(),
-            joined: None,
-            in_gap: false,
             at: Position { thread: calls.thread, index: u32::MAX, ..Position::default() },
-            stack: StackId::NONE,
             records: 0,
             lines_agree: calls.declared == Some(calls.block.lines),
             declared: calls.declared,
@@ -127,73 +119,95 @@ impl CallStream {
         }
     }
 
+    fn read(
+        &mut self,
+        run: &mut Records,
+        times: &mut Vec<u64>,
+        outcome: &mut Outcome,
+        sites: &mut Sites,
+    ) -> io::Result<()> {
+        if !self.calls.claim_store(run)? {
+            return self.finish(outcome);
+        }
+        while self.calls.has_claimed_line() {
+            self.join(run, times, outcome, sites)?;
+        }
+        Ok(())
+    }
+
+    /// Adds the next call, after a gap if calls before it may be lost.
     #[inline]
-    fn advance(&mut self, outcome: &mut Outcome, sites: &mut Sites) -> io::Result<Option<u64>> {
-        if std::mem::take(&mut self.in_gap) {
-            return Ok(Some(self.merge_time()));
-        }
-        if self.calls.peek()?.is_none() {
-            self.finish(outcome)?;
-            return Ok(None);
-        }
+    fn join(
+        &mut self,
+        run: &mut Records,
+        times: &mut Vec<u64>,
+        outcome: &mut Outcome,
+        sites: &mut Sites,
+    ) -> io::Result<()> {
         self.at.line = self.calls.take();
         self.at.index = self.at.index.wrapping_add(1);
-        self.joined = None;
-        self.entry = match self.calls.taken() {
-            Ok(entry) => *entry,
-            Err(_) => self.recover(outcome)?,
+        let Listed { api, index } = match self.calls.taken() {
+            Ok(listed) => *listed,
+            Err(_) => self.recover(&mut run.arena, outcome).map(|entry| run.add_entry(entry))?,
         };
-        let (api, calls, before) = (self.entry.api, &self.calls, self.at.end);
+        let (calls, before) = (&self.calls, self.at.end);
         self.records += u64::from(api != Api::Gap);
         let lost_calls = follow(self.stamps.as_mut(), api, calls, outcome)?;
         follow(self.sites.as_deref_mut(), api, calls, outcome)?;
         follow(self.details.as_deref_mut(), api, calls, outcome)?;
 
-        self.stack = match self.sites.as_deref().and_then(Follower::paired) {
-            Some((site, arena)) if self.details.is_none() => {
-                sites.intern(site.text.of(&arena.text), outcome)
+        let (mut stack, mut execution, mut details) = (StackId::NONE, ABSENT, ABSENT);
+        if let Some(follower) = &self.details {
+            if let Some((line, _)) = follower.paired() {
+                (stack, details) = (line.stack, listed(&mut run.details, line.clone()));
             }
-            _ => StackId::NONE,
-        };
-        match self.stamps.as_ref().and_then(Follower::paired) {
-            Some((stamp, _)) => (self.at.start, self.at.end) = (stamp.start, stamp.end),
-            None => self.go_without_time(outcome),
+        } else if let Some((site, arena)) = self.sites.as_deref().and_then(Follower::paired) {
+            stack = sites.intern(site.text.of(&arena.text), outcome);
         }
+        let is_misplaced = match self.stamps.as_ref().and_then(Follower::paired) {
+            Some((stamp, store)) => {
+                (self.at.start, self.at.end) = (stamp.start, stamp.end);
+                if let Some(executed) = store.executions.get(stamp.execution as usize) {
+                    execution = run.add_execution(executed, &store.arena);
+                }
+                false
+            }
+            None => self.go_without_time(api, outcome),
+        };
+        let time = if acts_at_start(api) { self.at.start } else { self.at.end };
         if lost_calls {
             // Within a run of equal names, the loss shows only after the run.
             outcome.damage(0);
-            self.in_gap = true;
-            return Ok(Some(before));
         }
-        Ok(Some(self.merge_time()))
+        if lost_calls || is_misplaced {
+            let gap = run.add_entry(Entry::gap());
+            run.rows.push(Row::new(self.at, gap.index));
+            times.push(if lost_calls { before } else { time });
+        }
+        run.rows.push(Row { at: self.at, stack, entry: index, execution, details });
+        times.push(time);
+        Ok(())
     }
 
-    #[inline]
-    fn merge_time(&self) -> u64 {
-        if acts_at_start(self.entry.api) { self.at.start } else { self.at.end }
-    }
-
+    /// Says whether the call may now be out of order with those of other threads.
     #[cold]
-    fn go_without_time(&mut self, outcome: &mut Outcome) {
+    fn go_without_time(&mut self, api: Api, outcome: &mut Outcome) -> bool {
         self.at.start = self.at.end;
         // The legacy writer drops this call's timestamp line.
-        if !matches!(self.entry.api, Api::EnqueueSVMMigrateMem | Api::Gap) {
-            self.untimed.get_or_insert((self.at.line, 0)).1 += 1;
-            if !self.is_only_thread {
-                outcome.damage(self.at.end);
-                self.in_gap = true;
-            }
+        if matches!(api, Api::EnqueueSVMMigrateMem | Api::Gap) {
+            return false;
         }
+        self.untimed.get_or_insert((self.at.line, 0)).1 += 1;
+        if !self.is_only_thread {
+            outcome.damage(self.at.end);
+        }
+        !self.is_only_thread
     }
 
     /// Joins a record that line breaks in a string spread over several lines, or reports damage.
     #[cold]
-    fn recover(&mut self, outcome: &mut Outcome) -> io::Result<Entry> {
-        let text_of = |calls: &Cursor<Entry>| match calls.taken() {
-            Err(span) => span.of(&calls.arena().text).to_vec(),
-            Ok(_) => Vec::new(),
-        };
-        let mut text = text_of(&self.calls);
+    fn recover(&mut self, arena: &mut Arena, outcome: &mut Outcome) -> io::Result<Entry> {
+        let mut text = self.calls.taken().err().unwrap_or_default().to_vec();
         for _ in 0..if call::may_continue(&text) { MAX_RECORD_LINES } else { 0 } {
             if text.len() > MAX_RECORD_BYTES
                 || self.calls.peek()?.is_none_or(|line| line.parsed.is_ok())
@@ -202,11 +216,10 @@ impl CallStream {
             }
             self.calls.take();
             text.push(b'\n');
-            text.extend(text_of(&self.calls));
-            let mut arena = Arena::default();
-            if let Some(entry) = call::line(&text, &mut arena) {
-                self.joined = Some(Box::new(arena));
-                return Ok(entry);
+            text.extend(self.calls.taken().err().unwrap_or_default());
+            // A failed attempt must leave nothing in the arena, which would grow with each.
+            if call::line(&text, &mut Arena::default()).is_some() {
+                return Ok(call::line(&text, arena).unwrap_or(Entry::gap()));
             }
         }
         outcome.problem(self.at.line, "this call is damaged, and was left out");
@@ -250,25 +263,6 @@ impl CallStream {
         }
         Ok(())
     }
-
-    #[inline]
-    fn current(&self) -> Call<'_> {
-        let arena = self.joined.as_deref().unwrap_or(self.calls.arena());
-        if self.in_gap {
-            return Entry::gap().call(arena, self.at);
-        }
-        let mut call = self.entry.call(arena, self.at);
-        call.place.stack = self.stack;
-        if let Some((stamp, arena)) = self.stamps.as_ref().and_then(Follower::paired) {
-            call.execution = stamp.execution(arena);
-        }
-        if let Some((line, _)) = self.details.as_deref().and_then(Follower::paired) {
-            call.place.stack = line.stack;
-            call.returned = !line.running;
-            call.details = Some(&line.details);
-        }
-        call
-    }
 }
 
 /// Moves `follower` to the line of the current call, and says whether calls before it are lost.
@@ -276,7 +270,7 @@ impl CallStream {
 fn follow<T: Companion>(
     follower: Option<&mut Follower<T>>,
     api: Api,
-    calls: &Cursor<Entry>,
+    calls: &Cursor<Listed, Records>,
     outcome: &mut Outcome,
 ) -> io::Result<bool> {
     let Some(follower) = follower else { return Ok(false) };
@@ -293,47 +287,43 @@ fn follow<T: Companion>(
 
 pub(super) struct PseudoStream {
     lines: Cursor<Timed>,
-    entry: Entry,
     at: Position,
-    execution: Execution<'static>,
 }
 
 impl PseudoStream {
     pub fn new(thread: &ThreadBlock, parser: BatchParser<Timed>, pace: Pace) -> Self {
         Self {
             lines: Cursor::new(&thread.block, parser, pace),
-            entry: Entry::gap(),
             at: Position { thread: thread.thread, index: u32::MAX, ..Position::default() },
-            execution: Execution::default(),
         }
     }
 
-    fn advance(&mut self, outcome: &mut Outcome) -> io::Result<Option<u64>> {
-        while self.lines.peek()?.is_some() {
-            self.at.line = self.lines.take();
-            match *self.lines.taken() {
-                Ok(Timed { entry: Some(entry), time, device_times }) => {
-                    self.entry = entry;
-                    self.execution.times = device_times;
-                    self.at = Position {
-                        index: self.at.index.wrapping_add(1),
-                        start: time,
-                        end: time,
-                        ..self.at
-                    };
-                    return Ok(Some(time));
-                }
-                Ok(_) => {}
-                Err(_) => {
-                    outcome.problem(self.at.line, "this line is damaged, and was left out");
-                    outcome.damage(self.at.end);
+    fn read(
+        &mut self,
+        run: &mut Records,
+        times: &mut Vec<u64>,
+        outcome: &mut Outcome,
+    ) -> io::Result<()> {
+        while times.is_empty() && self.lines.claim_store(&mut run.arena)? {
+            while self.lines.has_claimed_line() {
+                self.at.line = self.lines.take();
+                match self.lines.taken() {
+                    Ok(&Timed { entry: Some(entry), time, device_times }) => {
+                        let index = self.at.index.wrapping_add(1);
+                        self.at = Position { index, start: time, end: time, ..self.at };
+                        let row = Row::new(self.at, run.add_entry(entry).index);
+                        let execution = listed(&mut run.executions, Executed::at(device_times));
+                        run.rows.push(Row { execution, ..row });
+                        times.push(time);
+                    }
+                    Ok(_) => {}
+                    Err(_) => {
+                        outcome.problem(self.at.line, "this line is damaged, and was left out");
+                        outcome.damage(self.at.end);
+                    }
                 }
             }
         }
-        Ok(None)
-    }
-
-    fn current(&self) -> Call<'_> {
-        Call { execution: Some(self.execution), ..self.entry.call(self.lines.arena(), self.at) }
+        Ok(())
     }
 }
