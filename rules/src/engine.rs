@@ -2,16 +2,17 @@
 
 use std::cmp::Reverse;
 
-use trace_lint_trace::api::{Api, CommandKind, ObjectKind};
+use trace_lint_trace::api::{Api, ObjectKind};
 use trace_lint_trace::device::DeviceKind;
 use trace_lint_trace::model::{Command, Device, HsaCommand, Model, Object, Observer, Wait};
 use trace_lint_trace::summary::{Summarizer, Summary};
 use trace_lint_trace::{Call, Error, Outcome, Trace};
 
 use crate::context::Reports;
+use crate::subscriptions::{Request, Subscriptions, Topic};
 use crate::timing::Timeline;
 use crate::usage::Usage;
-use crate::{Context, Finding, Groups, Need, Registry, Rule, Settings, Severity, TimeReport};
+use crate::{Context, Finding, Need, Registry, Rule, Settings, Severity, TimeReport};
 
 /// The rule whose finding any other rule's on the same failed call replaces.
 const FALLBACK: &str = "failed-call";
@@ -46,7 +47,7 @@ pub fn analyze(
     let mut observers = ((Summarizer::default(), Engine::new(trace, registry, settings)), observer);
     let outcome = trace.replay(|call| model.apply(call, &mut observers))?;
     let ((summarizer, engine), _) = observers;
-    let (findings, skipped, time) = engine.finish(&model, &outcome);
+    let (findings, skipped, time) = engine.finish(&model, &outcome, settings);
     Ok(Analysis {
         devices: model.devices(),
         summary: summarizer.finish(&model),
@@ -57,139 +58,77 @@ pub fn analyze(
     })
 }
 
-/// The hooks that come often enough for a rule to be left out of those it does not implement.
-#[derive(Clone, Copy)]
-enum Hook {
-    Wait,
-    Created(ObjectKind),
-    Released(ObjectKind),
-    Command(CommandKind),
-}
-
-impl Hook {
-    #[inline]
-    fn index(self) -> usize {
-        match self {
-            Self::Wait => 0,
-            Self::Created(kind) => 1 + kind as usize,
-            Self::Released(kind) => 1 + ObjectKind::COUNT + kind as usize,
-            Self::Command(kind) => 1 + 2 * ObjectKind::COUNT + kind as usize,
-        }
-    }
-
-    fn concerns(self, rule: &dyn Rule) -> bool {
-        match self {
-            Self::Wait => true,
-            Self::Created(kind) | Self::Released(kind) => rule.tracks(kind),
-            Self::Command(kind) => rule.follows(kind),
-        }
-    }
-}
-
-/// The rules, and what they share.
-struct Rules<'s> {
-    all: Vec<Box<dyn Rule>>,
-    reports: Vec<Reports>,
-    settings: &'s Settings,
-    timeline: Timeline,
-    usage: Usage,
-}
-
-struct Engine<'s> {
-    rules: Rules<'s>,
-    /// Indices into `rules`: of all, by [`Hook`], and by watched [`Api`].
-    everyone: Vec<usize>,
-    subscribers: Vec<Option<Vec<usize>>>,
-    watchers: Vec<Vec<usize>>,
+struct Engine {
+    rules: Rules,
+    subscriptions: Subscriptions,
     skipped: Vec<Skipped>,
     /// A rule has reported a released handle in the current call.
     stale_reported: bool,
 }
 
-/// Calls `hook` on some rules, drops those that lack it, and says whether any reported.
-#[inline]
-fn dispatch(
-    Rules { all, reports, settings, timeline, usage }: &mut Rules,
-    chosen: &mut Vec<usize>,
-    model: &Model,
-    mut hook: impl FnMut(&mut dyn Rule, &mut Context),
-) -> bool {
-    let mut cx = Context {
-        model,
-        outcome: None,
-        settings,
-        reports,
-        rule: 0,
-        timeline,
-        usage,
-        is_subscribed: true,
-        is_reported: false,
-    };
-    let mut position = 0;
-    while let Some(&index) = chosen.get(position) {
-        cx.rule = index;
-        hook(all[index].as_mut(), &mut cx);
-        if std::mem::replace(&mut cx.is_subscribed, true) {
-            position += 1;
-        } else {
-            chosen.remove(position);
-        }
-    }
-    cx.is_reported
+/// The rules, and what they share.
+struct Rules {
+    all: Vec<Box<dyn Rule>>,
+    reports: Vec<Reports>,
+    timeline: Timeline,
+    usage: Usage,
+    requests: Vec<Request>,
 }
 
-impl<'s> Engine<'s> {
-    fn new(trace: &Trace, registry: &Registry, settings: &'s Settings) -> Self {
+impl Engine {
+    fn new(trace: &Trace, registry: &Registry, settings: &Settings) -> Self {
         let (mut rules, mut skipped) = (Vec::new(), Vec::new());
         for entry in registry.entries().iter().filter(|entry| settings.is_enabled(entry.meta)) {
             let meta = entry.meta;
             match meta.needs.iter().find_map(|need| need.lacking_in(trace.info())) {
                 Some(reason) => skipped.push(Skipped { rule: meta.id, reason }),
-                None => rules.push((
-                    (entry.new)(),
-                    Reports { meta, grouped: Groups::default(), whole: Vec::new(), skipped: None },
-                )),
+                None => rules.push(((entry.new)(), Reports::new(meta, settings))),
             }
         }
         rules.sort_by_key(|(_, reports)| reports.meta.id == FALLBACK);
-        let everyone: Vec<usize> = (0..rules.len()).collect();
-        let watching =
-            |&api| everyone.iter().copied().filter(|&index| rules[index].0.watches(api)).collect();
-        let watchers = Api::ALL.iter().map(watching).collect();
-        let subscribers = Vec::new();
         let (timeline, usage) = (Timeline::new(trace.info()), Usage::default());
-        let (all, reports) = rules.into_iter().unzip();
-        let rules = Rules { all, reports, settings, timeline, usage };
-        Self { rules, everyone, subscribers, watchers, skipped, stale_reported: false }
+        let (all, reports): (Vec<_>, _) = rules.into_iter().unzip();
+        let subscriptions = Subscriptions::new(&all);
+        let rules = Rules { all, reports, timeline, usage, requests: Vec::new() };
+        Self { rules, subscriptions, skipped, stale_reported: false }
     }
 
+    /// Calls `hook` on the rules that subscribe to `topic`, and says whether any reported.
     #[inline]
     fn publish(
         &mut self,
-        hook: Hook,
+        topic: Topic,
         model: &Model,
-        call: impl FnMut(&mut dyn Rule, &mut Context),
-    ) {
-        if self.subscribers.len() <= hook.index() {
-            self.subscribers.resize(hook.index() + 1, None);
+        mut hook: impl FnMut(&mut dyn Rule, &mut Context),
+    ) -> bool {
+        let chosen = self.subscriptions.of(topic);
+        if chosen.is_empty() {
+            return false;
         }
-        let is_concerned = |&index: &usize| hook.concerns(self.rules.all[index].as_ref());
-        let chosen = self.subscribers[hook.index()]
-            .get_or_insert_with(|| self.everyone.iter().copied().filter(is_concerned).collect());
-        dispatch(&mut self.rules, chosen, model, call);
-    }
-
-    fn broadcast(&mut self, model: &Model, call: impl FnMut(&mut dyn Rule, &mut Context)) -> bool {
-        dispatch(&mut self.rules, &mut self.everyone, model, call)
+        let Rules { all, reports, timeline, usage, requests } = &mut self.rules;
+        let (outcome, is_reported) = (None, false);
+        let mut cx =
+            Context { model, outcome, reports, rule: 0, timeline, usage, requests, is_reported };
+        let all = all.as_mut_slice();
+        for &index in chosen {
+            cx.rule = index;
+            hook(all[index].as_mut(), &mut cx);
+        }
+        let is_reported = cx.is_reported;
+        if !requests.is_empty() {
+            self.subscriptions.change(topic, requests, all);
+        }
+        is_reported
     }
 
     fn finish(
         mut self,
         model: &Model,
         outcome: &Outcome,
+        settings: &Settings,
     ) -> (Vec<Finding>, Vec<Skipped>, Option<TimeReport>) {
-        self.broadcast(model, |rule, cx| rule.before_finish(cx));
-        let Rules { all, reports, settings, mut timeline, mut usage } = self.rules;
+        self.publish(Topic::Rare, model, |rule, cx| rule.before_finish(cx));
+        let Rules { all, reports, mut timeline, mut usage, mut requests } = self.rules;
         timeline.close();
         let damage =
             outcome.damaged_from.map(|_| "parts of the trace could not be read".to_owned());
@@ -211,12 +150,11 @@ impl<'s> Engine<'s> {
             let mut cx = Context {
                 model,
                 outcome: Some(outcome),
-                settings,
                 reports: std::slice::from_mut(&mut reports),
                 rule: 0,
                 timeline: &mut timeline,
                 usage: &mut usage,
-                is_subscribed: true,
+                requests: &mut requests,
                 is_reported: false,
             };
             rule.finish(&mut cx);
@@ -270,9 +208,10 @@ fn soften_after_damage(finding: &mut Finding, outcome: &Outcome) {
     }
 }
 
-impl Observer for Engine<'_> {
+impl Observer for Engine {
     fn stale(&mut self, model: &Model, call: &Call, object: &Object) {
-        self.stale_reported |= self.broadcast(model, |rule, cx| rule.stale(cx, call, object));
+        self.stale_reported |=
+            self.publish(Topic::Rare, model, |rule, cx| rule.stale(cx, call, object));
     }
 
     #[inline]
@@ -281,13 +220,10 @@ impl Observer for Engine<'_> {
         if call.api() == Api::BuildProgram {
             self.rules.usage.sweeps.build(model, call);
         }
-        let watchers = &mut self.watchers[call.api() as usize];
-        if !watchers.is_empty() {
-            dispatch(&mut self.rules, watchers, model, |rule, cx| rule.call(cx, call));
-        }
+        self.publish(Topic::Call(call.api()), model, |rule, cx| rule.call(cx, call));
         let is_explained = std::mem::take(&mut self.stale_reported);
         if call.status.is_error() && call.returned && !is_explained {
-            self.broadcast(model, |rule, cx| {
+            self.publish(Topic::Rare, model, |rule, cx| {
                 if !cx.is_reported {
                     rule.failed(cx, call);
                 }
@@ -300,7 +236,7 @@ impl Observer for Engine<'_> {
         if object.kind != ObjectKind::Event {
             self.rules.usage.created(model, call, object, self.rules.timeline.ticket);
         }
-        self.publish(Hook::Created(object.kind), model, |rule, cx| rule.created(cx, call, object));
+        self.publish(Topic::Created(object.kind), model, |rule, cx| rule.created(cx, call, object));
     }
 
     #[inline]
@@ -308,7 +244,7 @@ impl Observer for Engine<'_> {
         if object.kind != ObjectKind::Event {
             self.rules.usage.released(model, object);
         }
-        self.publish(Hook::Released(object.kind), model, |rule, cx| {
+        self.publish(Topic::Released(object.kind), model, |rule, cx| {
             rule.released(cx, call, object)
         });
     }
@@ -319,7 +255,7 @@ impl Observer for Engine<'_> {
         usage.locate_host_memory(model, command);
         timeline.command(model, call, command, usage.is_pinned);
         usage.command(model, call, command, timeline.ticket, &mut timeline.ledger);
-        self.publish(Hook::Command(command.kind), model, |rule, cx| {
+        self.publish(Topic::Command(command.kind), model, |rule, cx| {
             rule.command(cx, call, command)
         });
     }
@@ -327,7 +263,7 @@ impl Observer for Engine<'_> {
     #[inline]
     fn wait(&mut self, model: &Model, call: &Call, wait: &Wait) {
         self.rules.timeline.wait(model, call, wait);
-        self.publish(Hook::Wait, model, |rule, cx| rule.wait(cx, call, wait));
+        self.publish(Topic::Wait, model, |rule, cx| rule.wait(cx, call, wait));
     }
 
     fn hsa_command(&mut self, _: &Model, _: &Call, command: &HsaCommand) {
@@ -336,6 +272,6 @@ impl Observer for Engine<'_> {
 
     fn gap(&mut self, model: &Model) {
         self.rules.usage.doubt();
-        self.broadcast(model, |rule, cx| rule.gap(cx));
+        self.publish(Topic::Rare, model, |rule, cx| rule.gap(cx));
     }
 }

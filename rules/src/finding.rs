@@ -86,10 +86,10 @@ impl Diagnostic {
         let event = |place, label: &str| Related { place, label: label.to_owned() };
         let mut events =
             vec![event(object.created, if object.is_foreign { "first seen" } else { "created" })];
-        if object.counted != object.created {
+        if object.counted() != object.created {
             events.push(match object.references {
-                0 => event(object.counted, "released"),
-                count => event(object.counted, &format!("reference count became {count}")),
+                0 => event(object.counted(), "released"),
+                count => event(object.counted(), &format!("reference count became {count}")),
             });
         }
         self.objects.push(History { noun: object.noun(), handle: object.handle, events });

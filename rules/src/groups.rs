@@ -93,11 +93,15 @@ type Key = (StackId, Api, Option<Name>, u64);
 
 /// Occurrences by cause, for a rule that decides only once it has counted them.
 #[derive(Debug)]
-pub struct Groups<T>(IndexMap<Key, Group<T>, FxBuildHasher>);
+pub struct Groups<T> {
+    all: IndexMap<Key, Group<T>, FxBuildHasher>,
+    /// The index of the latest cause, which is usually the next.
+    latest: usize,
+}
 
 impl<T> Default for Groups<T> {
     fn default() -> Self {
-        Self(IndexMap::default())
+        Self { all: IndexMap::default(), latest: 0 }
     }
 }
 
@@ -106,19 +110,17 @@ impl<T> Groups<T> {
     #[inline]
     pub fn add(&mut self, cause: Cause, first: impl FnOnce() -> T) -> &mut Group<T> {
         let key = (cause.stack, cause.place.api, cause.kernel, cause.variant);
-        let index = match self.0.get_index_of(&key) {
-            Some(index) => index,
-            None if self.0.len() == MAX_GROUPS => MAX_GROUPS - 1,
-            None => {
-                self.0
-                    .insert_full(
-                        key,
-                        Group { cause, count: 0, occurrences: Vec::new(), data: first() },
-                    )
-                    .0
-            }
-        };
-        let group = &mut self.0[index];
+        if self.all.get_index(self.latest).is_none_or(|(latest, _)| *latest != key) {
+            self.latest = match self.all.get_index_of(&key) {
+                Some(index) => index,
+                None if self.all.len() == MAX_GROUPS => MAX_GROUPS - 1,
+                None => {
+                    let group = Group { cause, count: 0, occurrences: Vec::new(), data: first() };
+                    self.all.insert_full(key, group).0
+                }
+            };
+        }
+        let group = &mut self.all[self.latest];
         group.count += 1;
         if group.occurrences.len() < MAX_OCCURRENCES {
             group.occurrences.push(cause.place);
@@ -128,6 +130,6 @@ impl<T> Groups<T> {
 
     /// Takes the groups out, in the order in which they first occurred.
     pub fn drain(&mut self) -> impl Iterator<Item = Group<T>> + use<T> {
-        std::mem::take(&mut self.0).into_values()
+        std::mem::take(&mut self.all).into_values()
     }
 }

@@ -16,6 +16,7 @@ mod portability;
 mod registry;
 mod rule;
 mod settings;
+mod subscriptions;
 mod synchronization;
 pub mod testing;
 mod time_report;

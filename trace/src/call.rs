@@ -80,9 +80,10 @@ impl Arena {
         self.text.clear();
     }
 
-    /// Whether its lists and texts take a mebibyte, as only very long lines make them.
+    /// Whether its lists and texts take 4 MiB, as only very long lines make them.
+    #[inline]
     pub fn is_large(&self) -> bool {
-        size_of_val(self.numbers.as_slice()) + self.text.len() >= 1 << 20
+        size_of_val(self.numbers.as_slice()) + self.text.len() >= 4 << 20
     }
 
     pub fn add_text(&mut self, text: &[u8]) -> Span {

@@ -1,10 +1,11 @@
 use rustc_hash::FxHashMap;
-use trace_lint_trace::api::ObjectKind;
 use trace_lint_trace::api::constants::CL_MEM_USE_HOST_PTR;
+use trace_lint_trace::api::{CommandKind, ObjectKind};
 use trace_lint_trace::model::{Command, Object, ObjectId, Touch};
 use trace_lint_trace::{Call, Place, StackId};
 
 use super::severity_of;
+use crate::subscriptions::Interest;
 use crate::{Category, Cause, Context, Diagnostic, Groups, Meta, Rule, Severity, words};
 
 pub static META: Meta = Meta {
@@ -37,6 +38,7 @@ pub struct OverlappingHostPointers {
     used: FxHashMap<ObjectId, Use>,
     /// With where the two were created, so that a pair's gravest finding replaces its others.
     found: Groups<([StackId; 2], Diagnostic)>,
+    interest: Interest,
 }
 
 fn severity(a: Use, b: Use) -> Severity {
@@ -49,6 +51,16 @@ fn severity(a: Use, b: Use) -> Severity {
 impl Rule for OverlappingHostPointers {
     fn tracks(&self, kind: ObjectKind) -> bool {
         kind == ObjectKind::Memory
+    }
+
+    fn created(&mut self, cx: &mut Context, _: &Call, object: &Object) {
+        if object.memory().is_some_and(|memory| memory.has(CL_MEM_USE_HOST_PTR)) {
+            self.interest.rouse(cx);
+        }
+    }
+
+    fn follows(&self, _: CommandKind) -> bool {
+        self.interest.is_roused()
     }
 
     fn command(&mut self, cx: &mut Context, _: &Call, command: &Command) {

@@ -7,6 +7,7 @@ use trace_lint_trace::model::{Access, Command, CommandId, Model, Object, ObjectI
 use trace_lint_trace::{Call, Place};
 
 use super::{ordering_fix, severity_of};
+use crate::subscriptions::Interest;
 use crate::{Category, Cause, Context, Diagnostic, Meta, Need, Rule, Severity, words};
 
 pub static META: Meta = Meta {
@@ -41,6 +42,7 @@ enum Owner {
 #[derive(Default)]
 pub struct UnacquiredSharedObject {
     owners: FxHashMap<ObjectId, Owner>,
+    interest: Interest,
 }
 
 fn unacquired(model: &Model, subject: &str, object: &Object) -> Option<Diagnostic> {
@@ -125,17 +127,22 @@ impl Rule for UnacquiredSharedObject {
         kind == ObjectKind::Memory
     }
 
-    fn created(&mut self, _: &mut Context, _: &Call, object: &Object) {
+    fn created(&mut self, cx: &mut Context, _: &Call, object: &Object) {
         if object
             .memory()
             .is_some_and(|memory| memory.interop.is_some() && memory.root == object.id)
         {
             self.owners.insert(object.id, Owner::Graphics(None));
+            self.interest.rouse(cx);
         }
     }
 
     fn released(&mut self, _: &mut Context, _: &Call, object: &Object) {
         self.owners.remove(&object.id);
+    }
+
+    fn follows(&self, _: CommandKind) -> bool {
+        self.interest.is_roused()
     }
 
     fn command(&mut self, cx: &mut Context, _: &Call, command: &Command) {

@@ -4,6 +4,7 @@ use trace_lint_trace::api::constants::CL_MEM_SVM_FINE_GRAIN_BUFFER;
 use trace_lint_trace::model::{Access, Command, Mapping, Model, Shape, Touch};
 
 use super::{ordering_fix, severity_of};
+use crate::subscriptions::Interest;
 use crate::{Category, Cause, Context, Diagnostic, Meta, Need, Rule, Severity, words};
 
 pub static META: Meta = Meta {
@@ -25,7 +26,9 @@ pub static META: Meta = Meta {
 };
 
 #[derive(Default)]
-pub struct UseWhileMapped;
+pub struct UseWhileMapped {
+    interest: Interest,
+}
 
 fn conflicts(model: &Model, command: &Command, access: &Access, mapping: &Mapping) -> bool {
     if mapping.unmap.is_some_and(|(unmap, _)| command.follows(model.order(), unmap)) {
@@ -47,7 +50,12 @@ fn conflicts(model: &Model, command: &Command, access: &Access, mapping: &Mappin
 }
 
 impl Rule for UseWhileMapped {
+    fn follows(&self, kind: CommandKind) -> bool {
+        kind == CommandKind::Map || self.interest.is_roused()
+    }
+
     fn command(&mut self, cx: &mut Context, _: &Call, command: &Command) {
+        self.interest.rouse(cx);
         // The unmap may yet be enqueued before the user event lets the command go.
         if matches!(command.kind, CommandKind::Map | CommandKind::Unmap) || command.gate.is_some() {
             return;

@@ -1,8 +1,9 @@
 use rustc_hash::FxHashMap;
-use trace_lint_trace::api::{Api, Arg, ObjectKind};
+use trace_lint_trace::api::{Api, Arg, CommandKind, ObjectKind};
 use trace_lint_trace::model::{Command, CommandId, Object, ObjectId, Wait};
 use trace_lint_trace::{Call, Place};
 
+use crate::subscriptions::Interest;
 use crate::{Category, Cause, Context, Diagnostic, Meta, Need, Rule, Severity};
 
 pub static META: Meta = Meta {
@@ -32,6 +33,7 @@ pub struct AbandonedUserEvent {
     live: FxHashMap<CommandId, UserEvent>,
     /// The waits that never returned, and the user events that they needed.
     hung: Vec<(Place, CommandId)>,
+    interest: Interest,
 }
 
 fn command_of(object: &Object) -> Option<CommandId> {
@@ -39,14 +41,26 @@ fn command_of(object: &Object) -> Option<CommandId> {
 }
 
 impl Rule for AbandonedUserEvent {
+    fn watches(&self, api: Api) -> bool {
+        api == Api::CreateUserEvent
+    }
+
+    fn call(&mut self, cx: &mut Context, _: &Call) {
+        self.interest.rouse(cx);
+    }
+
     fn tracks(&self, kind: ObjectKind) -> bool {
-        kind == ObjectKind::Event
+        kind == ObjectKind::Event && self.interest.is_roused()
     }
 
     fn created(&mut self, _: &mut Context, _: &Call, object: &Object) {
         if let Some(id) = command_of(object) {
             self.live.insert(id, UserEvent { object: object.id, first_waiter: None });
         }
+    }
+
+    fn follows(&self, _: CommandKind) -> bool {
+        self.interest.is_roused()
     }
 
     fn command(&mut self, cx: &mut Context, call: &Call, command: &Command) {

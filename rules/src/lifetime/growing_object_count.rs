@@ -34,7 +34,6 @@ const MAX_SAMPLES: usize = 4096;
 #[derive(Default)]
 pub struct GrowingObjectCount {
     launches: u64,
-    newest: ObjectId,
     /// The newest object at every `1 << shift`-th launch.
     samples: Vec<ObjectId>,
     shift: u32,
@@ -54,21 +53,17 @@ impl Rule for GrowingObjectCount {
         kind == CommandKind::Launch
     }
 
-    fn created(&mut self, _: &mut Context, _: &Call, object: &Object) {
-        self.newest = object.id;
-    }
-
     fn released(&mut self, _: &mut Context, _: &Call, object: &Object) {
         *self.released.entry((object.created.stack, object.created.api)).or_default() += 1;
     }
 
-    fn command(&mut self, _: &mut Context, _: &Call, _: &Command) {
+    fn command(&mut self, cx: &mut Context, _: &Call, _: &Command) {
         if self.launches.trailing_zeros() >= self.shift {
             if self.samples.len() == MAX_SAMPLES {
                 self.samples = self.samples.iter().copied().step_by(2).collect();
                 self.shift += 1;
             }
-            self.samples.push(self.newest);
+            self.samples.push(cx.model.newest_object());
         }
         self.launches += 1;
     }

@@ -157,9 +157,9 @@ impl Rule for LeakedObject {
                 object.created.api.name()
             );
             let mut diagnostic = Diagnostic::new(message, help(object)).object(object);
-            if object.counted != object.created {
+            if object.counted() != object.created {
                 diagnostic = diagnostic.related(
-                    object.counted,
+                    object.counted(),
                     format!(
                         "the last retain or release left {}",
                         words::count(object.references.into(), "reference")

@@ -44,8 +44,9 @@ fn survivors<T: Default>(model: &Model, mut visit: impl FnMut(&mut T, &Object)) 
 
 /// Adds the places of a released object's life, and what came of the call that used it.
 fn with_life_of(model: &Model, diagnostic: Diagnostic, object: &Object, call: &Call) -> Diagnostic {
-    let diagnostic =
-        diagnostic.created(object).related(object.counted, "its last reference was released here");
+    let diagnostic = diagnostic
+        .created(object)
+        .related(object.counted(), "its last reference was released here");
     match call {
         Call { returned: false, .. } => diagnostic.note("the program ended inside this call"),
         _ if call.status.is_error() => {

@@ -1,7 +1,9 @@
 use trace_lint_trace::Call;
-use trace_lint_trace::api::{Api, Arg, CommandKind, Effect};
+use trace_lint_trace::api::{Api, Arg, CommandKind, Effect, ObjectKind};
+use trace_lint_trace::model::Object;
 
 use super::with_life_of;
+use crate::subscriptions::Interest;
 use crate::{Category, Cause, Context, Diagnostic, Meta, Need, Rule, Severity, words};
 
 pub static META: Meta = Meta {
@@ -21,7 +23,9 @@ pub static META: Meta = Meta {
 };
 
 #[derive(Default)]
-pub struct ReleasedKernelArgument;
+pub struct ReleasedKernelArgument {
+    interest: Interest,
+}
 
 fn check(cx: &mut Context, call: &Call) {
     let model = cx.model;
@@ -32,7 +36,7 @@ fn check(cx: &mut Context, call: &Call) {
             continue;
         };
         // Another thread may have released it while this call was under way.
-        if !model.is_surely_released(object) || object.counted.time > call.place.time {
+        if !model.is_surely_released(object) || object.counted().time > call.place.time {
             continue;
         }
         cx.report(Cause::at(call.place).kernel(kernel.name).variant(index), || {
@@ -59,9 +63,17 @@ fn check(cx: &mut Context, call: &Call) {
 }
 
 impl Rule for ReleasedKernelArgument {
+    fn tracks(&self, kind: ObjectKind) -> bool {
+        matches!(kind, ObjectKind::Memory | ObjectKind::Svm | ObjectKind::Sampler)
+    }
+
+    fn released(&mut self, cx: &mut Context, _: &Call, _: &Object) {
+        self.interest.rouse(cx);
+    }
+
     // Not the command, since such a launch often crashes.
     fn watches(&self, api: Api) -> bool {
-        api.effect() == Effect::Enqueue(CommandKind::Launch)
+        api.effect() == Effect::Enqueue(CommandKind::Launch) && self.interest.is_roused()
     }
 
     fn call(&mut self, cx: &mut Context, call: &Call) {

@@ -1,10 +1,11 @@
-use trace_lint_trace::api::ObjectKind;
 use trace_lint_trace::api::constants::{CL_MEM_COPY_HOST_PTR, CL_MEM_USE_HOST_PTR};
+use trace_lint_trace::api::{CommandKind, ObjectKind};
 use trace_lint_trace::model::{Command, Memory, Object, ObjectId, Shape};
 use trace_lint_trace::{Call, Place};
 
 use super::churn::{Spares, Unused, claim_call};
 use super::waste::{self, MIN_SAVING, MIN_SHARE, Wastes};
+use crate::subscriptions::Interest;
 use crate::timing::{Cost, Remedy, Route};
 use crate::{Category, Cause, Context, Diagnostic, Meta, Need, Rule, Severity, Threshold, words};
 
@@ -72,6 +73,7 @@ pub struct AllocationChurn {
     /// What would be allocated, now and at most, if the program kept the buffers that it makes again.
     allocated: u64,
     peak: u64,
+    interest: Interest,
 }
 
 impl Rule for AllocationChurn {
@@ -101,6 +103,7 @@ impl Rule for AllocationChurn {
         let waste =
             &mut self.creations.add(cx, cause, cx.threshold(&CYCLES).saturating_sub(1), churn).data;
         self.unused.add(object.id, waste.account);
+        self.interest.rouse(cx);
         claim_call(cx, waste.account, spare.ticket);
         if !memory.has(CL_MEM_COPY_HOST_PTR) {
             return claim_call(cx, waste.account, cx.timeline.ticket);
@@ -109,6 +112,10 @@ impl Rule for AllocationChurn {
         cx.timeline.claim(waste.account, cx.timeline.ticket, Remedy::Reuse, |cost| {
             Some(Cost { call: writing, ..cost })
         });
+    }
+
+    fn follows(&self, _: CommandKind) -> bool {
+        self.interest.is_roused()
     }
 
     fn command(&mut self, cx: &mut Context, _: &Call, command: &Command) {

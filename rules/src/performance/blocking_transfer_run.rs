@@ -6,6 +6,7 @@ use trace_lint_trace::{Call, Format};
 
 use super::unblocking::{Blocking, PerQueue};
 use super::waste::{self, HOST_BYTES_PER_NS, IDLE_NS, MIN_SAVING, MIN_SHARE, Wastes};
+use crate::subscriptions::Interest;
 use crate::timing::{Account, Remedy};
 use crate::{Category, Context, Diagnostic, Meta, Need, Rule, Severity, Threshold};
 
@@ -69,10 +70,19 @@ impl Run {
 pub struct BlockingTransferRun {
     runs: Wastes,
     queues: PerQueue<Run>,
+    interest: Interest,
 }
 
 impl Rule for BlockingTransferRun {
+    fn follows(&self, kind: CommandKind) -> bool {
+        matches!(kind, CommandKind::Read | CommandKind::Write) || self.interest.is_roused()
+    }
+
     fn command(&mut self, cx: &mut Context, _: &Call, command: &Command) {
+        if !command.blocking && !self.interest.is_roused() {
+            return;
+        }
+        self.interest.rouse(cx);
         // Another queue relies on what has been transferred so far.
         cx.usage.taken_from.iter().for_each(|&other| self.queues.of(other).end());
         let run = self.queues.of(command.id.queue);
@@ -113,9 +123,9 @@ impl Rule for BlockingTransferRun {
 
     fn wait(&mut self, cx: &mut Context, _: &Call, wait: &Wait) {
         if let WaitKind::Finish(queue) = wait.kind
-            && let Some(queue) = cx.model.queue(queue)
+            && let Some(run) = cx.model.queue(queue).and_then(|queue| self.queues.get(queue.id))
         {
-            self.queues.of(queue.id).end();
+            run.end();
         }
     }
 

@@ -7,6 +7,7 @@ use trace_lint_trace::model::{Command, Wait, WaitKind};
 
 use super::unblocking::{Blocking, PerQueue};
 use super::waste::{MIN_SAVING, MIN_SHARE, Wastes};
+use crate::subscriptions::Interest;
 use crate::timing::{Account, Remedy};
 use crate::{Category, Context, Diagnostic, Meta, Need, Rule, Severity, Threshold, words};
 
@@ -50,11 +51,19 @@ struct Queue {
 pub struct BlockingWrite {
     writes: Wastes,
     queues: PerQueue<Queue>,
+    interest: Interest,
 }
 
 impl Rule for BlockingWrite {
+    fn follows(&self, kind: CommandKind) -> bool {
+        kind == CommandKind::Write || self.interest.is_roused()
+    }
+
     fn command(&mut self, cx: &mut Context, _: &Call, command: &Command) {
-        if !cx.model.device(command.device()).is_gpu {
+        if command.blocking {
+            self.interest.rouse(cx);
+        }
+        if !self.interest.is_roused() || !cx.model.device(command.device()).is_gpu {
             return;
         }
         // Blocking is all that orders a write before another queue's use of the buffer.

@@ -72,8 +72,13 @@ impl Unused {
     }
 
     #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    #[inline]
     pub fn remove(&mut self, object: ObjectId) -> Option<Account> {
-        if self.0.is_empty() { None } else { self.0.remove(&object) }
+        if self.is_empty() { None } else { self.0.remove(&object) }
     }
 
     /// If this is the first command with `object`, claims what it costs beyond a later one.

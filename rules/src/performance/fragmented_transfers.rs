@@ -5,6 +5,7 @@ use trace_lint_trace::api::CommandKind;
 use trace_lint_trace::model::{Command, ObjectId, QueueId};
 
 use super::waste::{MIN_SAVING, MIN_SHARE, Transfer, Wastes};
+use crate::subscriptions::Interest;
 use crate::timing::{Account, Cost, Remedy, Route, Ticket};
 use crate::{Category, Context, Diagnostic, Meta, Need, Rule, Severity, Threshold, words};
 
@@ -86,6 +87,7 @@ pub struct FragmentedTransfers {
     /// With whether they are reads, and adjacent.
     pieces: Wastes<(bool, bool)>,
     runs: Vec<Run>,
+    interest: Interest,
 }
 
 impl FragmentedTransfers {
@@ -104,6 +106,10 @@ impl FragmentedTransfers {
 }
 
 impl Rule for FragmentedTransfers {
+    fn follows(&self, kind: CommandKind) -> bool {
+        matches!(kind, CommandKind::Read | CommandKind::Write) || self.interest.is_roused()
+    }
+
     fn command(&mut self, cx: &mut Context, _: &Call, command: &Command) {
         let Some(piece) = command.host.and_then(|_| Self::piece(cx, command)) else {
             // A consumer may need the pieces so far, or produce the next.
@@ -113,6 +119,7 @@ impl Rule for FragmentedTransfers {
             };
             return self.runs.retain(|run| !is_touched(run.kind.0));
         };
+        self.interest.rouse(cx);
         let kind = (piece.transfer.root, command.id.queue, command.kind);
         let position = self.runs.iter().position(|run| run.kind.0 == kind.0).unwrap_or_else(|| {
             if self.runs.len() == MAX_RUNS {

@@ -6,6 +6,7 @@ use trace_lint_trace::device::{DeviceKind, Vendor};
 use trace_lint_trace::model::{Access, Command, Launch, Object, ObjectId};
 
 use super::waste::{Cheap, Wastes, at_most};
+use crate::subscriptions::Interest;
 use crate::timing::Route;
 use crate::{Category, Cause, Context, Diagnostic, Meta, Need, Rule, Severity, Threshold, words};
 
@@ -35,6 +36,8 @@ pub static META: Meta = Meta {
             nothing.",
 };
 
+const ON_HOST: u64 = CL_MEM_ALLOC_HOST_PTR | CL_MEM_USE_HOST_PTR;
+
 struct Placed {
     diagnostic: Diagnostic,
     is_reused: bool,
@@ -45,14 +48,13 @@ pub struct HostBufferOnDiscreteGpu {
     launches: Wastes<Placed>,
     /// The host buffers that a kernel has used since the host last did.
     launched: FxHashSet<ObjectId>,
+    interest: Interest,
 }
 
 impl HostBufferOnDiscreteGpu {
     fn argument(&mut self, cx: &mut Context, command: &Command, launch: &Launch, access: &Access) {
         let Some(object) = cx.model.object(access.object) else { return };
-        let Some(memory) =
-            object.memory().filter(|m| m.has(CL_MEM_ALLOC_HOST_PTR | CL_MEM_USE_HOST_PTR))
-        else {
+        let Some(memory) = object.memory().filter(|memory| memory.has(ON_HOST)) else {
             return;
         };
         let (name, device) = (cx.model.name(launch.name), cx.model.device(command.device()));
@@ -90,6 +92,10 @@ impl HostBufferOnDiscreteGpu {
 }
 
 impl Rule for HostBufferOnDiscreteGpu {
+    fn follows(&self, _: CommandKind) -> bool {
+        self.interest.is_roused()
+    }
+
     fn command(&mut self, cx: &mut Context, _: &Call, command: &Command) {
         let device = cx.model.device(command.device());
         if device.kind != DeviceKind::Discrete || device.vendor == Vendor::Nvidia {
@@ -108,6 +114,12 @@ impl Rule for HostBufferOnDiscreteGpu {
 
     fn tracks(&self, kind: ObjectKind) -> bool {
         matches!(kind, ObjectKind::Memory | ObjectKind::Svm)
+    }
+
+    fn created(&mut self, cx: &mut Context, _: &Call, object: &Object) {
+        if object.memory().is_some_and(|memory| memory.has(ON_HOST)) {
+            self.interest.rouse(cx);
+        }
     }
 
     fn released(&mut self, _: &mut Context, _: &Call, object: &Object) {

@@ -116,6 +116,18 @@ impl SetupChurn {
         self.creations.add(cx, cause, cycles, || (object.kind, released)).data.account
     }
 
+    fn use_first(&mut self, cx: &mut Context, command: &Command) {
+        let kernel = command.launch.map(|launch| launch.kernel_id);
+        for object in std::iter::once(command.queue_id).chain(kernel) {
+            if cx.usage.is_first_use {
+                // What the command takes longer is then the allocation of its memory.
+                self.unused.remove(object);
+            } else {
+                self.unused.claim_first_use(cx, command, object);
+            }
+        }
+    }
+
     /// Only now is it known what the context was for.
     fn end_round(&mut self, cx: &mut Context, call: &Call, object: &Object, recipe: u64) {
         self.contexts += 1;
@@ -172,14 +184,8 @@ impl Rule for SetupChurn {
     }
 
     fn command(&mut self, cx: &mut Context, _: &Call, command: &Command) {
-        let kernel = command.launch.map(|launch| launch.kernel_id);
-        for object in std::iter::once(command.queue_id).chain(kernel) {
-            if cx.usage.is_first_use {
-                // What the command takes longer is then the allocation of its memory.
-                self.unused.remove(object);
-            } else {
-                self.unused.claim_first_use(cx, command, object);
-            }
+        if !self.unused.is_empty() {
+            self.use_first(cx, command);
         }
         let Some(launch) = &command.launch else { return };
         if let Some(round) = command.queue.context.and_then(|context| self.rounds.get_mut(context))

@@ -1,9 +1,10 @@
 use rustc_hash::FxHashMap;
 use trace_lint_trace::Call;
-use trace_lint_trace::api::CommandKind;
-use trace_lint_trace::model::{Command, Name};
+use trace_lint_trace::api::{CommandKind, ObjectKind};
+use trace_lint_trace::model::{Command, Name, Object};
 
 use super::waste::{Cheap, MIN_SAVING, MIN_SHARE, Wastes, at_most};
+use crate::subscriptions::Interest;
 use crate::timing::Account;
 use crate::{Category, Cause, Context, Diagnostic, Meta, Need, Rule, Severity};
 
@@ -32,11 +33,22 @@ pub struct UnoptimizedBuild {
     builds: Wastes<Name>,
     /// By the build's line in the trace.
     accounts: FxHashMap<u32, Account>,
+    interest: Interest,
 }
 
 impl Rule for UnoptimizedBuild {
+    fn tracks(&self, kind: ObjectKind) -> bool {
+        kind == ObjectKind::Kernel
+    }
+
+    fn created(&mut self, cx: &mut Context, _: &Call, object: &Object) {
+        if object.kernel().is_some_and(|kernel| kernel.unoptimized_build.is_some()) {
+            self.interest.rouse(cx);
+        }
+    }
+
     fn follows(&self, kind: CommandKind) -> bool {
-        kind == CommandKind::Launch
+        kind == CommandKind::Launch && self.interest.is_roused()
     }
 
     fn command(&mut self, cx: &mut Context, _: &Call, command: &Command) {

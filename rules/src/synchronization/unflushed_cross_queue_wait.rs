@@ -136,4 +136,16 @@ mod tests {
         );
         silent(&META, "EnqueueTask\nEnqueueTask queue=Q2 wait_list=Foreign\nFinish queue=Q2");
     }
+
+    #[test]
+    fn an_unknown_event_may_flush_any_queue_whatever_else_is_listed() {
+        for (first, second) in [("Q", "Q2"), ("Q2", "Q")] {
+            for listed in ["E", "F", "E,F", "F,E"] {
+                let commands = format!(
+                    "EnqueueTask queue={first} event=E\nEnqueueTask queue={second} event=F"
+                );
+                silent(&META, &format!("{commands}\nWaitForEvents wait_list={listed},Foreign"));
+            }
+        }
+    }
 }

@@ -155,12 +155,15 @@ impl Driver {
     /// What profiling adds to the host's time in an enqueue.
     #[inline]
     pub(super) fn overhead(&self, seen: &Observed) -> u64 {
-        self.probe.filter(|_| seen.is_disturbed).map_or(0, |probe| probe.launch.added as u64)
+        self.probe
+            .as_ref()
+            .filter(|_| seen.is_disturbed)
+            .map_or(0, |probe| probe.launch.added as u64)
     }
 
     #[inline]
     pub(super) fn command(&mut self, seen: &Observed) -> Cost {
-        let probe = self.probe.filter(|_| seen.is_disturbed);
+        let probe = self.probe.as_ref().filter(|_| seen.is_disturbed);
         if seen.blocks {
             return self.blocking(seen, probe);
         }
@@ -187,7 +190,7 @@ impl Driver {
         }
         let gap = between(seen.call.end.max(seen.ready), seen.run.start);
         // The driver copies for one write at a time, so unlike a delay that holds up the queue.
-        let copy_before = match self.probe.filter(|_| !seen.is_ordinary_read()) {
+        let copy_before = match self.probe.as_ref().filter(|_| !seen.is_ordinary_read()) {
             Some(probe) => (gap - probe.wake()).clamp(0.0, self.longest_copy(seen)),
             None => 0.0,
         };
@@ -209,7 +212,7 @@ impl Driver {
         Cost { call, delay, device: device + copy_before + spacing, drains, ..Cost::default() }
     }
 
-    fn blocking(&self, seen: &Observed, probe: Option<Probe>) -> Cost {
+    fn blocking(&self, seen: &Observed, probe: Option<&Probe>) -> Cost {
         let own = between(seen.call.start.max(seen.ready), seen.call.end);
         let duration = between(seen.run.start, seen.run.end).min(own);
         let (fixed, copy) = self.probe.map_or((own - duration, 0.0), |probe| {
@@ -251,7 +254,7 @@ impl Driver {
     #[inline]
     pub(super) fn wait(&self, call: Range<u64>, ready: u64, is_disturbed: bool) -> Cost {
         let mut wake = between(call.start.max(ready), call.end);
-        if let Some(probe) = self.probe.filter(|_| is_disturbed) {
+        if let Some(probe) = self.probe.as_ref().filter(|_| is_disturbed) {
             wake = probe.wake() + probe.round_trip.excess(wake);
         }
         let call = if ready > call.start { wake.min(self.enqueue()) } else { wake };

@@ -61,30 +61,35 @@ fn breakdown(sums: Sums) -> Breakdown {
     }
 }
 
+#[inline(never)]
+fn insert(sorted: &mut VecDeque<Range<u64>>, mut interval: Range<u64>) {
+    let from = sorted.partition_point(|other| other.end < interval.start);
+    let to = sorted.partition_point(|other| other.start <= interval.end);
+    for joined in sorted.drain(from..to) {
+        interval = interval.start.min(joined.start)..interval.end.max(joined.end);
+    }
+    sorted.insert(from, interval);
+}
+
 impl Occupancy {
     pub fn start(&mut self, time: u64) {
         self.cursor = time;
     }
 
-    #[inline]
-    pub fn add(&mut self, activity: Activity, mut interval: Range<u64>) {
-        if interval.is_empty() || interval.end <= self.cursor {
-            return;
+    #[inline(always)]
+    pub fn add(&mut self, activity: Activity, interval: Range<u64>) {
+        if !interval.is_empty() && interval.end > self.cursor {
+            self.keep(activity, interval);
         }
+    }
+
+    #[inline]
+    fn keep(&mut self, activity: Activity, interval: Range<u64>) {
         let waiting = &mut self.waiting[activity as usize];
-        if let Some(last) =
-            waiting.back_mut().filter(|last| (last.start..=last.end).contains(&interval.start))
-        {
-            last.end = last.end.max(interval.end);
-        } else if waiting.back().is_none_or(|last| last.end < interval.start) {
-            waiting.push_back(interval);
-        } else {
-            let from = waiting.partition_point(|other| other.end < interval.start);
-            let to = waiting.partition_point(|other| other.start <= interval.end);
-            for joined in waiting.drain(from..to) {
-                interval = interval.start.min(joined.start)..interval.end.max(joined.end);
-            }
-            waiting.insert(from, interval);
+        match waiting.back_mut() {
+            Some(last) if interval.start < last.start => insert(waiting, interval),
+            Some(last) if interval.start <= last.end => last.end = last.end.max(interval.end),
+            _ => waiting.push_back(interval),
         }
         if waiting.len() > BACKLOG {
             let time = waiting[BACKLOG / 2].start;
@@ -118,22 +123,31 @@ impl Occupancy {
     }
 
     fn sum_up(&mut self, until: u64) {
-        while self.cursor < until {
+        const NEVER: Range<u64> = u64::MAX..u64::MAX;
+        let front = |waiting: &VecDeque<Range<u64>>| waiting.front().cloned().unwrap_or(NEVER);
+        let (mut fronts, mut cursor) = (self.waiting.each_ref().map(front), self.cursor);
+        while cursor < until {
             let (mut activity, mut next) = (ACTIVITIES, until);
-            for (index, waiting) in self.waiting.iter_mut().enumerate() {
-                while waiting.front().is_some_and(|first| first.end <= self.cursor) {
-                    waiting.pop_front();
+            for (index, first) in fronts.iter_mut().enumerate() {
+                while first.end <= cursor {
+                    self.waiting[index].pop_front();
+                    *first = front(&self.waiting[index]);
                 }
-                match waiting.front() {
-                    Some(first) if activity == ACTIVITIES && first.start <= self.cursor => {
-                        (activity, next) = (index, next.min(first.end));
-                    }
-                    Some(first) if activity == ACTIVITIES => next = next.min(first.start),
-                    _ => {}
+                if first.start <= cursor {
+                    (activity, next) = (index, next.min(first.end));
+                    break;
                 }
+                next = next.min(first.start);
             }
-            self.sums[activity] += next - self.cursor;
-            self.cursor = next;
+            self.sums[activity] += next - cursor;
+            cursor = next;
+        }
+        self.cursor = cursor;
+        // Those that an earlier activity hid.
+        for waiting in &mut self.waiting {
+            while waiting.front().is_some_and(|first| first.end <= cursor) {
+                waiting.pop_front();
+            }
         }
     }
 

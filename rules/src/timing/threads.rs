@@ -8,9 +8,11 @@ use super::markers::Scope;
 
 /// A thread that makes no call while others make this many steps is taken to wait for them.
 const STEPS_WHILE_WAITING: u64 = 8;
+const RECENT: usize = 2048;
 
 #[derive(Default)]
 pub(super) struct Thread {
+    id: u64,
     /// When its last step ended, and how many steps all threads had made by then.
     last_step: Option<(u64, u64)>,
     /// The recorder's time since then, and that after the latest call.
@@ -36,6 +38,8 @@ pub(super) struct Prelude {
 pub(super) struct Threads {
     all: Vec<Thread>,
     by_id: FxHashMap<u64, u32>,
+    /// By the low bits of its id, the thread that was last current.
+    recent: Vec<u32>,
     current_id: Option<u64>,
     /// The thread of the current call.
     pub current: u32,
@@ -74,10 +78,15 @@ impl Threads {
 
     fn switch(&mut self, id: u64) {
         self.current_id = Some(id);
-        self.current = *self.by_id.entry(id).or_insert_with(|| {
-            self.all.push(Thread::default());
-            self.all.len() as u32 - 1
-        });
+        self.recent.resize(RECENT, 0);
+        let recent = &mut self.recent[id as usize % RECENT];
+        if self.all.get(*recent as usize).is_none_or(|thread| thread.id != id) {
+            *recent = *self.by_id.entry(id).or_insert_with(|| {
+                self.all.push(Thread { id, ..Thread::default() });
+                self.all.len() as u32 - 1
+            });
+        }
+        self.current = *recent;
     }
 
     /// If the thread has been polling, when it began. From then on it was waiting, not working.

@@ -178,21 +178,21 @@ impl Usage {
             let buffer = self.buffers.get_or_insert_with(access.root, Buffer::default);
             let previous = buffer.queue();
             buffer.queue = command.id.queue;
-            let held = match command.kind {
+            match command.kind {
                 CommandKind::Read | CommandKind::Write => {
                     let holding = Holding::of(model, call, command, ticket, previous.is_none());
-                    self.fill(access.root).transfer(access, holding, &mut unread)
+                    self.held = self.fill(access.root).transfer(access, holding, &mut unread);
                 }
                 _ => {
                     if let Some(contents) = &mut buffer.contents {
                         contents.touch(command.kind, access, &mut unread);
                     }
-                    None
                 }
-            };
-            self.held = held;
+            }
             self.is_first_use |= previous.is_none();
-            self.taken_from.extend(previous.filter(|&queue| queue != command.id.queue));
+            if let Some(other) = previous.filter(|&queue| queue != command.id.queue) {
+                self.taken_from.push(other);
+            }
         }
         self.unread = unread;
         let Some(launch) = &command.launch else { return };

@@ -34,7 +34,8 @@ impl Kernel {
 
 #[derive(Default)]
 pub struct Sweeps {
-    kernels: FxHashMap<Name, Kernel>,
+    /// By [`Name::index`].
+    kernels: Vec<Kernel>,
     /// Of live programs whose source is known: a hash of that and the options.
     builds: FxHashMap<ObjectId, u64>,
     /// The same for live kernels, which can outlive their programs.
@@ -64,15 +65,30 @@ impl Sweeps {
     /// Returns whether this build and local size of the kernel are new.
     #[inline]
     pub(super) fn launch(&mut self, launch: &Launch) -> bool {
-        if self.kernels.len() == MAX_KERNELS && !self.kernels.contains_key(&launch.name) {
+        let index = launch.name.index();
+        if index >= MAX_KERNELS {
             return true;
         }
-        let kernel = self.kernels.entry(launch.name).or_default();
+        if self.kernels.len() <= index {
+            self.kernels.resize_with(index + 1, Kernel::default);
+        }
+        let kernel = &mut self.kernels[index];
         kernel.launches += 1;
-        let latest = Some((launch.kernel_id, launch.local));
-        if std::mem::replace(&mut kernel.latest, latest) == latest {
+        if kernel
+            .latest
+            .as_ref()
+            .is_some_and(|(id, local)| *id == launch.kernel_id && *local == launch.local)
+        {
             return false;
         }
+        kernel.latest = Some((launch.kernel_id, launch.local));
+        self.change(launch)
+    }
+
+    /// The launch has another kernel object or local size than the latest of its name.
+    #[inline(never)]
+    fn change(&mut self, launch: &Launch) -> bool {
+        let kernel = &mut self.kernels[launch.name.index()];
         let is_new = |local: &[u64; 3]| {
             kernel.local_sizes.len() < VARIANTS && !kernel.local_sizes.contains(local)
         };
@@ -100,7 +116,7 @@ impl Sweeps {
     /// Whether the program tries several builds or local sizes of this kernel.
     pub fn is_swept(&self, name: Name) -> bool {
         self.kernels
-            .get(&name)
+            .get(name.index())
             .is_some_and(|kernel| kernel.is_swept() || kernel.local_sizes.len() == VARIANTS)
     }
 
@@ -108,7 +124,7 @@ impl Sweeps {
     pub fn is_tuner(&self) -> bool {
         let launches = |is_swept| -> u64 {
             self.kernels
-                .values()
+                .iter()
                 .filter(|kernel| kernel.is_swept() == is_swept)
                 .map(|kernel| kernel.launches)
                 .sum()

@@ -43,6 +43,34 @@ pub enum ObjectKind {
 
 impl ObjectKind {
     pub const COUNT: usize = Self::HsaSampler as usize + 1;
+    pub const ALL: [Self; Self::COUNT] = {
+        use ObjectKind::*;
+        [
+            Platform,
+            Device,
+            Context,
+            Queue,
+            Memory,
+            Sampler,
+            Program,
+            Kernel,
+            Event,
+            Svm,
+            SsgFile,
+            HsaRuntime,
+            HsaQueue,
+            HsaSignal,
+            HsaExecutable,
+            HsaMemory,
+            HsaRegistration,
+            HsaLock,
+            HsaInterop,
+            HsaIpc,
+            HsaProgram,
+            HsaImage,
+            HsaSampler,
+        ]
+    };
 
     pub fn noun(self) -> &'static str {
         match self {
@@ -116,6 +144,29 @@ pub enum CommandKind {
     Other,
 }
 
+impl CommandKind {
+    pub const ALL: [Self; Self::Other as usize + 1] = {
+        use CommandKind::*;
+        [
+            Launch,
+            NativeKernel,
+            Read,
+            Write,
+            Copy,
+            Fill,
+            Map,
+            Unmap,
+            Migrate,
+            Marker,
+            Barrier,
+            Acquire,
+            Release,
+            SvmFree,
+            Other,
+        ]
+    };
+}
+
 /// What a successful call does to the program's state.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Effect {
@@ -160,25 +211,33 @@ static POSITIONS: [[u8; Arg::COUNT]; Api::ALL.len()] = {
     positions
 };
 
-/// For each call, a bit for each position that holds a handle or a list of them.
-static HANDLE_POSITIONS: [u16; Api::ALL.len()] = {
-    let mut masks = [0; Api::ALL.len()];
-    let mut cell = 0;
-    while cell < Api::ALL.len() * 16 {
-        let (api, position) = (cell / 16, cell % 16);
+/// No call has more arguments that hold a handle or a list of them.
+const MAX_HANDLES: usize = 5;
+
+/// For each call, the positions and kinds of those arguments.
+static HANDLES: [[Option<(u8, ObjectKind)>; MAX_HANDLES]; Api::ALL.len()] = {
+    let mut handles = [[None; MAX_HANDLES]; Api::ALL.len()];
+    let mut api = 0;
+    while api < Api::ALL.len() {
         let args = table::SIGNATURES[api].args;
-        if position < args.len() && args[position].handle_kind().is_some() {
-            masks[api] |= 1 << position;
+        let (mut position, mut count) = (0, 0);
+        while position < args.len() {
+            if let Some(kind) = args[position].handle_kind() {
+                handles[api][count] = Some((position as u8, kind));
+                count += 1;
+            }
+            position += 1;
         }
-        cell += 1;
+        api += 1;
     }
-    masks
+    handles
 };
 
 impl Api {
     #[inline]
-    pub(crate) fn handle_positions(self) -> u16 {
-        HANDLE_POSITIONS[self as usize]
+    pub(crate) fn handles(self) -> impl Iterator<Item = (usize, ObjectKind)> {
+        let handles = HANDLES[self as usize].iter().map_while(|handle| *handle);
+        handles.map(|(position, kind)| (position.into(), kind))
     }
 
     #[inline]

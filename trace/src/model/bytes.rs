@@ -112,8 +112,9 @@ impl Bytes {
     #[inline]
     pub fn covers(&self, other: &Self) -> bool {
         self.is_exact
-            && (self == other
-                || (self.has_no_gaps() && self.start <= other.start && other.end <= self.end))
+            && self.start <= other.start
+            && other.end <= self.end
+            && (self.has_no_gaps() || self == other)
     }
 
     #[inline]

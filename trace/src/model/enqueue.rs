@@ -20,14 +20,19 @@ impl Model<'_> {
         }
         let queue_id = self.queue_of(call);
         let Some(queue) = self.fed_queue(queue_id, call) else { return };
-        let mut waits =
-            Dependencies { is_barrier: kind == CommandKind::Barrier, ..Dependencies::default() };
         let wait_list =
             if call.api().has(Arg::WaitList) { call.list(Arg::WaitList) } else { Some(&[][..]) };
-        waits.whole_queue = matches!(kind, CommandKind::Marker | CommandKind::Barrier)
-            && wait_list.is_some_and(<[u64]>::is_empty);
-        let has_unseen_dependencies = !self.add_events(&mut waits.events, wait_list);
+        let mut events = self.empty_clock();
+        let has_unseen_dependencies = !self.add_events(&mut events, wait_list);
+        let waits = Dependencies {
+            events: &mut events,
+            spare: &mut self.objects.spare_clock,
+            whole_queue: matches!(kind, CommandKind::Marker | CommandKind::Barrier)
+                && wait_list.is_some_and(<[u64]>::is_empty),
+            is_barrier: kind == CommandKind::Barrier,
+        };
         let (id, after) = self.order.enqueue(queue.id, waits);
+        self.clock = events;
 
         let mut accesses = std::mem::take(&mut self.accesses);
         accesses.clear();
@@ -73,6 +78,7 @@ impl Model<'_> {
         };
         observer.command(self, call, &command);
         self.storage.record(&command, &self.order);
+        self.unfinished.record(&command, &self.objects, &self.order);
 
         if kind == CommandKind::SvmFree {
             self.free_svm(call, &accesses, touched.has_unseen, observer);
@@ -110,7 +116,10 @@ impl Model<'_> {
 
     #[inline]
     fn launched_kernel(&mut self, call: &Call, command: CommandId) -> ObjectId {
-        let id = self.kernel_of(call, self.argument(call, Arg::Kernel).map(|kernel| kernel.id));
+        let id = match self.argument(call, Arg::Kernel) {
+            Some(kernel) if kernel.is_live() => kernel.id,
+            other => self.kernel_of(call, other.map(|kernel| kernel.id)),
+        };
         if let Some(kernel) = self.objects.get_mut(id).and_then(Object::kernel_mut) {
             kernel.last_launch = Some(command);
             kernel.name.get_or_insert_with(|| {

@@ -118,16 +118,15 @@ impl Model<'_> {
         let found = found.and_then(|id| self.objects.get(id));
         match found.filter(|object| object.is_live() || self.is_surely_released(object)) {
             Some(object) => object.id,
-            None => {
-                let kernel = Box::new(Kernel { has_unseen_arguments: true, ..Kernel::default() });
-                self.adopt(
-                    ObjectKind::Kernel,
-                    call.number(Arg::Kernel).unwrap_or(0),
-                    call.place,
-                    Data::Kernel(kernel),
-                )
-            }
+            None => self.adopt_kernel(call),
         }
+    }
+
+    #[cold]
+    fn adopt_kernel(&mut self, call: &Call) -> ObjectId {
+        let kernel = Box::new(Kernel { has_unseen_arguments: true, ..Kernel::default() });
+        let handle = call.number(Arg::Kernel).unwrap_or(0);
+        self.adopt(ObjectKind::Kernel, handle, call.place, Data::Kernel(kernel))
     }
 
     #[inline]

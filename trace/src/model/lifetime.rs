@@ -42,15 +42,11 @@ impl Model<'_> {
         call: &Call,
         observer: &mut impl Observer,
     ) -> Option<ObjectId> {
-        let signature = call.api().signature();
-        if let Effect::Release(kind) | Effect::Retain(kind) = signature.effect {
+        if let Effect::Release(kind) | Effect::Retain(kind) = call.api().effect() {
             return self.check_handle(kind, counted_handle(kind, call)?, call, observer);
         }
-        let (mut positions, mut subject) = (call.api().handle_positions(), None);
-        while positions != 0 {
-            let position = positions.trailing_zeros() as usize;
-            positions &= positions - 1;
-            let kind = signature.args[position].handle_kind()?;
+        let mut subject = None;
+        for (position, kind) in call.api().handles() {
             for &handle in call.list_at(position).unwrap_or_default() {
                 let object = self.check_handle(kind, handle, call, observer);
                 subject = if position == 0 { object } else { subject };
@@ -88,18 +84,19 @@ impl Model<'_> {
             return None;
         };
         // Another thread may have released it while this call was under way.
-        if self.is_surely_released(object) && object.counted.time <= call.place.time {
+        if self.is_surely_released(object) && object.counted().time <= call.place.time {
             observer.stale(self, call, object);
         }
         Some(object.id)
     }
 
     pub(super) fn retain(&mut self, call: &Call, subject: Option<ObjectId>) {
-        let Some(object) = subject.and_then(|id| self.objects.get_mut(id)) else { return };
+        let Some(object) = subject.and_then(|id| self.objects.recount(id, call.place)) else {
+            return;
+        };
         // Reviving an object that nothing kept alive leaves its count unknown.
         object.is_exempt |= !object.is_live() && !object.has_dependants();
         object.references = object.references.saturating_add(1);
-        object.counted = call.place;
     }
 
     #[inline]
@@ -113,11 +110,8 @@ impl Model<'_> {
         if kind == ObjectKind::Queue {
             self.flush(subject);
         }
-        let Some(object) = subject.and_then(|id| self.objects.get_mut(id)).filter(|o| o.is_live())
-        else {
-            return;
-        };
-        object.counted = call.place;
+        let live = subject.filter(|&id| self.objects.get(id).is_some_and(Object::is_live));
+        let Some(object) = live.and_then(|id| self.objects.recount(id, call.place)) else { return };
         if object.references > 1 {
             object.references -= 1;
         } else {
@@ -128,7 +122,7 @@ impl Model<'_> {
 
     #[inline]
     pub(super) fn end_life(&mut self, id: ObjectId, call: &Call, observer: &mut impl Observer) {
-        self.objects.mark_released(id);
+        self.objects.get_mut(id).into_iter().for_each(|object| object.references = 0);
         let Some(object) = self.objects.get(id) else { return };
         observer.released(self, call, object);
         if let Some(memory) = object.memory() {

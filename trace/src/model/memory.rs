@@ -1,19 +1,17 @@
-//! Buffers, images and SVM: where their bytes lie, what is mapped, and what is still in use.
+//! Buffers, images and SVM: where their bytes lie, and what is mapped.
 
+use std::cell::Cell;
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
 use super::object::Data;
-use super::{
-    AddressMap, Bytes, Command, CommandId, Model, Object, ObjectId, Order, PastAccess, Touch,
-};
+use super::{AddressMap, Bytes, Command, CommandId, Model, Object, ObjectId, Order};
 use crate::api::constants::*;
 use crate::api::{Api, Arg, CommandKind, Interop, ObjectKind};
 use crate::{Call, Place};
 
 /// Per allocation. Older ones are dropped, which can only hide a finding.
-const MAX_UNFINISHED: usize = 32;
 const MAX_MAPPINGS: usize = 256;
 
 const VENDOR_FLAGS: u64 = u64::MAX << 16;
@@ -54,6 +52,8 @@ pub struct Memory {
     /// Created with properties or vendor flags that can import it from another API, which may
     /// then read and write it unseen.
     pub is_external: bool,
+    /// Where a root's unfinished accesses were last listed.
+    pub(super) unfinished: Cell<u32>,
 }
 
 impl Memory {
@@ -113,6 +113,7 @@ impl Memory {
             host_address: 0,
             interop: None,
             is_external: false,
+            unfinished: Cell::new(0),
         }
     }
 
@@ -158,11 +159,8 @@ impl Mapping {
 
 #[derive(Default)]
 pub(super) struct Storage {
-    /// Both by root.
+    /// By root.
     mappings: FxHashMap<ObjectId, Vec<Mapping>>,
-    unfinished: FxHashMap<ObjectId, Vec<PastAccess>>,
-    /// The size of `unfinished` at which finished entries are next swept out.
-    sweep_at: usize,
     mapped: AddressMap<(CommandId, ObjectId)>,
     host_backed: AddressMap<ObjectId>,
     svm: AddressMap<ObjectId>,
@@ -200,34 +198,11 @@ impl Storage {
         }
     }
 
-    /// Adds what a new command maps, unmaps and touches.
+    /// Adds what a new command maps or unmaps.
     #[inline]
     pub fn record(&mut self, command: &Command, order: &Order) {
         if let (Some(mapping), Some(access)) = (command.mapping, command.accesses.first()) {
             self.record_mapping(command, mapping, access.root, order);
-        }
-        if self.unfinished.len() > self.sweep_at {
-            self.unfinished
-                .retain(|_, past| past.iter().any(|past| !order.is_complete(past.command)));
-            self.sweep_at = 2 * self.unfinished.len() + 256;
-        }
-        for access in command.accesses.iter().filter(|access| !command.blocking && access.touches())
-        {
-            let unfinished = self.unfinished.entry(access.root).or_default();
-            // Whatever races with an access that this one follows and includes races with this too.
-            unfinished.retain(|past| {
-                let is_included = past.access.object == access.object
-                    && access.writes >= past.access.writes
-                    && access.touch() >= past.access.reads.min(Touch::May)
-                    && access.bytes.covers(&past.access.bytes);
-                !(order.is_complete(past.command)
-                    || (is_included && command.follows(order, past.command)))
-            });
-            if unfinished.len() == MAX_UNFINISHED {
-                unfinished.remove(0);
-            }
-            unfinished.reserve_exact(1);
-            unfinished.push(command.past(*access));
         }
     }
 
@@ -270,20 +245,6 @@ impl Model<'_> {
     #[inline]
     pub fn has_mappings(&self) -> bool {
         !self.storage.mappings.is_empty()
-    }
-
-    /// The latest accesses to `root` by commands not known to be complete, oldest first.
-    #[inline]
-    pub fn unfinished_accesses(
-        &self,
-        root: ObjectId,
-    ) -> impl DoubleEndedIterator<Item = &PastAccess> {
-        self.storage
-            .unfinished
-            .get(&root)
-            .into_iter()
-            .flatten()
-            .filter(|past| !self.order.is_complete(past.command))
     }
 
     /// The object that has an open mapping at this host address.

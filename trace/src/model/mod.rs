@@ -6,10 +6,12 @@
 
 mod address_map;
 mod bytes;
+mod clock;
 mod command;
 mod create;
 mod devices;
 mod enqueue;
+mod handles;
 mod image;
 mod kernel;
 mod lifetime;
@@ -23,12 +25,14 @@ mod order;
 mod queries;
 mod runs;
 mod touch;
+mod unfinished;
 mod wait;
 
 use rustc_hash::FxHashMap;
 
 pub use address_map::AddressMap;
 pub use bytes::Bytes;
+pub use clock::Clock;
 pub use command::{Access, Command, HostAccess, HsaCommand, Launch, PastAccess, Touch};
 pub use devices::{Device, DeviceHints, DeviceId};
 pub use kernel::{Argument, Binding, Kernel};
@@ -37,7 +41,7 @@ pub use names::Name;
 pub use object::{Context, Event, Object, ObjectId, Program, Queue};
 pub use object_map::ObjectMap;
 pub use observer::Observer;
-pub use order::{Clock, CommandId, Order, QueueId};
+pub use order::{CommandId, Order, QueueId};
 pub use wait::{Wait, WaitKind};
 
 use crate::api::{Api, Arg, Effect, ObjectKind};
@@ -59,6 +63,7 @@ pub struct Model<'t> {
     order: Order,
     devices: devices::Devices,
     storage: memory::Storage,
+    unfinished: unfinished::Unfinished,
     names: names::Names,
     callbacks: FxHashMap<u64, Vec<Callback>>,
     /// Where the callbacks of events that have not run yet were registered.
@@ -70,6 +75,8 @@ pub struct Model<'t> {
     is_64_bit: bool,
     /// Reused by each command.
     accesses: Vec<Access>,
+    /// Reused by each command and wait.
+    clock: Clock,
 }
 
 impl<'t> Model<'t> {
@@ -80,6 +87,7 @@ impl<'t> Model<'t> {
             order: Order::default(),
             devices: devices::Devices::new(info, hints),
             storage: memory::Storage::default(),
+            unfinished: unfinished::Unfinished::default(),
             names: names::Names::default(),
             callbacks: FxHashMap::default(),
             registrations: FxHashMap::default(),
@@ -87,6 +95,7 @@ impl<'t> Model<'t> {
             contexts_created: 0,
             is_64_bit: false,
             accesses: Vec::new(),
+            clock: Clock::default(),
         }
     }
 
@@ -188,7 +197,13 @@ impl<'t> Model<'t> {
 
     /// What the object keeps alive: an event's queue, a kernel's program, a sub-buffer's parent.
     pub fn owner(&self, object: &Object) -> Option<&Object> {
-        self.object(object.owner?)
+        self.objects.at(object.owner)
+    }
+
+    /// The id of the object that was last created or first seen.
+    #[inline]
+    pub fn newest_object(&self) -> ObjectId {
+        self.objects.newest
     }
 
     /// The objects that the program still references, in no useful order.

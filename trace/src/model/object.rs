@@ -22,6 +22,8 @@ pub(super) struct Slot(u32);
 
 impl Slot {
     pub const SHELVES: usize = 4;
+    /// Past the end of any shelf.
+    pub const NONE: Self = Self(u32::MAX);
 
     #[inline]
     pub fn shelf_of(kind: ObjectKind) -> usize {
@@ -49,6 +51,10 @@ impl Slot {
     }
 }
 
+impl ObjectId {
+    pub(super) const NONE: Self = Self { serial: NonZeroU32::MIN, slot: Slot::NONE };
+}
+
 /// Less than any object's id.
 impl Default for ObjectId {
     fn default() -> Self {
@@ -56,28 +62,36 @@ impl Default for ObjectId {
     }
 }
 
+/// What every look-up reads comes first, to share a line of the cache.
 #[derive(Debug)]
+#[repr(C)]
 pub struct Object {
+    pub(super) data: Data,
     pub id: ObjectId,
-    pub kind: ObjectKind,
     pub handle: u64,
     /// The program's own references.
     pub references: u32,
-    /// For a foreign object, its first use.
-    pub created: Place,
-    /// The latest retain or release, else the creation.
-    pub counted: Place,
+    pub kind: ObjectKind,
     /// Created before the trace began, or by a call that it lacks.
     pub is_foreign: bool,
     /// Its reference count cannot be trusted.
     pub(super) is_exempt: bool,
     /// What it keeps alive: its context, parent buffer, program or queue.
-    pub(super) owner: Option<ObjectId>,
+    pub(super) owner: Slot,
     /// How many objects keep it alive.
     pub(super) holders: u32,
-    /// The table's epoch at its last release.
-    pub(super) epoch: u32,
-    pub(super) data: Data,
+    /// Boxed, since most live objects have had neither a retain nor a release.
+    pub(super) recount: Option<Box<Recount>>,
+    /// For a foreign object, its first use.
+    pub created: Place,
+}
+
+/// An object's latest retain or release.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Recount {
+    pub place: Place,
+    /// The table's, at that time.
+    pub epoch: u32,
 }
 
 #[derive(Debug)]
@@ -177,6 +191,12 @@ impl Object {
     #[inline]
     pub fn is_live(&self) -> bool {
         self.references > 0
+    }
+
+    /// The latest retain or release, else the creation.
+    #[inline]
+    pub fn counted(&self) -> Place {
+        self.recount.as_ref().map_or(self.created, |recount| recount.place)
     }
 
     /// Whether another object keeps it alive, as a sub-buffer does its parent.

@@ -1,13 +1,14 @@
 //! The table of objects: all that are live, and the most recently released.
 
-use std::cell::Cell;
-use std::collections::{HashMap, VecDeque};
-use std::hash::{BuildHasher, BuildHasherDefault, Hasher};
+use std::collections::VecDeque;
 use std::num::NonZeroU32;
+use std::rc::Rc;
 
-use rustc_hash::FxBuildHasher;
+use prefetch_index::prefetch_index;
 
-use super::object::{Data, Object, ObjectId, Slot};
+use super::Clock;
+use super::handles::Handles;
+use super::object::{Data, Object, ObjectId, Recount, Slot};
 use crate::Place;
 use crate::api::ObjectKind;
 
@@ -17,37 +18,16 @@ const REMEMBERED: usize = 4096;
 /// not looked up.
 const MAX_HIGH_HALVES: usize = 32;
 
-/// Puts the handles of one page in neighbouring buckets. Drivers hand out addresses in order, so a
-/// table of a million objects then misses the cache once a page, not once an object.
-#[derive(Default)]
-struct HandleHasher(u64);
-
-impl Hasher for HandleHasher {
-    fn write(&mut self, bytes: &[u8]) {
-        self.0 = FxBuildHasher.hash_one(bytes);
-    }
-
-    #[inline]
-    fn write_u64(&mut self, handle: u64) {
-        // The table tells the keys of neighbouring buckets apart by the highest bits.
-        let tag = handle.wrapping_mul(0x9E37_79B9_7F4A_7C15) & 0xFF << 56;
-        self.0 = FxBuildHasher.hash_one(handle >> 12).wrapping_add((handle & 0xFFF) >> 4) ^ tag;
-    }
-
-    #[inline]
-    fn finish(&self) -> u64 {
-        self.0
-    }
-}
-
 #[derive(Default)]
 pub(super) struct Objects {
     shelves: [Vec<Option<Object>>; Slot::SHELVES],
     free: [Vec<Slot>; Slot::SHELVES],
     serial: u32,
-    by_handle: [HashMap<u64, Slot, BuildHasherDefault<HandleHasher>>; ObjectKind::COUNT],
-    /// The latest hit in `by_handle`. A call's handles are looked up several times.
-    recent: [Cell<Option<(u64, Slot)>>; ObjectKind::COUNT],
+    pub newest: ObjectId,
+    by_handle: [Handles; ObjectKind::COUNT],
+    /// From the object that was last dropped, to spare the next ones an allocation.
+    spare: Option<Box<Recount>>,
+    pub spare_clock: Option<Rc<Clock>>,
     /// Those that the handles of memory objects and samplers have had.
     high_halves: Vec<(ObjectKind, u64)>,
     released: [VecDeque<ObjectId>; ObjectKind::COUNT],
@@ -65,8 +45,13 @@ fn is_kernel_argument(kind: ObjectKind) -> bool {
 
 impl Objects {
     #[inline]
-    fn at(&self, slot: Slot) -> Option<&Object> {
+    pub fn at(&self, slot: Slot) -> Option<&Object> {
         self.shelves[slot.shelf()].get(slot.position())?.as_ref()
+    }
+
+    #[inline]
+    fn at_mut(&mut self, slot: Slot) -> Option<&mut Object> {
+        self.shelves[slot.shelf()].get_mut(slot.position())?.as_mut()
     }
 
     #[inline]
@@ -81,23 +66,21 @@ impl Objects {
 
     #[inline]
     pub fn get_mut(&mut self, id: ObjectId) -> Option<&mut Object> {
-        let place = self.shelves[id.slot.shelf()].get_mut(id.slot.position())?;
-        place.as_mut().filter(|object| object.id.serial == id.serial)
+        self.at_mut(id.slot).filter(|object| object.id.serial == id.serial)
     }
 
     #[inline]
     pub fn find(&self, kind: ObjectKind, handle: u64) -> Option<&Object> {
-        match self.recent[kind as usize].get() {
-            Some((recent, slot)) if recent == handle => self.at(slot),
-            _ => self.look_up(kind, handle),
+        match self.by_handle[kind as usize].recent(handle) {
+            Some(slot) => self.at(slot),
+            None => self.look_up(kind, handle),
         }
     }
 
     #[inline(never)]
     fn look_up(&self, kind: ObjectKind, handle: u64) -> Option<&Object> {
-        let slot = *self.by_handle[kind as usize].get(&handle)?;
-        self.recent[kind as usize].set(Some((handle, slot)));
-        self.at(slot)
+        let has_it = |slot| self.at(slot).is_some_and(|object| object.handle == handle);
+        self.at(self.by_handle[kind as usize].look_up(handle, has_it))
     }
 
     /// Like [`Self::find`], unless the handle may stand for a newer object that was never seen.
@@ -133,7 +116,8 @@ impl Objects {
         !object.is_live()
             && self.is_counted(object)
             && !self.has_unseen_creations[object.kind as usize]
-            && object.epoch == self.epochs[object.kind as usize]
+            && (object.recount.as_ref())
+                .is_some_and(|release| release.epoch == self.epochs[object.kind as usize])
     }
 
     /// Released handles of this kind may have come back.
@@ -164,23 +148,13 @@ impl Objects {
         data: Data,
     ) -> &mut Object {
         self.serial = self.serial.saturating_add(1);
-        let shelf = Slot::shelf_of(kind);
-        let slot = self.free[shelf].pop().unwrap_or_else(|| {
-            self.shelves[shelf].push(None);
-            Slot::new(shelf, self.shelves[shelf].len() - 1)
-        });
-        let id = ObjectId { serial: NonZeroU32::new(self.serial).unwrap_or(NonZeroU32::MIN), slot };
-        if let Some(owner) = owner.and_then(|owner| self.get_mut(owner)) {
+        let owner = owner.and_then(|owner| self.get_mut(owner)).map_or(Slot::NONE, |owner| {
             owner.holders += 1;
-        }
-        let previous = self.by_handle[kind as usize].insert(handle, slot);
-        self.recent[kind as usize].set(Some((handle, slot)));
-        // Only its handle leads to a released event. Reusing its slot keeps the table in cache.
-        if let (ObjectKind::Event, Some(previous)) = (kind, previous)
-            && self.place(previous).take_if(|old| old.holders == 0).is_some()
-        {
-            self.free[shelf].push(previous);
-        }
+            owner.id.slot
+        });
+        let slot = self.slot_for(kind, handle);
+        let id = ObjectId { serial: NonZeroU32::new(self.serial).unwrap_or(NonZeroU32::MIN), slot };
+        self.newest = id;
         let high_half = (kind, handle & !u64::from(u32::MAX));
         if is_kernel_argument(kind)
             && self.high_halves.len() <= MAX_HIGH_HALVES
@@ -194,36 +168,67 @@ impl Objects {
             handle,
             references: 1,
             created: at,
-            counted: at,
+            recount: None,
             is_foreign: false,
             is_exempt: false,
             owner,
             holders: 0,
-            epoch: 0,
             data,
         })
     }
 
-    /// Notes that the object has lost its last reference.
+    /// An empty slot, to which the handle now leads.
     #[inline]
-    pub fn mark_released(&mut self, id: ObjectId) {
-        if let Some(object) = &mut self.shelves[id.slot.shelf()][id.slot.position()] {
-            (object.references, object.epoch) = (0, self.epochs[object.kind as usize]);
+    fn slot_for(&mut self, kind: ObjectKind, handle: u64) -> Slot {
+        if let Some(previous) = self.find(kind, handle) {
+            let slot = previous.id.slot;
+            // Only its handle leads to a released event. Reusing its slot keeps the table in cache.
+            if kind == ObjectKind::Event && previous.holders == 0 {
+                self.vacate(slot);
+                return slot;
+            }
+            self.by_handle[kind as usize].remove(handle, slot);
         }
+        let shelf = Slot::shelf_of(kind);
+        let slot = self.free[shelf].pop().unwrap_or_else(|| {
+            self.shelves[shelf].push(None);
+            Slot::new(shelf, self.shelves[shelf].len() - 1)
+        });
+        self.by_handle[kind as usize].insert(handle, slot);
+        slot
+    }
+
+    #[inline]
+    fn vacate(&mut self, slot: Slot) {
+        let Some(object) = self.place(slot).take() else { return };
+        self.spare = object.recount;
+        if let Data::Event(event) = object.data {
+            self.spare_clock = event.after;
+        }
+    }
+
+    /// Notes a retain or a release, and returns the object for its count to be changed.
+    #[inline]
+    pub fn recount(&mut self, id: ObjectId, place: Place) -> Option<&mut Object> {
+        let object = self.shelves[id.slot.shelf()].get_mut(id.slot.position())?.as_mut()?;
+        let recount = Recount { place, epoch: self.epochs[object.kind as usize] };
+        let new = || self.spare.take().unwrap_or_else(|| Box::new(recount));
+        **object.recount.get_or_insert_with(new) = recount;
+        Some(object)
     }
 
     /// If nothing keeps the object alive, lets go of its owner and queues it to be forgotten.
     /// `forget` sees each object that drops out of the table.
     #[inline]
     pub fn collect(&mut self, id: ObjectId, mut forget: impl FnMut(&Object)) {
-        let mut next = Some(id);
-        while let Some(object) = next.and_then(|id| self.get_mut(id)) {
+        let mut next = id.slot;
+        while let Some(object) = self.at_mut(next) {
             if object.is_live() || object.holders > 0 {
                 return;
             }
             let (id, kind) = (object.id, object.kind as usize);
-            next = object.owner.take();
-            if let Some(owner) = next.and_then(|owner| self.get_mut(owner)) {
+            next = std::mem::replace(&mut object.owner, Slot::NONE);
+            if let Some(owner) = self.at_mut(next) {
                 owner.holders -= 1;
             }
             self.released[kind].push_back(id);
@@ -231,6 +236,9 @@ impl Objects {
                 && let Some(oldest) = self.released[kind].pop_front()
             {
                 self.remove(oldest, &mut forget);
+                // It goes next, and has long left the cache.
+                let slot = self.released[kind][1].slot;
+                prefetch_index(&self.shelves[slot.shelf()], slot.position());
             }
         }
     }
@@ -244,11 +252,8 @@ impl Objects {
         };
         forget(object);
         let (kind, handle) = (object.kind, object.handle);
-        if self.by_handle[kind as usize].get(&handle) == Some(&id.slot) {
-            self.by_handle[kind as usize].remove(&handle);
-            self.recent[kind as usize].set(None);
-        }
-        *self.place(id.slot) = None;
+        self.by_handle[kind as usize].remove(handle, id.slot);
+        self.vacate(id.slot);
         self.free[id.slot.shelf()].push(id.slot);
     }
 }

@@ -6,8 +6,7 @@
 
 use std::rc::Rc;
 
-use smallvec::SmallVec;
-
+use super::clock::{Clock, Run};
 use super::runs::Runs;
 use crate::Place;
 
@@ -26,6 +25,7 @@ impl QueueId {
     pub const USER_EVENTS: Self = Self(0);
 
     /// Small and dense, for use as an index.
+    #[inline]
     pub fn index(self) -> usize {
         self.0 as usize
     }
@@ -36,51 +36,6 @@ pub struct CommandId {
     pub queue: QueueId,
     /// From 1, in order of enqueueing.
     pub number: u32,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-struct Run {
-    queue: QueueId,
-    first: u32,
-    last: u32,
-}
-
-/// A set of commands.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Clock(SmallVec<[Run; 2]>);
-
-impl Clock {
-    #[inline]
-    pub fn contains(&self, id: CommandId) -> bool {
-        self.0
-            .iter()
-            .any(|run| run.queue == id.queue && (run.first..=run.last).contains(&id.number))
-    }
-
-    #[inline]
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    /// The newest command of each queue.
-    pub fn newest(&self) -> impl Iterator<Item = CommandId> + '_ {
-        (self.0.chunk_by(|a, b| a.queue == b.queue).filter_map(<[Run]>::last))
-            .map(|run| CommandId { queue: run.queue, number: run.last })
-    }
-
-    /// The newest command, if all are on one queue.
-    #[inline]
-    pub fn newest_if_one_queue(&self) -> Option<CommandId> {
-        let mut newest = self.newest();
-        newest.next().filter(|_| newest.next().is_none())
-    }
-
-    #[inline]
-    pub(super) fn extend(&mut self, other: Option<&Clock>) {
-        if let Some(other) = other {
-            self.0.extend_from_slice(&other.0);
-        }
-    }
 }
 
 /// How the host came to know that commands are complete.
@@ -123,9 +78,10 @@ impl Default for Order {
 }
 
 /// What a command waits for besides its queue's order.
-#[derive(Default)]
-pub(super) struct Dependencies {
-    pub events: Clock,
+pub(super) struct Dependencies<'a> {
+    pub events: &'a mut Clock,
+    /// One whose memory the command's own clock can take over, if nothing else has it.
+    pub spare: &'a mut Option<Rc<Clock>>,
     /// A marker or barrier with an empty wait list.
     pub whole_queue: bool,
     pub is_barrier: bool,
@@ -185,7 +141,7 @@ impl Order {
     #[inline]
     pub fn unset_user_event(&self, clock: &Clock) -> Option<CommandId> {
         let queue = QueueId::USER_EVENTS;
-        (clock.0.iter().take_while(|run| run.queue == queue))
+        (clock.sorted().iter().take_while(|run| run.queue == queue))
             .find_map(|run| self.lane(queue).complete.last_missing(run.first, run.last))
             .map(|number| CommandId { queue, number })
     }
@@ -234,24 +190,16 @@ impl Order {
     ) -> (CommandId, Option<Rc<Clock>>) {
         let lane = self.lane(queue);
         let in_order = lane.in_order;
-        let mut after = waits.events;
+        let after = waits.events;
         if waits.whole_queue && !in_order {
-            self.add_queue(&mut after, queue);
+            self.add_queue(after, queue);
         }
         let is_outdated = |clock: &Rc<Clock>| clock.0.iter().any(|run| self.run_is_complete(run));
         let after = if after.is_empty() && !lane.inherited.as_ref().is_some_and(is_outdated) {
             lane.inherited.clone()
         } else {
-            after.extend(lane.inherited.as_deref());
-            after.0.retain(|run| !(in_order && run.queue == queue));
-            self.tidy(&mut after, queue);
-            if !in_order && after.0.iter().any(|run| run.queue != queue) {
-                let mut joined = std::mem::take(&mut self.lanes[queue.index()].joined);
-                joined.0.extend(after.0.iter().copied().filter(|run| run.queue != queue));
-                self.tidy(&mut joined, queue);
-                self.lanes[queue.index()].joined = joined;
-            }
-            (!after.is_empty()).then(|| Rc::new(after))
+            self.settle(after, queue);
+            (!after.is_empty()).then(|| after.shared(waits.spare.take()))
         };
         let lane = &mut self.lanes[queue.index()];
         lane.enqueued += 1;
@@ -268,6 +216,24 @@ impl Order {
             self.lanes[queue.index()].inherited = Some(Rc::new(barrier));
         }
         (id, after)
+    }
+
+    /// Turns what a new command waits for into the clock that it keeps.
+    fn settle(&mut self, after: &mut Clock, queue: QueueId) {
+        let lane = self.lane(queue);
+        let in_order = lane.in_order;
+        after.extend(lane.inherited.as_deref());
+        if in_order {
+            after.0.retain(|run| run.queue != queue);
+        }
+        self.tidy(after, queue);
+        let ends = [after.0.first(), after.0.last()];
+        if !in_order && ends.into_iter().flatten().any(|run| run.queue != queue) {
+            let mut joined = std::mem::take(&mut self.lanes[queue.index()].joined);
+            joined.0.extend(after.0.iter().copied().filter(|run| run.queue != queue));
+            self.tidy(&mut joined, queue);
+            self.lanes[queue.index()].joined = joined;
+        }
     }
 
     /// Adds a command and all that comes before it.
@@ -345,17 +311,7 @@ impl Order {
     /// Also sorts the runs and joins those that touch.
     #[inline]
     pub(super) fn drop_complete(&self, clock: &mut Clock) {
-        clock.0.retain(|run| !self.run_is_complete(run));
-        if clock.0.len() > 1 {
-            clock.0.sort_unstable();
-            clock.0.dedup_by(|next, kept| {
-                let touches = next.queue == kept.queue && next.first <= kept.last + 1;
-                if touches {
-                    kept.last = kept.last.max(next.last);
-                }
-                touches
-            });
-        }
+        clock.keep(|run| !self.run_is_complete(run));
     }
 
     /// Brings a clock that is to be kept within its bound.

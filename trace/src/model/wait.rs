@@ -42,6 +42,13 @@ pub struct Wait<'a> {
 }
 
 impl Model<'_> {
+    /// Put it back in `self.clock` after use, and the next needs no allocation.
+    #[inline]
+    pub(super) fn empty_clock(&mut self) -> Clock {
+        self.clock.0.clear();
+        std::mem::take(&mut self.clock)
+    }
+
     /// Adds the commands of these events. If one is unknown, adds every command and returns false.
     #[inline]
     pub(super) fn add_events(&mut self, clock: &mut Clock, handles: Option<&[u64]>) -> bool {
@@ -58,7 +65,7 @@ impl Model<'_> {
         }
         if !are_known {
             self.order.add_everything(clock);
-            clock.newest().for_each(|newest| self.order.flush(newest.queue));
+            clock.0.iter().for_each(|run| self.order.flush(run.queue));
         }
         are_known
     }
@@ -67,7 +74,8 @@ impl Model<'_> {
     fn conclude(
         &mut self,
         call: &Call,
-        (kind, mut commands): (WaitKind, Clock),
+        kind: WaitKind,
+        mut commands: Clock,
         is_uncertain: bool,
         covered_at: Option<Place>,
         observer: &mut impl Observer,
@@ -85,6 +93,7 @@ impl Model<'_> {
             self.order.drop_complete(&mut commands);
         }
         observer.wait(self, call, &Wait { kind, commands: &commands, is_uncertain, covered_at });
+        self.clock = commands;
     }
 
     #[inline]
@@ -96,16 +105,16 @@ impl Model<'_> {
             return;
         };
         self.order.flush(queue);
-        let mut commands = Clock::default();
+        let mut commands = self.empty_clock();
         let covered_at = self.order.awaited_at(self.order.newest(queue));
         self.order.add_queue(&mut commands, queue);
-        self.conclude(call, (WaitKind::Finish(id), commands), false, covered_at, observer);
+        self.conclude(call, WaitKind::Finish(id), commands, false, covered_at, observer);
     }
 
     #[inline]
     pub(super) fn wait_for_events(&mut self, call: &Call, observer: &mut impl Observer) {
         let handles = call.list(Arg::WaitList);
-        let mut commands = Clock::default();
+        let mut commands = self.empty_clock();
         let is_uncertain = !self.add_events(&mut commands, handles);
         let (mut covered_at, mut is_covered) = (None, !is_uncertain);
         for &handle in handles.unwrap_or_default() {
@@ -119,7 +128,7 @@ impl Model<'_> {
             is_covered &= covered_at.is_some();
         }
         let covered_at = covered_at.filter(|_| is_covered);
-        self.conclude(call, (WaitKind::Events, commands), is_uncertain, covered_at, observer);
+        self.conclude(call, WaitKind::Events, commands, is_uncertain, covered_at, observer);
     }
 
     #[inline]
@@ -132,15 +141,15 @@ impl Model<'_> {
         observer: &mut impl Observer,
     ) {
         self.order.flush(id.queue);
-        let mut commands = Clock::default();
+        let mut commands = self.empty_clock();
         self.order.add_command(&mut commands, id, after);
-        self.conclude(call, (WaitKind::Command(id), commands), is_uncertain, None, observer);
+        self.conclude(call, WaitKind::Command(id), commands, is_uncertain, None, observer);
     }
 
     /// An event's command and all before it. For an unknown event, every command, and false.
     fn commands_of(&mut self, event: Option<ObjectId>) -> (Clock, bool) {
         let handle = event.and_then(|id| self.objects.get(id)).map(|event| [event.handle]);
-        let mut commands = Clock::default();
+        let mut commands = self.empty_clock();
         let is_known = self.add_events(&mut commands, handle.as_ref().map(|handle| &handle[..]));
         (commands, is_known)
     }
@@ -153,13 +162,14 @@ impl Model<'_> {
         observer: &mut impl Observer,
     ) {
         let (commands, is_known) = self.commands_of(event);
-        self.conclude(call, (kind, commands), !is_known, None, observer);
+        self.conclude(call, kind, commands, !is_known, None, observer);
     }
 
     /// For when the program may have learnt so in a way that the trace does not show.
     pub(super) fn assume_complete(&mut self, event: Option<ObjectId>) {
         let (mut commands, _) = self.commands_of(event);
         self.order.complete(&mut commands, Knowledge::Indirect);
+        self.clock = commands;
     }
 
     #[inline]

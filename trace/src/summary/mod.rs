@@ -31,9 +31,8 @@ impl Tally {
         self.total_ns = self.total_ns.saturating_add(duration);
         let each = if count == 1 { duration } else { duration / u64::from(count) };
         self.max_ns = self.max_ns.max(each);
-        if each > 0 && (self.min_ns == 0 || each < self.min_ns) {
-            self.min_ns = each;
-        }
+        // Less one, a zero is the greatest.
+        self.min_ns = self.min_ns.wrapping_sub(1).min(each.wrapping_sub(1)).wrapping_add(1);
     }
 
     pub fn mean_ns(&self) -> Option<u64> {
