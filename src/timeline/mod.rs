@@ -23,6 +23,7 @@ pub use view::View;
 /// Further lanes share one for each kind, and further labels one for each class.
 const MAX_LANES: usize = 60_000;
 const MAX_LABELS: usize = 60_000;
+/// How many threads, and how many queues, find their lanes without hashing.
 const RECENT: usize = 1024;
 /// Deeper markers share a lane.
 const MARKER_LANES: usize = 4;
@@ -103,7 +104,8 @@ pub struct Timeline {
     pub labels: Vec<Label>,
     lane_numbers: FxHashMap<LaneKey, u16>,
     label_numbers: FxHashMap<(Text, Class), u16>,
-    kernel_labels: FxHashMap<Name, u16>,
+    /// By [`Name::index`].
+    kernel_labels: Vec<Option<u16>>,
     /// The lanes that nearly every span is on, by the low bits of a thread's id or a queue's number.
     threads: Box<[Option<(u64, u16)>; RECENT]>,
     queues: Box<[Option<(u32, u16)>; RECENT]>,
@@ -122,7 +124,7 @@ impl Default for Timeline {
             labels: labels(Class::of).chain(labels(|_| Class::Failed)).collect(),
             lane_numbers: FxHashMap::default(),
             label_numbers: FxHashMap::default(),
-            kernel_labels: FxHashMap::default(),
+            kernel_labels: Vec::new(),
             threads: Box::new([None; RECENT]),
             queues: Box::new([None; RECENT]),
             open_markers: FxHashMap::default(),
@@ -181,6 +183,13 @@ impl Timeline {
         })
     }
 
+    #[cold]
+    fn label_kernel(&mut self, model: &Model, name: Name) -> u16 {
+        let label = self.label(model.name(name), Class::Kernel);
+        self.kernel_labels.resize(self.kernel_labels.len().max(name.index() + 1), None);
+        *self.kernel_labels[name.index()].insert(label)
+    }
+
     #[inline]
     fn device_span(
         &mut self,
@@ -191,11 +200,8 @@ impl Timeline {
         times: DeviceTimes,
     ) {
         let label = kernel.map_or(call.api() as u16, |name| {
-            self.kernel_labels.get(&name).copied().unwrap_or_else(|| {
-                let label = self.label(model.name(name), Class::Kernel);
-                self.kernel_labels.insert(name, label);
-                label
-            })
+            let known = self.kernel_labels.get(name.index()).copied().flatten();
+            known.unwrap_or_else(|| self.label_kernel(model, name))
         });
         self.spool.push(Span {
             start: times.started,

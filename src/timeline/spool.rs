@@ -7,8 +7,8 @@ use std::fs::File;
 use std::io::{self, Read, Seek, Write};
 use std::ops::Range;
 
-/// Small enough to stay in the processor's cache until it is written.
-const BUFFER: usize = 128 << 10;
+/// In words. Small enough to stay in the processor's cache until it is written.
+const BUFFER: usize = 8 << 10;
 /// Spans per entry of [`Spool::checkpoints`].
 pub const STRIDE: u64 = 256;
 
@@ -23,6 +23,8 @@ pub struct Span {
     pub lane: u16,
     pub label: u16,
 }
+
+type Word = [u8; 8];
 
 /// The lowest bits of a word: whether it is a whole span, and if so whether of a command.
 const IS_WHOLE: u64 = 1;
@@ -87,8 +89,8 @@ impl Context {
     }
 
     /// Any other span takes three words: its start, its duration, and its line, lane and label.
-    fn decode(&mut self, bytes: &[u8], sink: &mut impl FnMut(Span)) {
-        let mut words = bytes.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word));
+    fn decode(&mut self, words: &[Word], sink: &mut impl FnMut(Span)) {
+        let mut words = words.iter().map(|word| u64::from_le_bytes(*word));
         while let Some(word) = words.next() {
             let span = if word & IS_WHOLE != 0 {
                 self.unpack(word)
@@ -112,7 +114,7 @@ impl Context {
 #[derive(Default)]
 pub struct Spool {
     context: Context,
-    buffer: Vec<u8>,
+    buffer: Vec<Word>,
     file: Option<io::Result<File>>,
     /// The length of each buffer in the file.
     written: Vec<usize>,
@@ -125,26 +127,27 @@ pub struct Spool {
 }
 
 impl Spool {
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, span: Span) {
         if self.count.is_multiple_of(STRIDE) {
             self.checkpoint(span.start);
         }
         self.count += 1;
-        self.extent = self.extent.start.min(span.start)..self.extent.end.max(span.end);
+        if span.start < self.extent.start {
+            self.extent.start = span.start;
+        }
+        self.extent.end = self.extent.end.max(span.end);
         match self.context.pack(span) {
-            Some(word) => self.buffer.extend_from_slice(&word.to_le_bytes()),
-            None => {
-                let ids =
-                    u64::from(span.line) << 32 | u64::from(span.lane) << 16 | u64::from(span.label);
-                self.buffer.extend_from_slice(
-                    [span.start << 1, span.end - span.start, ids]
-                        .map(u64::to_le_bytes)
-                        .as_flattened(),
-                );
-            }
+            Some(word) => self.buffer.push(word.to_le_bytes()),
+            None => self.push_unpacked(span),
         }
         self.context.learn(span);
+    }
+
+    #[inline(never)]
+    fn push_unpacked(&mut self, span: Span) {
+        let ids = u64::from(span.line) << 32 | u64::from(span.lane) << 16 | u64::from(span.label);
+        self.buffer.extend([span.start << 1, span.end - span.start, ids].map(u64::to_le_bytes));
     }
 
     #[cold]
@@ -155,7 +158,10 @@ impl Spool {
         self.checkpoints.push(self.clock.max(self.checkpoints.last().copied().unwrap_or(0)));
         if self.buffer.len() >= BUFFER {
             let file = self.file.take().unwrap_or_else(tempfile::tempfile);
-            self.file = Some(file.and_then(|mut file| file.write_all(&self.buffer).map(|()| file)));
+            self.file =
+                Some(file.and_then(|mut file| {
+                    file.write_all(self.buffer.as_flattened()).map(|()| file)
+                }));
             self.written.push(self.buffer.len());
             self.buffer.clear();
         }
@@ -171,8 +177,8 @@ impl Spool {
             let mut buffer = Vec::new();
             file.rewind()?;
             for &len in &self.written {
-                buffer.resize(len, 0);
-                file.read_exact(&mut buffer)?;
+                buffer.resize(len, Word::default());
+                file.read_exact(buffer.as_flattened_mut())?;
                 context.decode(&buffer, &mut sink);
             }
         }
@@ -220,9 +226,6 @@ mod tests {
             let span = |lane, start: u64| Span { start, end: start + 900, line, lane, label: 60 };
             [span(0, u64::from(line) * 1000), span(1, 1_000_000_000 + u64::from(line) * 5000)]
         };
-        assert_eq!(
-            spool(&(10..110).flat_map(pair).collect::<Vec<_>>()).buffer.len(),
-            2 * 24 + 198 * 8
-        );
+        assert_eq!(spool(&(10..110).flat_map(pair).collect::<Vec<_>>()).buffer.len(), 2 * 3 + 198);
     }
 }
