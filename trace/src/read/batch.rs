@@ -49,26 +49,47 @@ impl<T, S: Store> Batch<T, S> {
         text: &'t [u8],
         mut parse: impl FnMut(&'t [u8], &mut S) -> Option<T>,
     ) {
+        self.fill_with(text, &mut (), |(), _| None, |(), line, store| parse(trim(line), store));
+    }
+
+    /// Each line is first offered to `foresee`, with all the text after it. If that knows the line,
+    /// it gives its length with the line break. Else `parse` gets the line, not trimmed.
+    #[inline]
+    pub fn fill_with<'t, M>(
+        &mut self,
+        text: &'t [u8],
+        memory: &mut M,
+        foresee: impl Fn(&mut M, &'t [u8]) -> Option<(usize, T)>,
+        mut parse: impl FnMut(&mut M, &'t [u8], &mut S) -> Option<T>,
+    ) {
         let Self { lines, store, malformed, line_count } = self;
         lines.clear();
         store.clear();
         malformed.clear();
-        *line_count = 0;
-        let mut rest = text;
+        let (mut rest, mut number) = (text, 0);
         while !rest.is_empty() {
-            let len = memchr::memchr(b'\n', rest).unwrap_or(rest.len());
-            let line = trim(&rest[..len]);
-            if !line.is_empty() {
-                let whole = Span::between(0, line.len());
-                let parsed = parse(line, store).ok_or_else(|| whole.copied(line, malformed));
-                lines.push(Line { number: *line_count, parsed });
+            if let Some((len, parsed)) = foresee(memory, rest) {
+                lines.push(Line { number, parsed: Ok(parsed) });
+                rest = &rest[len..];
+            } else {
+                let len = memchr::memchr(b'\n', rest).map_or(rest.len(), |found| found + 1);
+                let line;
+                (line, rest) = rest.split_at(len);
+                if !line.trim_ascii_start().is_empty() {
+                    let parsed = parse(memory, line, store).ok_or_else(|| {
+                        let line = trim(line);
+                        Span::between(0, line.len()).copied(line, malformed)
+                    });
+                    lines.push(Line { number, parsed });
+                }
             }
-            *line_count += 1;
-            rest = rest.get(len + 1..).unwrap_or_default();
+            number += 1;
         }
+        *line_count = number;
     }
 
-    /// Parses each distinct line once. A program's loops repeat most calls to the letter.
+    /// Parses each distinct line once. A program's loops repeat most calls to the letter, and
+    /// mostly in the same order.
     #[inline]
     pub fn fill_distinct<'t>(
         &mut self,
@@ -77,8 +98,9 @@ impl<T, S: Store> Batch<T, S> {
     ) where
         T: Copy,
     {
-        let mut seen = Seen::for_text(text);
-        self.fill(text, |line, store| seen.get_or_insert_with(line, || parse(line, store)));
+        self.fill_with(text, &mut Seen::for_text(text), Seen::foresee_line, |seen, line, store| {
+            seen.get_or_insert_with(line, || parse(trim(line), store))
+        });
     }
 }
 
@@ -86,35 +108,55 @@ impl<T, S: Store> Batch<T, S> {
 pub(super) struct Seen<'t, T> {
     /// By hash, an index into `pieces`.
     slots: Vec<u32>,
-    pieces: Vec<(&'t [u8], T)>,
+    pieces: Vec<Piece<'t, T>>,
+    /// The index of the piece that was last asked for.
+    latest: usize,
+}
+
+struct Piece<'t, T> {
+    text: &'t [u8],
+    value: T,
+    /// The index of the piece that came after it last time.
+    next: usize,
 }
 
 impl<'t, T: Copy> Seen<'t, T> {
     pub fn for_text(text: &[u8]) -> Self {
-        Self { slots: vec![0; (text.len() / 64).next_power_of_two()], pieces: Vec::new() }
+        let slots = vec![0; (text.len() / 64).next_power_of_two()];
+        Self { slots, pieces: Vec::with_capacity(32), latest: 0 }
+    }
+
+    /// For pieces that are lines with their line breaks: whether `text` goes on as it did before.
+    #[inline]
+    fn foresee_line(&mut self, text: &[u8]) -> Option<(usize, T)> {
+        let index = self.pieces.get(self.latest)?.next;
+        let piece = self.pieces.get(index).filter(|piece| text.starts_with(piece.text))?;
+        self.latest = index;
+        Some((piece.text.len(), piece.value))
     }
 
     #[inline]
     pub fn get_or_insert_with(
         &mut self,
-        piece: &'t [u8],
+        text: &'t [u8],
         new: impl FnOnce() -> Option<T>,
     ) -> Option<T> {
-        let slot = FxBuildHasher.hash_one(piece) as usize & (self.slots.len() - 1);
-        match self.pieces.get(self.slots[slot] as usize) {
-            Some((known, value)) if *known == piece => Some(*value),
-            _ => {
-                let value = new()?;
-                self.slots[slot] = self.pieces.len() as u32;
-                self.pieces.push((piece, value));
-                Some(value)
-            }
+        let slot = FxBuildHasher.hash_one(text) as usize & (self.slots.len() - 1);
+        let mut index = self.slots[slot] as usize;
+        if self.pieces.get(index).is_none_or(|known| known.text != text) {
+            index = self.pieces.len();
+            self.pieces.push(Piece { text, value: new()?, next: usize::MAX });
+            self.slots[slot] = index as u32;
         }
+        let before = std::mem::replace(&mut self.latest, index);
+        self.pieces[before].next = index;
+        Some(self.pieces[index].value)
     }
 }
 
 #[inline]
-fn trim(mut line: &[u8]) -> &[u8] {
+pub(super) fn trim(line: &[u8]) -> &[u8] {
+    let mut line = line.strip_suffix(b"\n").unwrap_or(line);
     while let Some((rest, [b' ', b' ', b' ', b' ', b' ', b' ', b' ', b' '])) =
         line.split_last_chunk()
     {

@@ -194,7 +194,10 @@ impl<T: Send + 'static, S: Store> Cursor<T, S> {
     }
 
     fn schedule(&mut self, batch: Batch<T, S>) {
-        let end = (self.unscheduled + self.pace.batch_bytes).min(self.block.bytes.end);
+        let size = self.pace.batch_bytes;
+        // Batches end at multiples of their size in the file. Blocks begin anywhere, so threads
+        // that run in step do not all need a new batch at once.
+        let end = (self.unscheduled + size / 2).next_multiple_of(size).min(self.block.bytes.end);
         let job =
             Arc::new(Mutex::new(Job { todo: Some(self.unscheduled..end), batch, error: None }));
         self.unscheduled = end;

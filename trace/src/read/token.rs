@@ -128,7 +128,7 @@ pub(super) fn skip_spaces(mut text: &[u8]) -> &[u8] {
         }
         text = &text[8..];
     }
-    text.trim_ascii_start()
+    &text[text.iter().take_while(|&&byte| byte == b' ').count()..]
 }
 
 /// The next column, after any padding.
@@ -156,6 +156,15 @@ pub(super) fn decimal_column(text: &[u8]) -> Parsed<'_, u64> {
         (rest @ ([] | [b' ', ..]), value) => Ok((rest, value)),
         _ => fail(),
     }
+}
+
+#[inline]
+pub(super) fn decimal_columns<const N: usize>(mut text: &[u8]) -> Parsed<'_, [u64; N]> {
+    let mut values = [0; N];
+    for value in &mut values {
+        (text, *value) = decimal_column(text)?;
+    }
+    Ok((text, values))
 }
 
 /// A status by name or as a negative number. Anything else is damage, which must not pass for a

@@ -35,6 +35,10 @@ impl<T: Companion> Follower<T> {
         Self { cursor: Cursor::new(&thread.block, parser, pace), is_paired: false }
     }
 
+    pub fn prepare(&mut self) -> io::Result<()> {
+        self.cursor.peek().map(drop)
+    }
+
     /// Moves to the line of `api` if that is the next one, as it is in an undamaged file.
     #[inline]
     pub fn follow_quickly(&mut self, api: Api) -> io::Result<bool> {

@@ -1,59 +1,82 @@
 //! Merges the records of all streams by time, on a thread beside the one that replays them.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::ops::{Range, RangeInclusive};
 use std::sync::mpsc;
 use std::{io, mem, panic, thread};
+
+use prefetch_index::prefetch_index;
 
 use super::records::Records;
 use super::site::Sites;
 use super::stream::Stream;
+use super::tournament::Tournament;
 use crate::read::batch::Store;
 use crate::{Call, Outcome};
 
-/// Rows per merged batch. Much smaller ones would have the threads wake each other too often.
-const BATCH: usize = 2048;
-/// How many batches may wait for the replay, to even out the pace of the two threads.
-const BACKLOG: usize = 8;
+/// Rows per merged batch. With fewer, the two threads would wake each other too often.
+const BATCH: RangeInclusive<usize> = 1024..=32 * 1024;
+/// A batch is to have this many rows of each stream, which are then copied in one go.
+const ROWS_PER_STREAM: usize = 16;
+/// How many rows may wait for the replay, to even out the pace of the two threads.
+const BACKLOG: usize = 32 * 1024;
 
-/// The times of a stream's current records.
+/// How far the merge has come in the records of one stream.
 #[derive(Default)]
-struct Times {
-    all: Vec<u64>,
-    next: usize,
+struct Progress {
+    /// By row: the time to merge it by, and once it is merged its position in the batch.
+    keys: Vec<u64>,
+    /// The rows that are merged, but not yet copied.
+    merged: Range<usize>,
+    /// The time of the row after the next. It is read a turn early, to hide the cache miss.
+    later: Option<u64>,
 }
 
+impl Progress {
+    /// Gives the next row its position, and returns the time of the one after it.
+    #[inline]
+    fn merge(&mut self, position: usize) -> Option<u64> {
+        self.keys[self.merged.end] = position as u64;
+        self.merged.end += 1;
+        prefetch_index(&self.keys, self.merged.end + 8);
+        mem::replace(&mut self.later, self.keys.get(self.merged.end + 1).copied())
+    }
+}
+
+/// First settles the order of a batch from the times alone, then fills it stream by stream. To
+/// turn to another stream's records with every call would miss the cache each time.
 pub(super) struct Merge<'a> {
     streams: &'a mut [Stream],
     outcome: &'a mut Outcome,
     sites: Sites,
-    /// Both by stream.
+    /// By stream.
     runs: Vec<Records>,
-    times: Vec<Times>,
-}
-
-/// Orders by time, then by stream, in one comparison.
-#[inline]
-fn rank(time: u64, stream: usize) -> Reverse<u128> {
-    Reverse(u128::from(time) << 64 | stream as u128)
+    progress: Vec<Progress>,
+    batch_rows: usize,
 }
 
 impl<'a> Merge<'a> {
     pub fn new(streams: &'a mut [Stream], outcome: &'a mut Outcome) -> Self {
         let runs = streams.iter().map(|_| Records::default()).collect();
-        let times = streams.iter().map(|_| Times::default()).collect();
-        Self { streams, outcome, sites: Sites::default(), runs, times }
+        let progress = streams.iter().map(|_| Progress::default()).collect();
+        let batch_rows = (streams.len() * ROWS_PER_STREAM).clamp(*BATCH.start(), *BATCH.end());
+        Self { streams, outcome, sites: Sites::default(), runs, progress, batch_rows }
     }
 
     /// Hands `sink` every record. Ties keep the order of the streams.
     pub fn replay(self, sink: &mut impl FnMut(&Call)) -> io::Result<()> {
-        let (sender, batches) = mpsc::sync_channel(BACKLOG);
-        let (recycler, spent) = mpsc::channel();
-        thread::scope(|scope| {
+        let (sender, batches) = mpsc::sync_channel(BACKLOG.div_ceil(self.batch_rows));
+        let (recycler, spent) = mpsc::channel::<Records>();
+        thread::scope(move |scope| {
             let merging = thread::Builder::new().spawn_scoped(scope, move || {
                 self.run(|batch| {
+                    let is_large = batch.arena.is_large();
                     let batch = mem::replace(batch, spent.try_recv().unwrap_or_default());
-                    sender.send(batch).map_err(|_| io::Error::other("the replay has ended"))
+                    sender.send(batch).map_err(|_| io::Error::other("the replay has ended"))?;
+                    // A backlog of those could fill the memory, so this waits to drop each.
+                    if is_large {
+                        spent.iter().find(|batch| batch.arena.is_large());
+                    }
+                    Ok(())
                 })
             })?;
             for batch in batches {
@@ -64,68 +87,70 @@ impl<'a> Merge<'a> {
         })
     }
 
-    /// Reads the stream's next records, and returns the time of the first.
+    /// Gives the stream its next run, and returns the first time.
     fn refill(&mut self, stream: usize) -> io::Result<Option<u64>> {
-        let (run, times) = (&mut self.runs[stream], &mut self.times[stream]);
+        let (run, progress) = (&mut self.runs[stream], &mut self.progress[stream]);
         run.clear();
-        times.all.clear();
-        times.next = 0;
-        self.streams[stream].read(run, &mut times.all, self.outcome, &mut self.sites)?;
-        if times.all.is_empty() {
-            (*run, *times) = Default::default();
+        progress.keys.clear();
+        self.streams[stream].read(run, &mut progress.keys, self.outcome, &mut self.sites)?;
+        (progress.merged, progress.later) = (0..0, progress.keys.get(1).copied());
+        if progress.keys.is_empty() {
+            (*run, *progress) = Default::default();
         }
-        Ok(times.all.first().copied())
+        Ok(progress.keys.first().copied())
+    }
+
+    fn copy(&mut self, stream: usize, batch: &mut Records) {
+        let Progress { keys, merged, .. } = &mut self.progress[stream];
+        batch.scatter(&self.runs[stream], merged.clone(), &keys[merged.clone()]);
+        merged.start = merged.end;
     }
 
     /// `deliver` takes a batch, and leaves any other in its place.
     fn run(mut self, mut deliver: impl FnMut(&mut Records) -> io::Result<()>) -> io::Result<()> {
-        let mut waiting = BinaryHeap::new();
-        for stream in 0..self.streams.len() {
-            waiting.extend(self.refill(stream)?.map(|time| rank(time, stream)));
-        }
-        let (mut batch, mut picks) = (Records::default(), Vec::new());
-        while let Some(Reverse(first)) = waiting.pop() {
-            let mut stream = first as usize;
-            loop {
-                // What is left of the last stream needs no merging.
-                if waiting.is_empty() && self.times[stream].next == 0 {
-                    deliver(&mut batch)?;
-                    return self.drain(stream, deliver);
-                }
-                let times = &mut self.times[stream];
-                picks.push((stream as u32, times.next as u32));
-                times.next += 1;
-                let mut time = times.all.get(times.next).copied();
-                if time.is_none() || batch.rows.len() + picks.len() == BATCH {
-                    batch.gather(&self.runs, &picks);
-                    picks.clear();
-                    if batch.rows.len() == BATCH || batch.arena.is_large() {
-                        deliver(&mut batch)?;
-                        batch.clear();
-                    }
-                    if time.is_none() {
-                        time = self.refill(stream)?;
-                    }
-                }
-                let Some(own) = time.map(|time| rank(time, stream)) else { break };
-                if let Some(mut first) = waiting.peek_mut().filter(|first| **first > own) {
-                    stream = mem::replace(&mut *first, own).0 as usize;
-                }
+        let firsts = (0..self.streams.len()).map(|stream| self.refill(stream));
+        let mut waiting = Tournament::new(&firsts.collect::<io::Result<Vec<_>>>()?);
+        let mut batch = Records::default();
+        while let Some(stream) = waiting.winner() {
+            // What is left of the last stream needs no merging.
+            if waiting.players == 1 && self.progress[stream].merged.end == 0 {
+                deliver(&mut self.runs[stream])?;
+                waiting.advance(self.refill(stream)?);
+            } else {
+                self.fill(&mut batch, &mut waiting)?;
+                deliver(&mut batch)?;
             }
         }
-        deliver(&mut batch)
+        Ok(())
     }
 
-    fn drain(
-        &mut self,
-        stream: usize,
-        mut deliver: impl FnMut(&mut Records) -> io::Result<()>,
-    ) -> io::Result<()> {
-        loop {
-            deliver(&mut self.runs[stream])?;
-            if self.refill(stream)?.is_none() {
-                return Ok(());
+    fn fill(&mut self, batch: &mut Records, waiting: &mut Tournament) -> io::Result<()> {
+        batch.reset(self.batch_rows);
+        let (mut len, mut sources) = (0, Vec::new());
+        while let Some(stream) = waiting.winner().filter(|_| len < self.batch_rows) {
+            let progress = &mut self.progress[stream];
+            if progress.merged.is_empty() {
+                sources.push(stream);
+            }
+            let time = progress.merge(len);
+            len += 1;
+            if time.is_some() {
+                waiting.advance(time);
+                continue;
+            }
+            self.copy(stream, batch);
+            waiting.advance(self.refill(stream)?);
+            if waiting.players == 1 || batch.arena.is_large() {
+                break;
             }
         }
+        for (index, &stream) in sources.iter().enumerate() {
+            for (fetch, &later) in Records::FETCHES.iter().zip(&sources[index + 1..]) {
+                fetch(&self.runs[later], self.progress[later].merged.clone());
+            }
+            self.copy(stream, batch);
+        }
+        batch.rows.truncate(len);
+        Ok(())
     }
 }

@@ -6,16 +6,19 @@ mod follower;
 mod header;
 mod hsa;
 mod merge;
+mod prefetch;
 mod pseudo;
 mod records;
 mod sections;
 mod site;
 mod stamp;
 mod stream;
+mod tournament;
 
 use std::path::Path;
 use std::sync::Arc;
 
+use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Error;
@@ -173,6 +176,7 @@ impl Layout {
     /// Merges the streams by time. Ties keep file order.
     pub fn replay(&self, outcome: &mut Outcome, sink: &mut impl FnMut(&Call)) -> Result<(), Error> {
         let mut streams = self.streams(outcome);
+        streams.par_iter_mut().with_min_len(16).try_for_each(Stream::prepare)?;
         Merge::new(&mut streams, outcome).replay(sink)?;
         let mut threads = FxHashSet::default();
         for (thread, records) in streams.iter().filter_map(Stream::records) {

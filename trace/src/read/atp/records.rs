@@ -1,9 +1,11 @@
 //! Calls that are joined with their other lines, in a form that can pass between threads.
 
+use std::ops::Range;
+
 use super::additions::DetailLine;
 use super::stamp::Executed;
 use crate::api::Api;
-use crate::call::{Arena, Stored};
+use crate::call::{Arena, Span, Stored};
 use crate::read::batch::Store;
 use crate::read::entry::{Entry, Position};
 use crate::{Call, StackId};
@@ -63,6 +65,14 @@ impl Store for Records {
 }
 
 impl Records {
+    /// Leaves only that many rows, each to be overwritten.
+    pub fn reset(&mut self, len: usize) {
+        let mut rows = std::mem::take(&mut self.rows);
+        rows.resize(len, Row::new(Position::default(), ABSENT));
+        self.clear();
+        self.rows = rows;
+    }
+
     #[inline]
     pub fn add_entry(&mut self, entry: Entry) -> Listed {
         Listed { api: entry.api, index: listed(&mut self.entries, entry) }
@@ -70,7 +80,9 @@ impl Records {
 
     #[inline]
     pub fn for_each(&self, sink: &mut impl FnMut(&Call)) {
-        for row in &self.rows {
+        for (index, row) in self.rows.iter().enumerate() {
+            // Another core wrote all this, and may be far away.
+            self.fetch_after(index);
             let mut call = self.entries[row.entry as usize].call(&self.arena, row.at);
             call.place.stack = row.stack;
             if let Some(executed) = self.executions.get(row.execution as usize) {
@@ -89,42 +101,42 @@ impl Records {
         listed(&mut self.executions, executed.moved(names, &mut self.arena))
     }
 
-    /// Copies rows of several `sources`, each given as the index of its source and its own.
-    pub fn gather(&mut self, sources: &[Self], picks: &[(u32, u32)]) {
-        // Table by table, so that the processor can wait for many cache misses at once.
-        let source = |&(source, _): &(u32, u32)| &sources[source as usize];
-        let (first_row, first_entry) = (self.rows.len(), self.entries.len());
-        self.rows.extend(picks.iter().map(|pick| source(pick).rows[pick.1 as usize]));
-        let rows = self.rows[first_row..].iter().zip(picks);
-        self.entries.extend(rows.map(|(row, pick)| source(pick).entries[row.entry as usize]));
-        let first_value = self.arena.values.len();
-        for (entry, pick) in self.entries[first_entry..].iter_mut().zip(picks) {
-            entry.values = entry.values.copied(&source(pick).arena.values, &mut self.arena.values);
-        }
-        let mut values = first_value..first_value;
-        for (offset, pick) in picks.iter().enumerate() {
-            let (from, entry) = (source(pick), &mut self.entries[first_entry + offset]);
-            values = values.end..values.end + entry.values.len as usize;
-            let Arena { values: all, numbers, text } = &mut self.arena;
-            for value in &mut all[values.clone()] {
-                match value {
-                    Stored::List(span) => *span = span.copied(&from.arena.numbers, numbers),
-                    Stored::Text(span) => *span = span.copied(&from.arena.text, text),
-                    _ => {}
-                }
+    /// Overwrites the rows at `positions` with those of `from`, and copies what they refer to.
+    pub fn scatter(&mut self, from: &Self, rows: Range<usize>, positions: &[u64]) {
+        let rows = &from.rows[rows];
+        let mut copies = [(ABSENT, ABSENT); 32];
+        for (&(mut row), &position) in rows.iter().zip(positions) {
+            let slot = row.entry as usize % copies.len();
+            let copy = &mut copies[slot];
+            if copy.0 != row.entry {
+                *copy = (row.entry, self.copy_entry(from, row.entry));
             }
-            if entry.own_name.len > 0 {
-                entry.own_name = entry.own_name.copied(&from.arena.text, text);
-            }
-            let row = &mut self.rows[first_row + offset];
-            row.entry = (first_entry + offset) as u32;
+            row.entry = copy.1;
             if let Some(executed) = from.executions.get(row.execution as usize) {
-                let executed = executed.moved(&from.arena, &mut self.arena);
-                row.execution = listed(&mut self.executions, executed);
+                row.execution = self.add_execution(executed, &from.arena);
             }
             if let Some(line) = from.details.get(row.details as usize) {
                 row.details = listed(&mut self.details, line.clone());
             }
+            self.rows[position as usize] = row;
         }
+    }
+
+    #[inline]
+    fn copy_entry(&mut self, from: &Self, index: u32) -> u32 {
+        let mut entry = from.entries[index as usize];
+        let Arena { values, numbers, text } = &mut self.arena;
+        let first_value = values.len();
+        values.extend(entry.values.of(&from.arena.values).iter().map(|value| match *value {
+            Stored::List(span) => Stored::List(span.copied(&from.arena.numbers, numbers)),
+            Stored::Text(span) => Stored::Text(span.copied(&from.arena.text, text)),
+            plain => plain,
+        }));
+        entry.values.start = first_value as u32;
+        entry.own_name = match entry.own_name.len {
+            0 => Span::default(),
+            _ => entry.own_name.copied(&from.arena.text, text),
+        };
+        listed(&mut self.entries, entry)
     }
 }

@@ -7,7 +7,7 @@ use super::records::{ABSENT, Records, listed};
 use super::{call, hsa};
 use crate::api::{Api, CommandKind, Effect};
 use crate::call::{Arena, Span};
-use crate::read::batch::{Batch, Seen};
+use crate::read::batch::{self, Batch, Seen};
 use crate::read::entry::MAX_TIME;
 use crate::read::token::{self, Parsed, column, decimal_column, whole};
 use crate::{DeviceTimes, Execution};
@@ -21,6 +21,13 @@ pub(super) struct Stamp {
     pub end: u64,
     /// An index into [`Records::executions`], to keep the many lines that have none small.
     pub execution: u32,
+}
+
+impl Stamp {
+    #[inline]
+    fn new(api: Api, start: u64, end: u64) -> Option<Self> {
+        (start <= end && end < MAX_TIME).then_some(Self { api, start, end, execution: ABSENT })
+    }
 }
 
 impl Companion for Stamp {
@@ -68,21 +75,48 @@ impl Executed {
 fn host_times(api: Api, text: &[u8]) -> Option<(&[u8], Stamp)> {
     let (rest, start) = decimal_column(text).ok()?;
     let (rest, end) = decimal_column(rest).ok()?;
-    (start <= end && end < MAX_TIME).then_some((rest, Stamp { api, start, end, execution: ABSENT }))
+    Some((rest, Stamp::new(api, start, end)?))
+}
+
+/// What the lines of a batch have in common.
+struct Repeats<'t> {
+    /// By the line's first two bytes, the latest that had only host times, up to the first.
+    heads: [(&'t [u8], Api); 128],
+    /// The columns after a launch's times.
+    launches: Seen<'t, Executed>,
+}
+
+impl Repeats<'_> {
+    /// Tells ids below 100 apart, which are the usual ones.
+    #[inline]
+    fn slot(line: &[u8]) -> Option<usize> {
+        let [tens, ones] = line.first_chunk()?.map(|byte| usize::from(byte & 15));
+        Some((tens * 11 + ones) % 128)
+    }
+
+    /// Reads a line that differs from an earlier one only in its host times, as most do.
+    #[inline]
+    fn foresee(&mut self, text: &[u8]) -> Option<(usize, Stamp)> {
+        let (head, api) = self.heads[Self::slot(text)?];
+        let (rest, start) =
+            token::decimal(text.strip_prefix(head).filter(|_| !head.is_empty())?).ok()?;
+        let (rest, end) = token::decimal(token::skip_spaces(rest.strip_prefix(b" ")?)).ok()?;
+        let ([b'\n', rest @ ..] | [b'\r', b'\n', rest @ ..]) = token::skip_spaces(rest) else {
+            return None;
+        };
+        Some((text.len() - rest.len(), Stamp::new(api, start, end)?))
+    }
 }
 
 pub(super) fn opencl_lines(batch: &mut Batch<Stamp, Records>, text: &[u8]) {
-    let mut launches = Seen::for_text(text);
-    batch.fill(text, |line, store| opencl(line, &mut launches, store));
+    let mut repeats = Repeats { heads: [(&[], Api::Gap); 128], launches: Seen::for_text(text) };
+    batch.fill_with(text, &mut repeats, Repeats::foresee, |repeats, line, store| {
+        opencl(batch::trim(line), repeats, store)
+    });
 }
 
-/// `launches` has the columns after the times, which a loop's launches repeat.
 #[inline]
-fn opencl<'t>(
-    line: &'t [u8],
-    launches: &mut Seen<'t, Executed>,
-    store: &mut Records,
-) -> Option<Stamp> {
+fn opencl<'t>(line: &'t [u8], repeats: &mut Repeats<'t>, store: &mut Records) -> Option<Stamp> {
     let (rest, id) = token::decimal(line).ok()?;
     let rest = token::skip_spaces(rest);
     // The name decides. The id only says which name to try first.
@@ -92,16 +126,19 @@ fn opencl<'t>(
         Some((api, rest @ [b' ', ..])) => (api, rest),
         _ => column(rest).ok().and_then(|(rest, name)| Some((call::api_named(name)?, rest)))?,
     };
+    let rest = token::skip_spaces(rest);
+    let head = &line[..line.len() - rest.len()];
     let (rest, mut stamp) = host_times(api, rest)?;
-    if !rest.is_empty()
-        && let Ok((rest, times)) = command_times(rest, &stamp)
-    {
+    if rest.is_empty() {
+        repeats.heads[Repeats::slot(line)?] = (head, api);
+    } else if let Ok((rest, times)) = command_times(rest, &stamp) {
         let is_launch = matches!(
             api.effect(),
             Effect::Enqueue(CommandKind::Launch | CommandKind::NativeKernel)
         );
         let mut parse = || placement(rest, is_launch, &mut store.arena).ok().map(|(_, tail)| tail);
-        let tail = if is_launch { launches.get_or_insert_with(rest, parse) } else { parse() };
+        let tail =
+            if is_launch { repeats.launches.get_or_insert_with(rest, parse) } else { parse() };
         stamp.execution =
             tail.map_or(ABSENT, |tail| listed(&mut store.executions, Executed { times, ..tail }));
     }
@@ -110,9 +147,8 @@ fn opencl<'t>(
 
 #[inline]
 fn command_times<'a>(text: &'a [u8], stamp: &Stamp) -> Parsed<'a, Option<DeviceTimes>> {
-    let time = decimal_column;
-    let (rest, (_type, _name, queued, _submitted, started, ended)) =
-        (decimal_column, column, time, time, time, time).parse(text)?;
+    let (rest, (_type, _name)) = (decimal_column, column).parse(text)?;
+    let (rest, [queued, _submitted, started, ended]) = token::decimal_columns(rest)?;
     // A line can get another command's times, and one that never finished gets none of its own.
     let is_its_own = queued != 0 && (stamp.start..=stamp.end).contains(&queued);
     Ok((rest, device_times(started, ended, queued).filter(|_| is_its_own && ended != queued)))

@@ -42,6 +42,13 @@ impl Stream {
         }
     }
 
+    /// Parses the first calls and their timestamps, which the merge needs of every stream at once.
+    pub fn prepare(&mut self) -> io::Result<()> {
+        let Self::Calls(stream) = self else { return Ok(()) };
+        stream.calls.peek()?;
+        stream.stamps.as_mut().map_or(Ok(()), Follower::prepare)
+    }
+
     /// The thread and its number of call records, if it has any.
     pub fn records(&self) -> Option<(u64, u64)> {
         match self {
