@@ -1,6 +1,6 @@
 //! Times `trace-lint TRACE --html` against `md5sum` on the same file, and prints a Markdown table.
 //!
-//! `cargo bench --bench scale` generates its traces in `target/tmp`, which takes 4 GB;
+//! `cargo bench --bench scale` generates one trace at a time in `target/tmp`, of up to 4 GB;
 //! `cargo bench --bench scale -- FILE...` measures those files instead. It needs GNU `time`.
 
 mod shapes;
@@ -12,16 +12,16 @@ use std::time::Instant;
 use anyhow::{Context, Result, ensure};
 use shapes::Shape;
 
-const RUNS: usize = 7;
+const RUNS: usize = 9;
 /// A trace of exactly a million calls would look as if the legacy profiler had stopped it.
 const MILLION: u64 = 1_002_000;
-const CASES: [(&str, Shape, u64); 6] = [
-    ("frames", Shape::Frames, MILLION),
-    ("frames-10m", Shape::Frames, 10 * MILLION),
-    ("1000-threads", Shape::Threads, MILLION),
-    ("leaked-events", Shape::LeakedEvents, MILLION),
-    ("live-buffers", Shape::LiveBuffers, MILLION),
-    ("never-awaited", Shape::NeverAwaited, MILLION),
+/// Each with its lengths, in millions of calls.
+const CASES: [(&str, Shape, &[u64]); 5] = [
+    ("frames", Shape::Frames, &[1, 10]),
+    ("1000-threads", Shape::Threads, &[1, 10]),
+    ("leaked-events", Shape::LeakedEvents, &[1]),
+    ("live-buffers", Shape::LiveBuffers, &[1, 10]),
+    ("never-awaited", Shape::NeverAwaited, &[1, 10]),
 ];
 
 /// Wall seconds and peak resident KiB.
@@ -39,9 +39,9 @@ fn run(command: &[&Path]) -> Result<(f64, u64)> {
     Ok((seconds, errors.lines().last().unwrap_or_default().parse()?))
 }
 
-fn median(mut values: Vec<f64>) -> f64 {
+fn least_and_median(mut values: Vec<f64>) -> (f64, f64) {
     values.sort_by(f64::total_cmp);
-    values[values.len() / 2]
+    (values[0], values[values.len() / 2])
 }
 
 fn measure(trace: &Path) -> Result<()> {
@@ -63,11 +63,13 @@ fn measure(trace: &Path) -> Result<()> {
     }
     let report: serde_json::Value = serde_json::from_slice(&std::fs::read(report)?)?;
     let calls = report["traces"][0]["records"].as_u64().context("the report has no count")?;
-    let (yardstick, time) = (median(yardstick), median(times));
+    let ((least_yardstick, yardstick), (least, time)) =
+        (least_and_median(yardstick), least_and_median(times));
     println!(
-        "| {} | {calls} | {yardstick:.2} s | {time:.2} s | {:.2} | {:.0} | {} MiB |",
+        "| {} | {calls} | {yardstick:.2} s | {time:.2} s | {:.2} | {:.2} | {:.0} | {} MiB |",
         trace.file_stem().unwrap_or_default().display(),
         time / yardstick,
+        least / least_yardstick,
         time * 1e9 / calls as f64,
         peak.div_ceil(1024),
     );
@@ -75,16 +77,23 @@ fn measure(trace: &Path) -> Result<()> {
 }
 
 fn main() -> Result<()> {
-    let mut traces: Vec<PathBuf> =
+    let traces: Vec<PathBuf> =
         std::env::args_os().skip(1).filter(|arg| arg != "--bench").map(PathBuf::from).collect();
-    if traces.is_empty() {
-        for (name, shape, calls) in CASES {
-            let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("{name}.atp"));
-            shapes::write(&path, shape, calls)?;
-            traces.push(path);
-        }
+    println!(
+        "| Trace | Calls | `md5sum` | trace-lint | Ratio | Of the fastest | ns per call | Peak memory |"
+    );
+    println!("|---|--:|--:|--:|--:|--:|--:|--:|");
+    if !traces.is_empty() {
+        return traces.iter().try_for_each(|trace| measure(trace));
     }
-    println!("| Trace | Calls | `md5sum` | trace-lint | Ratio | ns per call | Peak memory |");
-    println!("|---|--:|--:|--:|--:|--:|--:|");
-    traces.iter().try_for_each(|trace| measure(trace))
+    let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?;
+    for (name, shape, lengths) in CASES {
+        let path = folder.path().join(name).with_extension("atp");
+        for millions in lengths {
+            shapes::write(&path, shape, millions * MILLION)?;
+            measure(&path)?;
+        }
+        std::fs::remove_file(path)?;
+    }
+    Ok(())
 }

@@ -18,7 +18,7 @@ pub enum Shape {
     Threads,
     /// Every call is a launch whose event is never released.
     LeakedEvents,
-    /// A tenth of the calls create buffers, which all stay live.
+    /// The frames use 100,000 buffers, which all stay live.
     LiveBuffers,
     /// Chains of launches on an out-of-order queue that nothing waits for.
     NeverAwaited,
@@ -157,7 +157,7 @@ impl Pen<'_> {
             self.buffer(buffer)?;
             self.bind(kernel, index, buffer)?;
         }
-        let live = calls / 10;
+        let live = 100_000;
         for round in 0.. {
             match shape {
                 _ if self.calls >= calls => break,
@@ -209,5 +209,6 @@ pub fn write(path: &Path, shape: Shape, calls: u64) -> io::Result<()> {
             )?;
         }
     }
-    out.flush()
+    // Else the disk would still be busy while the trace is timed.
+    out.into_inner()?.sync_all()
 }
