@@ -2,6 +2,8 @@
 //!
 //! The simulation trails the trace by a window of steps, because a fault often shows only later.
 
+use prefetch_index::prefetch_index;
+
 use super::clocks::Clocks;
 use super::cost::{Cost, Remedy, SCENARIOS};
 use super::ledger::{Account, EntryId, Ledger};
@@ -90,6 +92,8 @@ impl Simulation {
     fn simulate_oldest(&mut self, ledger: &mut Ledger) {
         let number = self.simulated;
         self.simulated += 1;
+        // The steps that come next have long left the cache.
+        prefetch_index(&self.window, ((number + 8) % WINDOW) as usize);
         let (step, claims) = &mut self.window[(number % WINDOW) as usize];
         if !claims.is_empty() {
             claims.retain(|claim| !ledger.is_void(claim.entry));

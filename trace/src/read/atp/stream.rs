@@ -151,9 +151,9 @@ impl CallStream {
         outcome: &mut Outcome,
         sites: &mut Sites,
     ) -> io::Result<()> {
-        self.at.line = self.calls.take();
-        self.at.index = self.at.index.wrapping_add(1);
-        let Listed { api, index } = match self.calls.taken() {
+        let (line, index) = (self.calls.take(), self.at.index.wrapping_add(1));
+        (self.at.line, self.at.index) = (line, index);
+        let Listed { api, index: entry } = match self.calls.taken() {
             Ok(listed) => *listed,
             Err(_) => self.recover(&mut run.arena, outcome).map(|entry| run.add_entry(entry))?,
         };
@@ -171,27 +171,29 @@ impl CallStream {
         } else if let Some((site, arena)) = self.sites.as_deref().and_then(Follower::paired) {
             stack = sites.intern(site.text.of(&arena.text), outcome);
         }
-        let is_misplaced = match self.stamps.as_ref().and_then(Follower::paired) {
+        let (start, end, is_misplaced) = match self.stamps.as_ref().and_then(Follower::paired) {
             Some((stamp, store)) => {
-                (self.at.start, self.at.end) = (stamp.start, stamp.end);
                 if let Some(executed) = store.executions.get(stamp.execution as usize) {
                     execution = run.add_execution(executed, &store.arena);
                 }
-                false
+                (stamp.start, stamp.end, false)
             }
-            None => self.go_without_time(api, outcome),
+            None => (before, before, self.go_without_time(api, outcome)),
         };
-        let time = if acts_at_start(api) { self.at.start } else { self.at.end };
+        self.at.end = end;
+        // Not a copy of `self.at`, which would have to wait until its fields are written.
+        let at = Position { thread: self.at.thread, index, line, start, end };
+        let time = if acts_at_start(api) { start } else { end };
         if lost_calls {
             // Within a run of equal names, the loss shows only after the run.
             outcome.damage(0);
         }
         if lost_calls || is_misplaced {
             let gap = run.add_entry(Entry::gap());
-            run.rows.push(Row::new(self.at, gap.index));
+            run.rows.push(Row::new(at, gap.index));
             times.push(if lost_calls { before } else { time });
         }
-        run.rows.push(Row { at: self.at, stack, entry: index, execution, details });
+        run.rows.push(Row { at, stack, entry, execution, details });
         times.push(time);
         Ok(())
     }
@@ -199,7 +201,6 @@ impl CallStream {
     /// Says whether the call may now be out of order with those of other threads.
     #[cold]
     fn go_without_time(&mut self, api: Api, outcome: &mut Outcome) -> bool {
-        self.at.start = self.at.end;
         // The legacy writer drops this call's timestamp line.
         if matches!(api, Api::EnqueueSVMMigrateMem | Api::Gap) {
             return false;
