@@ -80,10 +80,9 @@ impl Arena {
         self.text.clear();
     }
 
-    /// Whether its lists and texts take 4 MiB, as only very long lines make them.
-    #[inline]
-    pub fn is_large(&self) -> bool {
-        size_of_val(self.numbers.as_slice()) + self.text.len() >= 4 << 20
+    /// The memory that it holds for lists and texts.
+    pub fn bytes(&self) -> usize {
+        self.numbers.capacity() * size_of::<u64>() + self.text.capacity()
     }
 
     pub fn add_text(&mut self, text: &[u8]) -> Span {

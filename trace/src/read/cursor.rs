@@ -161,10 +161,14 @@ impl<T: Send + 'static, S: Store> Cursor<T, S> {
         &self.batch.store
     }
 
-    /// Swaps the store of the next line's batch with `other`, unless the block has ended.
+    /// Takes the store of the next line's batch, unless the block has ended. What `other` was is
+    /// used to parse into, so that a cursor keeps no store of its own between batches.
     pub fn claim_store(&mut self, other: &mut S) -> io::Result<bool> {
+        if self.position == self.batch.lines.len() {
+            self.batch.store = std::mem::take(other);
+        }
         self.is_claimed = self.peek()?.is_some();
-        std::mem::swap(&mut self.batch.store, other);
+        *other = std::mem::take(&mut self.batch.store);
         Ok(self.is_claimed)
     }
 

@@ -1,156 +1,158 @@
 //! Merges the records of all streams by time, on a thread beside the one that replays them.
 
-use std::ops::{Range, RangeInclusive};
 use std::sync::mpsc;
 use std::{io, mem, panic, thread};
 
 use prefetch_index::prefetch_index;
 
 use super::records::Records;
+use super::schedule::{Schedule, Slot, Turn};
 use super::site::Sites;
 use super::stream::Stream;
 use super::tournament::Tournament;
 use crate::read::batch::Store;
 use crate::{Call, Outcome};
 
-/// Rows per merged batch. With fewer, the two threads would wake each other too often.
-const BATCH: RangeInclusive<usize> = 1024..=32 * 1024;
-/// A batch is to have this many rows of each stream, which are then copied in one go.
-const ROWS_PER_STREAM: usize = 16;
-/// How many rows may wait for the replay, to even out the pace of the two threads.
-const BACKLOG: usize = 32 * 1024;
+/// Per schedule. With fewer, the two threads would wake each other too often.
+const TURNS: usize = 2048;
+/// How many schedules may wait for the replay, to even out the pace of the two threads.
+const BACKLOG: usize = 12;
+/// How many empty runs are kept beyond those of the latest schedule.
+const MAX_SPARES: usize = 32;
 
-/// How far the merge has come in the records of one stream.
+/// How far the merge has come in the current run of one stream.
 #[derive(Default)]
 struct Progress {
-    /// By row: the time to merge it by, and once it is merged its position in the batch.
-    keys: Vec<u64>,
-    /// The rows that are merged, but not yet copied.
-    merged: Range<usize>,
+    slot: Slot,
+    /// The next to be merged.
+    row: u32,
+    /// By row, the time to merge it by.
+    times: Vec<u64>,
     /// The time of the row after the next. It is read a turn early, to hide the cache miss.
     later: Option<u64>,
+    /// Of the run's lists and texts.
+    bytes: usize,
 }
 
 impl Progress {
-    /// Gives the next row its position, and returns the time of the one after it.
+    /// The turn of the next row, and the time of the one after it.
     #[inline]
-    fn merge(&mut self, position: usize) -> Option<u64> {
-        self.keys[self.merged.end] = position as u64;
-        self.merged.end += 1;
-        prefetch_index(&self.keys, self.merged.end + 8);
-        mem::replace(&mut self.later, self.keys.get(self.merged.end + 1).copied())
+    fn advance(&mut self) -> (Turn, Option<u64>) {
+        let row = self.row as usize;
+        self.row += 1;
+        prefetch_index(&self.times, row + 8);
+        let time = mem::replace(&mut self.later, self.times.get(row + 2).copied());
+        (Turn { slot: self.slot, row: row as u32 }, time)
     }
 }
 
-/// First settles the order of a batch from the times alone, then fills it stream by stream. To
-/// turn to another stream's records with every call would miss the cache each time.
+/// Reads each stream a run of records at a time, and settles their order from the times alone.
 pub(super) struct Merge<'a> {
     streams: &'a mut [Stream],
     outcome: &'a mut Outcome,
     sites: Sites,
     /// By stream.
-    runs: Vec<Records>,
     progress: Vec<Progress>,
-    batch_rows: usize,
+    schedule: Schedule,
+    slots: Slot,
+    free_slots: Vec<Slot>,
+    spares: Vec<Records>,
 }
 
 impl<'a> Merge<'a> {
     pub fn new(streams: &'a mut [Stream], outcome: &'a mut Outcome) -> Self {
-        let runs = streams.iter().map(|_| Records::default()).collect();
-        let progress = streams.iter().map(|_| Progress::default()).collect();
-        let batch_rows = (streams.len() * ROWS_PER_STREAM).clamp(*BATCH.start(), *BATCH.end());
-        Self { streams, outcome, sites: Sites::default(), runs, progress, batch_rows }
+        Self {
+            progress: streams.iter().map(|_| Progress::default()).collect(),
+            streams,
+            outcome,
+            sites: Sites::default(),
+            schedule: Schedule::default(),
+            slots: 0,
+            free_slots: Vec::new(),
+            spares: Vec::new(),
+        }
     }
 
     /// Hands `sink` every record. Ties keep the order of the streams.
     pub fn replay(self, sink: &mut impl FnMut(&Call)) -> io::Result<()> {
-        let (sender, batches) = mpsc::sync_channel(BACKLOG.div_ceil(self.batch_rows));
-        let (recycler, spent) = mpsc::channel::<Records>();
+        let (sender, schedules) = mpsc::sync_channel(BACKLOG);
+        let (recycler, played) = mpsc::channel::<Schedule>();
         thread::scope(move |scope| {
             let merging = thread::Builder::new().spawn_scoped(scope, move || {
-                self.run(|batch| {
-                    let is_large = batch.arena.is_large();
-                    let batch = mem::replace(batch, spent.try_recv().unwrap_or_default());
-                    sender.send(batch).map_err(|_| io::Error::other("the replay has ended"))?;
+                self.run(|schedule| {
+                    let is_large = schedule.is_large();
+                    sender.send(schedule).map_err(|_| io::Error::other("the replay has ended"))?;
                     // A backlog of those could fill the memory, so this waits to drop each.
                     if is_large {
-                        spent.iter().find(|batch| batch.arena.is_large());
+                        played.iter().find(Schedule::is_large);
                     }
-                    Ok(())
+                    Ok(played.try_recv().unwrap_or_default())
                 })
             })?;
-            for batch in batches {
-                batch.for_each(sink);
-                _ = recycler.send(batch);
+            let mut runs = Vec::new();
+            for mut schedule in schedules {
+                schedule.play(&mut runs, sink);
+                _ = recycler.send(schedule);
             }
             merging.join().unwrap_or_else(|cause| panic::resume_unwind(cause))
         })
     }
 
-    /// Gives the stream its next run, and returns the first time.
-    fn refill(&mut self, stream: usize) -> io::Result<Option<u64>> {
-        let (run, progress) = (&mut self.runs[stream], &mut self.progress[stream]);
-        run.clear();
-        progress.keys.clear();
-        self.streams[stream].read(run, &mut progress.keys, self.outcome, &mut self.sites)?;
-        (progress.merged, progress.later) = (0..0, progress.keys.get(1).copied());
-        if progress.keys.is_empty() {
-            (*run, *progress) = Default::default();
-        }
-        Ok(progress.keys.first().copied())
-    }
-
-    fn copy(&mut self, stream: usize, batch: &mut Records) {
-        let Progress { keys, merged, .. } = &mut self.progress[stream];
-        batch.scatter(&self.runs[stream], merged.clone(), &keys[merged.clone()]);
-        merged.start = merged.end;
-    }
-
-    /// `deliver` takes a batch, and leaves any other in its place.
-    fn run(mut self, mut deliver: impl FnMut(&mut Records) -> io::Result<()>) -> io::Result<()> {
-        let firsts = (0..self.streams.len()).map(|stream| self.refill(stream));
+    /// `exchange` takes a full schedule, and gives an empty one.
+    fn run(mut self, mut exchange: impl FnMut(Schedule) -> io::Result<Schedule>) -> io::Result<()> {
+        let firsts = (0..self.streams.len()).map(|stream| self.begin_run(stream));
         let mut waiting = Tournament::new(&firsts.collect::<io::Result<Vec<_>>>()?);
-        let mut batch = Records::default();
-        while let Some(stream) = waiting.winner() {
-            // What is left of the last stream needs no merging.
-            if waiting.players == 1 && self.progress[stream].merged.end == 0 {
-                deliver(&mut self.runs[stream])?;
-                waiting.advance(self.refill(stream)?);
-            } else {
-                self.fill(&mut batch, &mut waiting)?;
-                deliver(&mut batch)?;
-            }
+        while waiting.winner().is_some() {
+            self.fill(&mut waiting)?;
+            self.free_slots.extend(&self.schedule.ended);
+            self.schedule = exchange(mem::take(&mut self.schedule))?;
+            self.schedule.ended_bytes = 0;
+            self.spares.truncate(MAX_SPARES);
+            self.spares.append(&mut self.schedule.spent);
         }
         Ok(())
     }
 
-    fn fill(&mut self, batch: &mut Records, waiting: &mut Tournament) -> io::Result<()> {
-        batch.reset(self.batch_rows);
-        let (mut len, mut sources) = (0, Vec::new());
-        while let Some(stream) = waiting.winner().filter(|_| len < self.batch_rows) {
+    fn fill(&mut self, waiting: &mut Tournament) -> io::Result<()> {
+        while let Some(stream) = waiting.winner().filter(|_| self.schedule.turns.len() < TURNS) {
             let progress = &mut self.progress[stream];
-            if progress.merged.is_empty() {
-                sources.push(stream);
+            if waiting.players == 1 {
+                // What is left of the last stream needs no merging.
+                let rows = progress.row..progress.times.len() as u32;
+                self.schedule.turns.extend(rows.map(|row| Turn { slot: progress.slot, row }));
+            } else {
+                let (turn, time) = progress.advance();
+                self.schedule.turns.push(turn);
+                if time.is_some() {
+                    waiting.advance(time);
+                    continue;
+                }
             }
-            let time = progress.merge(len);
-            len += 1;
-            if time.is_some() {
-                waiting.advance(time);
-                continue;
-            }
-            self.copy(stream, batch);
-            waiting.advance(self.refill(stream)?);
-            if waiting.players == 1 || batch.arena.is_large() {
+            self.schedule.ended.push(progress.slot);
+            self.schedule.ended_bytes += progress.bytes;
+            waiting.advance(self.begin_run(stream)?);
+            if self.schedule.is_large() {
                 break;
             }
         }
-        for (index, &stream) in sources.iter().enumerate() {
-            for (fetch, &later) in Records::FETCHES.iter().zip(&sources[index + 1..]) {
-                fetch(&self.runs[later], self.progress[later].merged.clone());
-            }
-            self.copy(stream, batch);
-        }
-        batch.rows.truncate(len);
         Ok(())
+    }
+
+    /// Reads the stream's next run, and returns its first time.
+    fn begin_run(&mut self, stream: usize) -> io::Result<Option<u64>> {
+        let mut run = self.spares.pop().unwrap_or_default();
+        let mut times = mem::take(&mut self.progress[stream].times);
+        run.clear();
+        times.clear();
+        self.streams[stream].read(&mut run, &mut times, self.outcome, &mut self.sites)?;
+        let Some(&first) = times.first() else { return Ok(None) };
+        let slot = self.free_slots.pop().unwrap_or_else(|| {
+            self.slots += 1;
+            self.slots - 1
+        });
+        let (later, bytes) = (times.get(1).copied(), run.arena.bytes());
+        self.progress[stream] = Progress { slot, row: 0, times, later, bytes };
+        self.schedule.begun.push((slot, run));
+        Ok(Some(first))
     }
 }

@@ -47,7 +47,7 @@ pub(super) struct Executed {
     queue_number: u32,
     context_number: u32,
     /// The kernel's, then the device's.
-    names: Span,
+    pub names: Span,
     kernel_len: u32,
     bytes: u64,
 }
