@@ -16,11 +16,12 @@ const RUNS: usize = 9;
 /// A trace of exactly a million calls would look as if the legacy profiler had stopped it.
 const MILLION: u64 = 1_002_000;
 /// Each with its lengths, in millions of calls.
-const CASES: [(&str, Shape, &[u64]); 5] = [
+const CASES: [(&str, Shape, &[u64]); 6] = [
     ("frames", Shape::Frames, &[1, 10]),
     ("1000-threads", Shape::Threads, &[1, 10]),
     ("leaked-events", Shape::LeakedEvents, &[1]),
-    ("live-buffers", Shape::LiveBuffers, &[1, 10]),
+    ("live-buffers", Shape::LiveBuffers(100_000), &[1, 10]),
+    ("more-live-buffers", Shape::LiveBuffers(400_000), &[10]),
     ("never-awaited", Shape::NeverAwaited, &[1, 10]),
 ];
 

@@ -18,8 +18,8 @@ pub enum Shape {
     Threads,
     /// Every call is a launch whose event is never released.
     LeakedEvents,
-    /// The frames use 100,000 buffers, which all stay live.
-    LiveBuffers,
+    /// The frames use this many buffers, which all stay live.
+    LiveBuffers(u64),
     /// Chains of launches on an out-of-order queue that nothing waits for.
     NeverAwaited,
 }
@@ -157,7 +157,6 @@ impl Pen<'_> {
             self.buffer(buffer)?;
             self.bind(kernel, index, buffer)?;
         }
-        let live = 100_000;
         for round in 0.. {
             match shape {
                 _ if self.calls >= calls => break,
@@ -165,8 +164,8 @@ impl Pen<'_> {
                 Shape::LeakedEvents => {
                     self.launch(kernel, &format!("0;NULL;[{:#x}]", fresh(round)))?
                 }
-                Shape::LiveBuffers if round < live => self.buffer(fresh(round))?,
-                Shape::LiveBuffers => {
+                Shape::LiveBuffers(live) if round < live => self.buffer(fresh(round))?,
+                Shape::LiveBuffers(live) => {
                     self.frame(
                         kernel,
                         [0, 1].map(|side| fresh((round * 7919 + side) % live)),
