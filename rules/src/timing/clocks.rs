@@ -1,9 +1,7 @@
 //! A clock for every thread and queue in each of `N` scenarios, which steps move as a driver would.
 
-use prefetch_index::prefetch_index;
-
 use super::cost::Cost;
-use super::simulation::{Action, End, Step, WINDOW};
+use super::simulation::{Action, End, Step, WINDOW, fetch_ahead};
 
 pub(super) struct Clocks<const N: usize> {
     threads: Vec<[f64; N]>,
@@ -78,7 +76,7 @@ impl<const N: usize> Clocks<N> {
     #[inline]
     pub fn advance(&mut self, number: u64, step: &Step, cost: impl Fn(usize) -> Cost) {
         use std::array::from_fn;
-        prefetch_index(&self.ends, ((number + 8) % WINDOW) as usize);
+        fetch_ahead(&self.ends, number);
         let before = *grown(&mut self.threads, step.thread as usize);
         let called: [f64; N] = from_fn(|at| before[at] + f64::from(cost(at).work));
         let returned = |from: &[f64; N]| from_fn(|at| from[at] + f64::from(cost(at).call));

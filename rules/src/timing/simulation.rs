@@ -13,6 +13,12 @@ pub(super) const WINDOW: u64 = 1 << 12;
 /// How far back it is known whether a step had a fix.
 const MEMORY: u64 = 1 << 20;
 
+/// Starts to fetch a later step's place in the window, which has left the cache since its last use.
+#[inline]
+pub(super) fn fetch_ahead<T>(window: &[T], number: u64) {
+    prefetch_index(window, ((number + 8) % WINDOW) as usize);
+}
+
 /// A step that a rule can claim time from, now or later.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Ticket {
@@ -92,8 +98,7 @@ impl Simulation {
     fn simulate_oldest(&mut self, ledger: &mut Ledger) {
         let number = self.simulated;
         self.simulated += 1;
-        // The steps that come next have long left the cache.
-        prefetch_index(&self.window, ((number + 8) % WINDOW) as usize);
+        fetch_ahead(&self.window, number);
         let (step, claims) = &mut self.window[(number % WINDOW) as usize];
         if !claims.is_empty() {
             claims.retain(|claim| !ledger.is_void(claim.entry));

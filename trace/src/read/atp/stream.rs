@@ -52,7 +52,7 @@ impl Stream {
     /// The thread and its number of call records, if it has any.
     pub fn records(&self) -> Option<(u64, u64)> {
         match self {
-            Self::Calls(stream) if stream.records > 0 => Some((stream.at.thread, stream.records)),
+            Self::Calls(stream) if stream.records > 0 => Some((stream.thread, stream.records)),
             _ => None,
         }
     }
@@ -69,7 +69,10 @@ pub(super) struct CallStream {
     stamps: Option<Follower<Stamp>>,
     sites: Option<Box<Follower<Site>>>,
     details: Option<Box<Follower<DetailLine>>>,
-    at: Position,
+    thread: u64,
+    /// Of the latest call.
+    index: u32,
+    end: u64,
     records: u64,
     /// Whether the declared count is that of the lines, as in interval mode.
     lines_agree: bool,
@@ -116,7 +119,9 @@ impl CallStream {
                     pace,
                 ))
             }),
-            at: Position { thread: calls.thread, index: u32::MAX, ..Position::default() },
+            thread: calls.thread,
+            index: u32::MAX,
+            end: 0,
             records: 0,
             lines_agree: calls.declared == Some(calls.block.lines),
             declared: calls.declared,
@@ -151,13 +156,15 @@ impl CallStream {
         outcome: &mut Outcome,
         sites: &mut Sites,
     ) -> io::Result<()> {
-        let (line, index) = (self.calls.take(), self.at.index.wrapping_add(1));
-        (self.at.line, self.at.index) = (line, index);
+        let line = self.calls.take();
+        self.index = self.index.wrapping_add(1);
         let Listed { api, index: entry } = match self.calls.taken() {
             Ok(listed) => *listed,
-            Err(_) => self.recover(&mut run.arena, outcome).map(|entry| run.add_entry(entry))?,
+            Err(_) => {
+                self.recover(line, &mut run.arena, outcome).map(|entry| run.add_entry(entry))?
+            }
         };
-        let (calls, before) = (&self.calls, self.at.end);
+        let (calls, before) = (&self.calls, self.end);
         self.records += u64::from(api != Api::Gap);
         let lost_calls = follow(self.stamps.as_mut(), api, calls, outcome)?;
         follow(self.sites.as_deref_mut(), api, calls, outcome)?;
@@ -178,11 +185,10 @@ impl CallStream {
                 }
                 (stamp.start, stamp.end, false)
             }
-            None => (before, before, self.go_without_time(api, outcome)),
+            None => (before, before, self.go_without_time(api, line, outcome)),
         };
-        self.at.end = end;
-        // Not a copy of `self.at`, which would have to wait until its fields are written.
-        let at = Position { thread: self.at.thread, index, line, start, end };
+        self.end = end;
+        let at = Position { thread: self.thread, index: self.index, line, start, end };
         let time = if acts_at_start(api) { start } else { end };
         if lost_calls {
             // Within a run of equal names, the loss shows only after the run.
@@ -200,21 +206,26 @@ impl CallStream {
 
     /// Says whether the call may now be out of order with those of other threads.
     #[cold]
-    fn go_without_time(&mut self, api: Api, outcome: &mut Outcome) -> bool {
+    fn go_without_time(&mut self, api: Api, line: u32, outcome: &mut Outcome) -> bool {
         // The legacy writer drops this call's timestamp line.
         if matches!(api, Api::EnqueueSVMMigrateMem | Api::Gap) {
             return false;
         }
-        self.untimed.get_or_insert((self.at.line, 0)).1 += 1;
+        self.untimed.get_or_insert((line, 0)).1 += 1;
         if !self.is_only_thread {
-            outcome.damage(self.at.end);
+            outcome.damage(self.end);
         }
         !self.is_only_thread
     }
 
     /// Joins a record that line breaks in a string spread over several lines, or reports damage.
     #[cold]
-    fn recover(&mut self, arena: &mut Arena, outcome: &mut Outcome) -> io::Result<Entry> {
+    fn recover(
+        &mut self,
+        line: u32,
+        arena: &mut Arena,
+        outcome: &mut Outcome,
+    ) -> io::Result<Entry> {
         let mut text = self.calls.taken().err().unwrap_or_default().to_vec();
         for _ in 0..if call::may_continue(&text) { MAX_RECORD_LINES } else { 0 } {
             if text.len() > MAX_RECORD_BYTES
@@ -230,15 +241,15 @@ impl CallStream {
                 return Ok(call::line(&text, arena).unwrap_or(Entry::gap()));
             }
         }
-        outcome.problem(self.at.line, "this call is damaged, and was left out");
-        outcome.damage(self.at.end);
+        outcome.problem(line, "this call is damaged, and was left out");
+        outcome.damage(self.end);
         Ok(Entry::gap())
     }
 
     #[cold]
     fn finish(&mut self, outcome: &mut Outcome) -> io::Result<()> {
-        let thread = self.at.thread;
-        let read = u64::from(self.at.index.wrapping_add(1));
+        let thread = self.thread;
+        let read = u64::from(self.index.wrapping_add(1));
         if !self.lines_agree && self.declared != Some(read) {
             outcome.problem(
                 self.first_line - 1,
