@@ -223,7 +223,7 @@ impl Timeline {
             }
             let parent = thread.ranges.last().map_or(Scope::NONE, |range| range.0);
             thread.ranges.push((self.markers.enter(parent, name), name));
-            Edge::Begin
+            Edge::Begin(name)
         } else if thread.ignored_ranges > 0 {
             return thread.ignored_ranges -= 1;
         } else {

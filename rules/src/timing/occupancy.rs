@@ -27,7 +27,8 @@ type Sums = [u64; ACTIVITIES + 1];
 
 #[derive(Clone, Copy)]
 pub(super) enum Edge {
-    Begin,
+    /// Of a range with this name, which its end may replace.
+    Begin(Option<usize>),
     /// Of the thread's innermost range, which has this name.
     End(Option<usize>),
 }
@@ -40,10 +41,39 @@ pub(super) struct Occupancy {
     /// All before this is in `sums`.
     cursor: u64,
     sums: Sums,
-    /// By thread, the sums at the beginning of each open range.
-    open: FxHashMap<u32, Vec<Sums>>,
-    /// By name, the number of ranges and their sums.
-    marked: Vec<(u64, Sums)>,
+    /// By thread, the sums at the beginning of each open range, and the name that it began with.
+    open: FxHashMap<u32, Vec<(Sums, Option<usize>)>>,
+    /// By name.
+    marked: Vec<Marked>,
+}
+
+/// The ranges of one name. They may nest, or overlap on several threads, and a moment that lies in
+/// several counts once. The run's sums only grow, so they also serve as points in time.
+#[derive(Clone, Default)]
+struct Marked {
+    count: u64,
+    sums: Sums,
+    open: usize,
+    /// Since this point, at least one range has been open.
+    open_since: Sums,
+    counted_until: Sums,
+}
+
+impl Marked {
+    fn begin(&mut self, now: Sums) {
+        if self.open == 0 {
+            self.open_since = now;
+        }
+        self.open += 1;
+    }
+
+    fn add(&mut self, begun: Sums, now: Sums) {
+        let start = if self.open > 0 { begun.min(self.open_since) } else { begun };
+        let start = start.max(self.counted_until);
+        self.sums = std::array::from_fn(|at| self.sums[at] + (now[at] - start[at]));
+        self.counted_until = now;
+        self.count += 1;
+    }
 }
 
 fn breakdown(sums: Sums) -> Breakdown {
@@ -108,18 +138,23 @@ impl Occupancy {
         while let Some(&(time, thread, edge)) = self.edges.front().filter(|edge| edge.0 <= until) {
             self.edges.pop_front();
             self.sum_up(time);
-            let open = self.open.entry(thread).or_default();
-            let Edge::End(name) = edge else {
-                open.push(self.sums);
-                continue;
-            };
-            let (Some(begun), Some(name)) = (open.pop(), name) else { continue };
-            self.marked.resize(self.marked.len().max(name + 1), Default::default());
-            let (count, sums) = &mut self.marked[name];
-            *count += 1;
-            *sums = std::array::from_fn(|at| sums[at].saturating_add(self.sums[at] - begun[at]));
+            self.pass(thread, edge);
         }
         self.sum_up(until);
+    }
+
+    fn pass(&mut self, thread: u32, edge: Edge) {
+        let (Edge::Begin(name) | Edge::End(name)) = edge;
+        let names = name.map_or(0, |name| name + 1);
+        self.marked.resize(self.marked.len().max(names), Marked::default());
+        let open = self.open.entry(thread).or_default();
+        if let Edge::Begin(_) = edge {
+            open.push((self.sums, name));
+            name.inspect(|&name| self.marked[name].begin(self.sums));
+        } else if let Some((begun, begun_as)) = open.pop() {
+            name.inspect(|&name| self.marked[name].add(begun, self.sums));
+            begun_as.inspect(|&name| self.marked[name].open -= 1);
+        }
     }
 
     fn sum_up(&mut self, until: u64) {
@@ -154,7 +189,7 @@ impl Occupancy {
     /// The whole, and by name the number of ranges and their times.
     pub fn finish(&mut self, end: u64) -> (Breakdown, Vec<(u64, Breakdown)>) {
         self.advance(end);
-        let marked = self.marked.iter().map(|&(count, sums)| (count, breakdown(sums)));
+        let marked = self.marked.iter().map(|marked| (marked.count, breakdown(marked.sums)));
         (breakdown(self.sums), marked.collect())
     }
 }

@@ -197,6 +197,22 @@ fn marked_ranges_have_their_own_times_and_savings() {
     }
 }
 
+#[test]
+fn a_moment_in_several_ranges_of_one_name_counts_once() {
+    let work = "EnqueueNDRangeKernel device=3000000\nFinish";
+    let staggered = "begin step\nWORK\nbegin step thread=2\nWORK\nclose\nWORK\nclose thread=2";
+    let within = "begin step\nrepeat 3\nbegin step thread=2\nWORK\nclose thread=2\nend\nclose";
+    let recursive = "repeat 3\nbegin step\nWORK\nend\nrepeat 3\nclose\nend";
+    for ranges in [staggered, within, recursive] {
+        let script = format!("WORK\n{ranges}\nWORK").replace("WORK", work);
+        let time = analysis(&script).time.unwrap();
+        assert_eq!(
+            [time.marked[0].time.kernels_ns, time.whole.kernels_ns],
+            [9_000_000, 15_000_000]
+        );
+    }
+}
+
 /// One line of a script, with times and sizes up to the absurd.
 fn line() -> impl Strategy<Value = String> {
     let time = || select(vec![0u64, 1, 9000, 2_000_000, 1 << 50]);
