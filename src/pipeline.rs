@@ -15,7 +15,7 @@ use crate::config::Config;
 use crate::progress::{self, Progress};
 use crate::render::html;
 use crate::report::tables::Tables;
-use crate::report::{self, Finding, Locator, Report, Times, TraceReport};
+use crate::report::{self, Finding, Hidden, Locator, Report, Times, TraceReport};
 use crate::sources::Sources;
 use crate::text::{Text, shortened};
 use crate::timeline::{Timeline, View};
@@ -108,7 +108,9 @@ impl Pipeline<'_> {
             .collect();
         let (is_kept, known) = self.sift(&mut findings);
         let mut keeps = is_kept.iter();
-        findings.retain(|_| keeps.next() == Some(&true));
+        let hidden = (findings.extract_if(.., |_| keeps.next() == Some(&false)))
+            .map(|finding| Hidden { is_suppressed: self.config.suppresses(&finding), finding })
+            .collect();
 
         let mut excerpts = FxHashMap::<_, usize>::default();
         for finding in &mut findings {
@@ -124,6 +126,7 @@ impl Pipeline<'_> {
         }
         let described = TraceReport {
             suppressed: (is_kept.len() - findings.len() - known.len()) as u64,
+            hidden,
             ..describe(&input.name, &trace, &analysis)
         };
         let view = timeline

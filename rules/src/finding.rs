@@ -38,6 +38,8 @@ pub struct Diagnostic {
     pub help: String,
     /// Causes and caveats.
     pub notes: Vec<String>,
+    /// A compiler's whole log, for reports with room for it. The notes quote its first lines.
+    pub log: Option<String>,
     pub related: Vec<Related>,
     pub objects: Vec<History>,
     pub saving: Option<Saving>,

@@ -6,7 +6,7 @@ use annotate_snippets::{AnnotationKind, Element, Group, Level, Origin, Renderer,
 use trace_lint_rules::{Severity, words};
 
 use super::style::{self, WIDTH};
-use crate::report::{Location, Merged, Report, some_of};
+use crate::report::{Location, Merged, Report, estimate, some_of};
 use crate::text::Text;
 
 const FRAMES: usize = 4;
@@ -23,7 +23,7 @@ pub fn render(report: &Report, merged: &Merged, explains: bool) -> String {
     };
     let mut group =
         Group::with_title(level.primary_title(finding.message.to_string()).id(finding.rule.id));
-    let count = (finding.count > 1).then(|| words::count(finding.count, "occurrence"));
+    let count = (merged.count() > 1).then(|| words::count(merged.count(), "occurrence"));
     group = group.elements(excerpt(&finding.trace, &finding.at, AnnotationKind::Primary, count));
     for related in &finding.related {
         // A line in a helper function says little without the line that called the helper.
@@ -46,14 +46,14 @@ pub fn render(report: &Report, merged: &Merged, explains: bool) -> String {
     );
     lines.extend(callers(&finding.at).map(|callers| ("in", callers)));
     if report.traces.len() > 1 {
-        let traces: Vec<_> =
-            [finding].iter().chain(&merged.others).map(|finding| &finding.trace).collect();
+        let traces: Vec<_> = merged.all().map(|finding| &finding.trace).collect();
         lines.push((if traces.len() == 1 { "trace" } else { "traces" }, some_of(&traces, 4)));
     }
     lines.extend(explains.then(|| ("why", finding.rule.why.to_owned())));
     lines.extend(finding.notes.iter().map(|note| ("note", note.multiline())));
-    if let Some(saving) = finding.saving() {
-        let of_run = report.share_of_run(finding).map(|share| format!(" ({share} of the run)"));
+    if let Some(ns) = merged.saving_ns() {
+        let saving = estimate(ns, merged.saving_is_upper_bound());
+        let of_run = report.share_of_run(ns).map(|share| format!(" ({share})"));
         lines.push(("saves", style::paint(style::GAIN, saving) + &of_run.unwrap_or_default()));
     }
     lines.push(("help", finding.help.multiline()));

@@ -58,6 +58,7 @@ struct Card<'a> {
     /// The other traces that have it.
     others: Vec<&'a Text>,
     names_trace: bool,
+    count: u64,
     gain: Option<Gain>,
 }
 
@@ -128,7 +129,7 @@ pub fn write(out: &mut dyn Write, report: &Report, views: &[Option<View>]) -> io
         shown: cards.iter().map(|(index, _)| &merged[*index]).collect(),
         cards: cards.into_iter().map(|(_, card)| card).collect(),
         merged: &merged,
-        time: times().map(|times| times.whole).reduce(Time::plus),
+        time: report.time(),
         is_upper_bound: times().any(|times| times.avoidable_is_upper_bound),
         detailed: detailed.iter().map(|&index| &report.traces[index]).collect(),
         timelines: drawn.iter().map(|&index| &report.traces[index].path).collect(),
@@ -154,7 +155,8 @@ fn cards(report: &Report, merged: &[Merged]) -> io::Result<Vec<(usize, String)>>
             finding,
             others: others.iter().map(|other| &other.trace).collect(),
             names_trace: report.traces.len() > 1,
-            gain: gain(report, finding),
+            gain: gain(report, &merged[index]),
+            count: merged[index].count(),
         };
         let card = card.render().map_err(io::Error::other)?;
         bytes += card.len();
@@ -167,12 +169,12 @@ fn cards(report: &Report, merged: &[Merged]) -> io::Result<Vec<(usize, String)>>
     Ok(cards)
 }
 
-fn gain(report: &Report, finding: &Finding) -> Option<Gain> {
-    let ns = finding.saving_ns?;
+fn gain(report: &Report, merged: &Merged) -> Option<Gain> {
+    let ns = merged.saving_ns()?;
     Some(Gain {
-        is_upper_bound: finding.saving_is_upper_bound,
+        is_upper_bound: merged.saving_is_upper_bound(),
         time: words::duration(ns),
-        share: report.share_of_run(finding),
+        share: report.share_of_run(ns),
     })
 }
 

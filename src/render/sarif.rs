@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use trace_lint_rules::Meta;
 
 use super::{json, rules};
-use crate::report::{Finding, Frame, Location, Merged, Report, TraceReport};
+use crate::report::{Frame, Location, Merged, Report, TraceReport};
 use crate::text::Text;
 
 const SCHEMA: &str =
@@ -74,7 +74,6 @@ fn result(merged: &Merged, rule_index: usize) -> Value {
         location["message"] = message(&related.label.to_string());
         location
     });
-    let all: Vec<&Finding> = [finding].into_iter().chain(merged.others.iter().copied()).collect();
     let mut result = json!({
         "ruleId": finding.rule.id,
         "ruleIndex": rule_index,
@@ -83,9 +82,9 @@ fn result(merged: &Merged, rule_index: usize) -> Value {
         "locations": [location(&finding.at)],
         "relatedLocations": related.collect::<Vec<_>>(),
         "partialFingerprints": {"traceLint/v1": finding.fingerprint},
-        "occurrenceCount": all.iter().map(|finding| finding.count).fold(0, u64::saturating_add).max(1),
+        "occurrenceCount": merged.count().max(1),
         "properties": {
-            "traces": all.iter().map(|finding| &finding.trace).collect::<Vec<_>>(),
+            "traces": merged.all().map(|finding| &finding.trace).collect::<Vec<_>>(),
             "kernel": finding.kernel,
             "savingNs": finding.saving_ns,
             "savingIsUpperBound": finding.saving_is_upper_bound,

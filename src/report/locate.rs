@@ -77,6 +77,7 @@ impl<'a> Locator<'a> {
             message: diagnostic.message.as_str().into(),
             help: diagnostic.help.as_str().into(),
             notes: diagnostic.notes.iter().map(Text::from).collect(),
+            log: diagnostic.log.as_ref().map(Text::from),
             trace: self.name.clone(),
             trace_index,
             at: self.location(finding.place()),

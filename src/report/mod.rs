@@ -53,8 +53,17 @@ pub struct TraceReport {
     pub bytes_moved: u64,
     pub time: Option<Times>,
     pub suppressed: u64,
+    #[serde(skip)]
+    pub hidden: Vec<Hidden>,
     pub skipped_rules: Vec<SkippedRule>,
     pub summary: Tables,
+}
+
+/// A finding that is not reported.
+pub struct Hidden {
+    pub finding: Finding,
+    /// Otherwise the baseline has it.
+    pub is_suppressed: bool,
 }
 
 #[derive(Serialize)]
@@ -86,6 +95,9 @@ pub struct Finding {
     pub message: Text,
     pub help: Text,
     pub notes: Vec<Text>,
+    /// A compiler's whole log. The notes quote its first lines.
+    #[serde(skip)]
+    pub log: Option<Text>,
     pub trace: Text,
     /// Its position in [`Report::traces`].
     #[serde(skip)]
@@ -184,11 +196,35 @@ pub struct Merged<'r> {
     pub others: Vec<&'r Finding>,
 }
 
+impl<'r> Merged<'r> {
+    /// The finding as each of its traces has it.
+    pub fn all(&self) -> impl Iterator<Item = &'r Finding> {
+        [self.finding].into_iter().chain(self.others.iter().copied())
+    }
+
+    /// The occurrences in all traces.
+    pub fn count(&self) -> u64 {
+        self.all().map(|finding| finding.count).fold(0, u64::saturating_add)
+    }
+
+    /// The saving in all traces.
+    pub fn saving_ns(&self) -> Option<u64> {
+        self.all().filter_map(|finding| finding.saving_ns).reduce(u64::saturating_add)
+    }
+
+    pub fn saving_is_upper_bound(&self) -> bool {
+        self.all().any(|finding| finding.saving_is_upper_bound)
+    }
+}
+
+/// Sorts errors first, then by saving.
+fn urgency(severity: Severity, saving_ns: Option<u64>) -> impl Ord {
+    Reverse((severity == Severity::Error, saving_ns, severity))
+}
+
 impl Report {
     pub fn new(traces: Vec<TraceReport>, mut findings: Vec<Finding>, known: Vec<Known>) -> Self {
-        findings.sort_by_key(|finding| {
-            Reverse((finding.severity == Severity::Error, finding.saving_ns, finding.severity))
-        });
+        findings.sort_by_key(|finding| urgency(finding.severity, finding.saving_ns));
         Self { version: VERSION, traces, findings, known_findings: known }
     }
 
@@ -202,7 +238,15 @@ impl Report {
                 .and_modify(|first| first.others.push(finding))
                 .or_insert(Merged { finding, others: Vec::new() });
         }
-        merged.into_values().collect()
+        let mut merged: Vec<_> = merged.into_values().collect();
+        merged.sort_by_cached_key(|one| urgency(one.finding.severity, one.saving_ns()));
+        merged
+    }
+
+    /// The sum over the traces that have times.
+    pub fn time(&self) -> Option<Time> {
+        let times = self.traces.iter().filter_map(|trace| trace.time.as_ref());
+        times.map(|times| times.whole).reduce(Time::plus)
     }
 
     pub fn has_unreadable_trace(&self) -> bool {

@@ -6,10 +6,10 @@ use super::{Finding, Frame, Report, TraceReport};
 use crate::text::Text;
 
 impl Report {
-    /// How much of its trace's time the finding's fix saves.
-    pub fn share_of_run(&self, finding: &Finding) -> Option<String> {
-        let time = self.traces[finding.trace_index].time.as_ref()?;
-        Some(share(finding.saving_ns?, time.whole.total_ns))
+    /// `14% of the run`, or of all runs where there are several traces.
+    pub fn share_of_run(&self, ns: u64) -> Option<String> {
+        let whole = if self.traces.len() == 1 { "the run" } else { "all runs" };
+        Some(format!("{} of {whole}", share(ns, self.time()?.total_ns)))
     }
 
     /// The verdict on a report without findings.

@@ -5,7 +5,7 @@ use std::process::Stdio;
 
 use serde_json::{Value, json};
 
-use crate::project::{FAILS, Project, ROOT, Run, bundled, leaks, trace};
+use crate::project::{FAILS, Project, ROOT, Run, bundled, duplicate_uploads, leaks, trace};
 
 #[test]
 fn the_status_follows_fail_on() {
@@ -55,6 +55,15 @@ fn a_damaged_trace_is_never_a_clean_pass() {
             .exits(1)
             .tells("only in part");
     }
+}
+
+#[test]
+fn a_shared_finding_has_the_count_and_saving_of_all_its_traces() {
+    let project = Project::with_trace(&duplicate_uploads(10), &["1|f|a.c|1|app"]);
+    project.write("rank1.atp", project.read("app.atp"));
+    let run = |traces| project.run(&format!("{traces} --select duplicate-upload"));
+    run("app.atp").prints("10 occurrences").prints("10.0 ms (91% of the run)");
+    run("app.atp rank1.atp").prints("20 occurrences").prints("20.0 ms (91% of all runs)");
 }
 
 #[test]

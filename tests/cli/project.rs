@@ -29,6 +29,13 @@ pub fn leaks(count: usize, words: &str) -> String {
     format!("repeat {count}\nEnqueueNDRangeKernel event=E$i {words}\nend")
 }
 
+/// One `duplicate-upload` at stack 1, a warning that saves 1 ms for each of `count`.
+pub fn duplicate_uploads(count: usize) -> String {
+    let upload = "EnqueueWriteBuffer hash=0x11 blocking=1 device=1000000 stack=1";
+    let rounds = format!("repeat {}\n{upload}\nEnqueueNDRangeKernel\nend", count + 1);
+    format!("%arg global none const\nSetKernelArg value=A\n{rounds}")
+}
+
 /// A recorded trace. Each of `frames` is `STACK|FUNCTION|FILE|LINE|MODULE`.
 pub fn trace(script: &str, frames: &[&str]) -> String {
     let text = Script::new(&format!("{script}\n{CLEAN_UP}")).text;

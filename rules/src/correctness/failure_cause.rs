@@ -150,7 +150,8 @@ fn build(model: &Model, call: &Call, failure: String) -> Diagnostic {
     let lines = log.into_iter().flat_map(|log| log.lines()).filter(|line| !line.trim().is_empty());
     let help =
         "read the compiler's log: `trace-lint run` shows it, and `CL_PROGRAM_BUILD_LOG` has it";
-    lines.take(MAX_LOG_LINES).fold(Diagnostic::new(failure, help), Diagnostic::note)
+    let diagnostic = Diagnostic { log: log.cloned(), ..Diagnostic::new(failure, help) };
+    lines.take(MAX_LOG_LINES).fold(diagnostic, Diagnostic::note)
 }
 
 fn null_handle(call: &Call, status: i32) -> Option<Diagnostic> {
