@@ -55,7 +55,8 @@ fn compile(out: &Path, table: &str) {
 
 /// The OpenCL rows, which come first in the table, so an index means the same on both sides.
 fn table() -> String {
-    let calls: Vec<Api> = Api::ALL.iter().copied().take_while(|api| !api.is_hsa()).collect();
+    let calls: Vec<Api> =
+        Api::ALL.iter().copied().take_while(|api| !api.is_recent_extension()).collect();
     let mut roles: Vec<Arg> = calls.iter().flat_map(|api| api.signature().args).copied().collect();
     roles.sort_by_key(|&arg| arg as usize);
     roles.dedup();
@@ -123,6 +124,7 @@ fn shape(api: Api, arg: Arg) -> String {
         ArgKind::Handles(_, count) | ArgKind::Pointers(count) | ArgKind::Sizes(count) => {
             array(count, 8)
         }
+        ArgKind::Uints(count) => array(count, 4),
         ArgKind::HandlesOut(_) | ArgKind::ImageFormatsOut => "Listing".into(),
         ArgKind::StatusesOut(count) => format!("Statuses(Arg::{count:?})"),
         ArgKind::Triple => "Fixed(24)".into(),

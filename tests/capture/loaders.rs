@@ -8,7 +8,10 @@ use trace_lint_trace::api::{Api, Arg, Returns};
 use crate::support::*;
 
 fn calls() -> impl Iterator<Item = Api> {
-    Api::ALL.iter().copied().filter(|api| api.name().starts_with("cl"))
+    Api::ALL
+        .iter()
+        .copied()
+        .filter(|api| api.name().starts_with("cl") && !api.is_recent_extension())
 }
 
 /// A loader whose functions check their arguments and fail, and a program that calls each of them

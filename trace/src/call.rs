@@ -123,6 +123,9 @@ pub struct DeviceTimes {
     pub ended: u64,
     /// False where the two lie on another clock, so that only their difference means something.
     pub on_host_clock: bool,
+    /// The recorder did not time this launch. It worked the times out from other launches of the
+    /// kernel, and would not have seen this one fail.
+    pub is_estimate: bool,
 }
 
 impl DeviceTimes {
@@ -159,6 +162,17 @@ pub struct Details {
     pub uniform: bool,
     /// The program's source includes other files.
     pub includes: bool,
+    /// The program's source certainly uses no atomic operation.
+    pub has_no_atomics: bool,
+    /// The transfer has no hash because a sample showed that no recent one had the same bytes.
+    pub is_new_data: bool,
+    /// The command's device times are an estimate.
+    pub has_estimated_times: bool,
+    /// An exception or a `longjmp` left the call, so its result is the recorder's guess.
+    pub was_unwound: bool,
+    /// The call was made before [`crate::Window::start`], and set up an object that was still alive
+    /// then. Its time is the window's start.
+    pub is_before_window: bool,
     /// Keys of [`crate::TraceInfo::kernels`], one for each kernel created.
     pub kernels: Box<[u32]>,
     /// The negative status that the command ended with.

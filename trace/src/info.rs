@@ -35,11 +35,27 @@ pub struct TraceInfo {
     pub profiler_version: Option<String>,
     pub application: Option<String>,
     pub working_directory: Option<String>,
+    /// The same in the traces of all processes and ranks of one recorded command.
+    pub run_mark: Option<String>,
+    /// The part of the run that was recorded, if `--delay` or `--duration` left something out.
+    pub window: Option<Window>,
+    /// The version of a Python interpreter whose frames the recorder could not read.
+    pub unknown_interpreter: Option<String>,
     pub coverage: Coverage,
     /// The devices that the header lists, used or not, with their handles where known.
     pub devices: Vec<(Option<u64>, DeviceFacts)>,
     pub kernels: FxHashMap<u32, Arc<KernelFacts>>,
     pub build_logs: FxHashMap<u32, String>,
+}
+
+/// Times on the host's clock. A trace that ends with its window is not cut.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Window {
+    /// Set if the process made calls before this time. Of those, the trace has only the ones that
+    /// are marked [`crate::Details::is_before_window`]: no command but maps, and no event.
+    pub start: Option<u64>,
+    /// Set if the process was still running at this time.
+    pub end: Option<u64>,
 }
 
 /// Which data the trace has.
@@ -88,6 +104,8 @@ pub enum ImageAccess {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ArgumentFacts {
     pub name: String,
+    /// As the driver spells it, such as `float*` or `uint`.
+    pub type_name: String,
     pub space: AddressSpace,
     /// Only images and pipes have one.
     pub access: Option<ImageAccess>,
@@ -103,7 +121,20 @@ pub struct Frame {
     pub file: String,
     pub line: u32,
     pub column: u32,
+    /// Empty for a Python frame.
     pub module: String,
+    pub kind: FrameKind,
+}
+
+/// A stack has its native frames first, up to the interpreter, and then its Python frames.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum FrameKind {
+    #[default]
+    Native,
+    /// Python code of the user's own.
+    Python,
+    /// Python code of an installed package or the standard library, or code that they generated.
+    PythonPackage,
 }
 
 /// Something that could not be read.

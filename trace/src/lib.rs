@@ -14,7 +14,7 @@ pub mod summary;
 
 pub use call::{Call, Details, DeviceTimes, Execution, Place, StackId, Value};
 pub use info::{
-    AddressSpace, ArgumentFacts, Coverage, Format, Frame, ImageAccess, KernelFacts, Outcome,
-    Problem, TraceInfo,
+    AddressSpace, ArgumentFacts, Coverage, Format, Frame, FrameKind, ImageAccess, KernelFacts,
+    Outcome, Problem, TraceInfo, Window,
 };
 pub use read::{Error, Trace};

@@ -371,8 +371,8 @@ fn other_files_are_named_for_what_they_seem() {
         assert!(message.contains(seems), "{message}");
     }
     assert!(matches!(
-        Trace::from_text("TraceFileVersion=3.2\nTraceLintFormat=2\n"),
-        Err(Error::NewerFormat(2))
+        Trace::from_text("TraceFileVersion=3.2\nTraceLintFormat=3\n"),
+        Err(Error::NewerFormat(3))
     ));
 }
 

@@ -220,7 +220,7 @@ mod tests {
             "S = CreateSubBuffer region=0,64\nSetKernelArg value=S\nEnqueueTask",
             "X = EnqueueMapBuffer map_flags=CL_MAP_WRITE\nEnqueueUnmapMemObject mapped_ptr=X",
             "EnqueueTask kernel=Foreign",
-            "EnqueueCommandBufferKHR memory=B",
+            "EnqueueVendorCommandEXT memory=B",
             "%filter clSetKernelArg",
         ] {
             silent(&META, &format!("{writer}\nEnqueueReadBuffer"));

@@ -36,6 +36,8 @@ pub enum ArgKind {
     Pointers(Arg),
     /// An array of `size_t`, and the argument that counts them.
     Sizes(Arg),
+    /// An array of `cl_uint`, and the argument that counts them.
+    Uints(Arg),
     /// An array that the call fills with statuses, and the argument that counts them.
     StatusesOut(Arg),
     /// `const size_t[3]`.
@@ -105,6 +107,7 @@ args! {
     Kernel "kernel" Handle(O::Kernel);
     Event "event" Handle(O::Event);
     SsgFile "file" Handle(O::SsgFile);
+    CommandBuffer "command_buffer" Handle(O::CommandBuffer);
 
     Count "count" Uint;
     Capacity "capacity" Uint;
@@ -114,11 +117,19 @@ args! {
     DeviceCount "device_count" Uint;
     Devices "devices" Handles(O::Device, Arg::DeviceCount);
     Mems "objects" Handles(O::Memory, Arg::Count);
+    Queues "queues" Handles(O::Queue, Arg::Count);
     Programs "programs" Handles(O::Program, Arg::Count);
     WaitCount "wait_count" Uint;
     WaitList "wait_list" Handles(O::Event, Arg::WaitCount);
     EventOut "event" EventOut;
     Errcode "errcode_ret" ErrorOut;
+    SyncPointCount "sync_point_count" Uint;
+    /// The earlier commands of its command buffer that a command waits for.
+    SyncPoints "sync_points" Uints(Arg::SyncPointCount);
+    /// The number by which later commands of the command buffer can wait for this one.
+    SyncPointOut "sync_point" UintOut;
+    /// Not null if the program may change the command later, by a call that has no row.
+    MutableOut "mutable_handle" Pointer;
 
     ParamName "param_name" Enum(constants::ENUMS);
     ParamSize "param_size" Size;
@@ -150,6 +161,8 @@ args! {
     HostPtr "host_ptr" Pointer;
     Pattern "pattern" Pointer;
     PatternSize "pattern_size" Size;
+    FillValue "fill_value" Uint;
+    Advice "advice" Uint;
     Alignment "alignment" Uint;
     SvmPtr "svm_ptr" Pointer;
     SrcPtr "src_ptr" Pointer;

@@ -27,6 +27,7 @@ pub enum ObjectKind {
     Event,
     Svm,
     SsgFile,
+    CommandBuffer,
     HsaRuntime,
     HsaQueue,
     HsaSignal,
@@ -57,6 +58,7 @@ impl ObjectKind {
             Event,
             Svm,
             SsgFile,
+            CommandBuffer,
             HsaRuntime,
             HsaQueue,
             HsaSignal,
@@ -85,6 +87,7 @@ impl ObjectKind {
             Self::Event => "event",
             Self::Svm => "SVM allocation",
             Self::SsgFile => "SSG file",
+            Self::CommandBuffer => "command buffer",
             Self::HsaRuntime => "HSA runtime reference",
             Self::HsaQueue => "HSA queue",
             Self::HsaSignal => "HSA signal",
@@ -267,6 +270,12 @@ impl Api {
 
     pub fn is_hsa(self) -> bool {
         self.name().starts_with("hsa_")
+    }
+
+    /// Whether it is a call of unified shared memory or of command buffers. Only recorded traces
+    /// from format version 2 on show their arguments by role. Elsewhere they are [`Api::Unknown`].
+    pub fn is_recent_extension(self) -> bool {
+        (Self::HostMemAllocINTEL..=Self::CommandSVMMemFillKHR).contains(&self)
     }
 
     /// The graphics API that this call creates, acquires or releases objects of.

@@ -196,6 +196,40 @@ table! {
     CreateProgramWithILKHR "clCreateProgramWithILKHR" 159 Pointer Create(Program) [Context Data Size Errcode];
     GetKernelSubGroupInfoKHR "clGetKernelSubGroupInfoKHR" 160 Status Query [Kernel Device ParamName Size Data ParamSize ParamValue ParamSizeOut];
 
+    // cl_intel_unified_shared_memory. Its pointers have the roles of SVM's.
+    HostMemAllocINTEL "clHostMemAllocINTEL" 161 Pointer Create(Svm) [Context Properties Size Alignment Errcode];
+    DeviceMemAllocINTEL "clDeviceMemAllocINTEL" 162 Pointer Create(Svm) [Context Device Properties Size Alignment Errcode];
+    SharedMemAllocINTEL "clSharedMemAllocINTEL" 163 Pointer Create(Svm) [Context Device Properties Size Alignment Errcode];
+    MemFreeINTEL "clMemFreeINTEL" 164 Status Release(Svm) [Context SvmPtr];
+    MemBlockingFreeINTEL "clMemBlockingFreeINTEL" 165 Status Release(Svm) [Context SvmPtr];
+    GetMemAllocInfoINTEL "clGetMemAllocInfoINTEL" 166 Status Query [Context SvmPtr ParamName ParamSize ParamValue ParamSizeOut];
+    SetKernelArgMemPointerINTEL "clSetKernelArgMemPointerINTEL" 167 Status Special [Kernel Index SvmPtr];
+    EnqueueMemFillINTEL "clEnqueueMemFillINTEL" 168 Status Enqueue(Fill) [Queue SvmPtr Pattern PatternSize Size WaitCount WaitList EventOut];
+    EnqueueMemsetINTEL "clEnqueueMemsetINTEL" 169 Status Enqueue(Fill) [Queue SvmPtr FillValue Size WaitCount WaitList EventOut];
+    EnqueueMemcpyINTEL "clEnqueueMemcpyINTEL" 170 Status Enqueue(Copy) [Queue Blocking DstPtr SrcPtr Size WaitCount WaitList EventOut];
+    EnqueueMigrateMemINTEL "clEnqueueMigrateMemINTEL" 171 Status Enqueue(Migrate) [Queue SvmPtr Size MigrationFlags WaitCount WaitList EventOut];
+    EnqueueMemAdviseINTEL "clEnqueueMemAdviseINTEL" 172 Status Enqueue(Other) [Queue SvmPtr Size Advice WaitCount WaitList EventOut];
+
+    // cl_khr_command_buffer. A `clCommand` call adds a command to the buffer, and runs nothing. Its
+    // row is the signature of version 0.9.5, to which the recorder converts the earlier one.
+    CreateCommandBufferKHR "clCreateCommandBufferKHR" 173 Pointer Create(CommandBuffer) [Count Queues Properties Errcode];
+    RetainCommandBufferKHR "clRetainCommandBufferKHR" 174 Status Retain(CommandBuffer) [CommandBuffer];
+    ReleaseCommandBufferKHR "clReleaseCommandBufferKHR" 175 Status Release(CommandBuffer) [CommandBuffer];
+    FinalizeCommandBufferKHR "clFinalizeCommandBufferKHR" 176 Status Special [CommandBuffer];
+    GetCommandBufferInfoKHR "clGetCommandBufferInfoKHR" 177 Status Query [CommandBuffer ParamName ParamSize ParamValue ParamSizeOut];
+    EnqueueCommandBufferKHR "clEnqueueCommandBufferKHR" 178 Status Enqueue(Other) [Count Queues CommandBuffer WaitCount WaitList EventOut];
+    CommandBarrierWithWaitListKHR "clCommandBarrierWithWaitListKHR" 179 Status Special [CommandBuffer Queue Properties SyncPointCount SyncPoints SyncPointOut MutableOut];
+    CommandCopyBufferKHR "clCommandCopyBufferKHR" 180 Status Special [CommandBuffer Queue Properties SrcMem DstMem SrcOffset DstOffset Size SyncPointCount SyncPoints SyncPointOut MutableOut];
+    CommandCopyBufferRectKHR "clCommandCopyBufferRectKHR" 181 Status Special [CommandBuffer Queue Properties SrcMem DstMem SrcOrigin DstOrigin Region SrcRowPitch SrcSlicePitch DstRowPitch DstSlicePitch SyncPointCount SyncPoints SyncPointOut MutableOut];
+    CommandCopyBufferToImageKHR "clCommandCopyBufferToImageKHR" 182 Status Special [CommandBuffer Queue Properties SrcMem DstMem SrcOffset DstOrigin Region SyncPointCount SyncPoints SyncPointOut MutableOut];
+    CommandCopyImageKHR "clCommandCopyImageKHR" 183 Status Special [CommandBuffer Queue Properties SrcMem DstMem SrcOrigin DstOrigin Region SyncPointCount SyncPoints SyncPointOut MutableOut];
+    CommandCopyImageToBufferKHR "clCommandCopyImageToBufferKHR" 184 Status Special [CommandBuffer Queue Properties SrcMem DstMem SrcOrigin Region DstOffset SyncPointCount SyncPoints SyncPointOut MutableOut];
+    CommandFillBufferKHR "clCommandFillBufferKHR" 185 Status Special [CommandBuffer Queue Properties Mem Pattern PatternSize Offset Size SyncPointCount SyncPoints SyncPointOut MutableOut];
+    CommandFillImageKHR "clCommandFillImageKHR" 186 Status Special [CommandBuffer Queue Properties Mem Pattern Origin Region SyncPointCount SyncPoints SyncPointOut MutableOut];
+    CommandNDRangeKernelKHR "clCommandNDRangeKernelKHR" 187 Status Special [CommandBuffer Queue Properties Kernel Dimensions GlobalOffset GlobalSize LocalSize SyncPointCount SyncPoints SyncPointOut MutableOut];
+    CommandSVMMemcpyKHR "clCommandSVMMemcpyKHR" 188 Status Special [CommandBuffer Queue Properties DstPtr SrcPtr Size SyncPointCount SyncPoints SyncPointOut MutableOut];
+    CommandSVMMemFillKHR "clCommandSVMMemFillKHR" 189 Status Special [CommandBuffer Queue Properties SvmPtr Pattern PatternSize Size SyncPointCount SyncPoints SyncPointOut MutableOut];
+
     HsaInit "hsa_init" 0 Status Create(HsaRuntime) [];
     HsaShutDown "hsa_shut_down" 0 Status Release(HsaRuntime) [];
     HsaAgentGetInfo "hsa_agent_get_info" 0 Status Query [Agent];

@@ -107,6 +107,9 @@ impl<'t> Model<'t> {
             if effect == Effect::Pseudo { None } else { self.check_handles(call, observer) };
         observer.call(self, call);
         match effect {
+            _ if call.api().is_recent_extension() && effect != Effect::Query => {
+                self.unknown_call(call, observer)
+            }
             Effect::Create(kind) => self.create(kind, call, observer),
             _ if call.status.is_error() && call.returned => {}
             Effect::Enqueue(kind) => self.enqueue(kind, call, observer),

@@ -47,7 +47,7 @@ pub fn kernels(out: &mut Out, index: &Index) -> io::Result<()> {
 pub fn stacks(out: &mut Out, stacks: &Stacks) -> io::Result<()> {
     title(out, "trace-lint Stacks")?;
     for (id, frames) in (1..).zip(stacks.distinct()) {
-        for Frame { function, file, line, column, module } in frames {
+        for Frame { function, file, line, column, module, .. } in frames {
             let [function, file, module] = [function, file, module].map(|text| escaped(text));
             writeln!(out, "{id}\t{function}\t{file}\t{line}\t{column}\t{module}")?;
         }

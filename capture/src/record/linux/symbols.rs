@@ -256,7 +256,7 @@ mod tests {
 
     fn frame(function: &str, file: &str, module: &str) -> Frame {
         let (function, file, module) = (function.into(), String::from(file), module.into());
-        Frame { function, line: u32::from(!file.is_empty()), file, column: 0, module }
+        Frame { function, line: u32::from(!file.is_empty()), file, module, ..Frame::default() }
     }
 
     fn shown(frames: &[Frame]) -> Vec<String> {

@@ -135,6 +135,7 @@ fn argument<'a>(line: &'a mut Line, call: &Call, arg: Arg) -> &'a mut Line {
             line.list(SQUARE, words(), Line::handle)
         }
         ArgKind::Sizes(_) | ArgKind::Triple => line.list(SQUARE, words(), Line::number),
+        ArgKind::Uints(_) => line.list(SQUARE, halves(bytes()), Line::number),
         ArgKind::StatusesOut(_) => {
             line.list(SQUARE, halves(bytes()), |line, status| line.status(status as i32))
         }

@@ -12,8 +12,8 @@ use crate::device::DeviceFacts;
 use crate::read::entry::MAX_TIME;
 use crate::read::token::{self, whole};
 use crate::{
-    AddressSpace, ArgumentFacts, Details, Frame, ImageAccess, KernelFacts, Outcome, StackId,
-    TraceInfo,
+    AddressSpace, ArgumentFacts, Details, Frame, FrameKind, ImageAccess, KernelFacts, Outcome,
+    StackId, TraceInfo,
 };
 
 const MAX_DEVICES: usize = 2048;
@@ -31,7 +31,7 @@ impl Companion for DetailLine {
     type Store = Arena;
 
     fn api(&self) -> Api {
-        self.api
+        call::pairing_key(self.api)
     }
 }
 
@@ -57,6 +57,11 @@ pub(super) fn detail_line(line: &[u8], _: &mut Arena) -> Option<DetailLine> {
             b"host_hash" => details.host_hash = Some(whole(token::hex, value)?),
             b"uniform" => details.uniform = true,
             b"includes" => details.includes = true,
+            b"no_atomics" => details.has_no_atomics = true,
+            b"new_data" => details.is_new_data = true,
+            b"estimated" => details.has_estimated_times = true,
+            b"unwound" => details.was_unwound = true,
+            b"before_window" => details.is_before_window = true,
             b"kernels" => {
                 details.kernels =
                     value.split(|&byte| byte == b',').map(id).collect::<Option<_>>()?
@@ -166,6 +171,7 @@ fn argument(row: &[String]) -> Option<ArgumentFacts> {
         is_const: has("const"),
         is_restrict: has("restrict"),
         is_sampler: row[6] == "sampler_t",
+        type_name: row[6].clone(),
         name: row[7].clone(),
     })
 }
@@ -177,6 +183,11 @@ fn frame(row: &[String], outcome: &mut Outcome) -> Option<()> {
         line: row[3].parse().ok()?,
         column: row[4].parse().ok()?,
         module: row[5].clone(),
+        kind: match row[6].as_str() {
+            "python" => FrameKind::Python,
+            "python_package" => FrameKind::PythonPackage,
+            _ => FrameKind::Native,
+        },
     };
     let stack = StackId(row[0].parse().ok().filter(|&id| id != 0)?);
     outcome.stacks.entry(stack).or_default().push(frame);

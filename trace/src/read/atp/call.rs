@@ -51,7 +51,10 @@ fn with_last_argument(like: Entry, ending: &[u8], arena: &mut Arena) -> Option<E
 pub(super) fn line(line: &[u8], arena: &mut Arena) -> Option<Entry> {
     let (arguments, (result, name)) = head(line).ok()?;
     let arguments = arguments.strip_suffix(b")")?.trim_ascii();
-    let api = api_named(name)?;
+    let mut api = api_named(name)?;
+    if api.is_recent_extension() && is_written_as_unknown(result, arguments) {
+        api = Api::Unknown;
+    }
     let mut entry = Entry::new(api, Span::default());
     let arguments = match api {
         Api::GetEventInfo | Api::EnqueueMapBuffer | Api::EnqueueMapImage => {
@@ -69,6 +72,21 @@ pub(super) fn line(line: &[u8], arena: &mut Arena) -> Option<Entry> {
     entry.values = Span::between(first, arena.values.len());
     (entry.result, entry.status) = outcome(api, result, &arena.values[first..])?;
     Some(entry)
+}
+
+/// The recorder writes a call that it does not know as a success with six addresses. No row's line
+/// looks like that, since each row of six arguments has a decimal or a name among them.
+fn is_written_as_unknown(result: &[u8], arguments: &[u8]) -> bool {
+    let fields = || arguments.split(|&byte| byte == b';');
+    let is_address = |field: &[u8]| field == b"NULL" || field.starts_with(b"0x");
+    result == b"CL_SUCCESS" && fields().count() == 6 && fields().all(is_address)
+}
+
+/// What a call and its companion lines are paired by. A name alone does not tell whether the call
+/// was written as an unknown one.
+#[inline]
+pub(super) fn pairing_key(api: Api) -> Api {
+    if api.is_recent_extension() { Api::Unknown } else { api }
 }
 
 /// Whether `text` could be the first lines of a call whose string argument holds line breaks.

@@ -7,7 +7,7 @@ use crate::device::DeviceFacts;
 use crate::read::Error;
 use crate::{Format, Outcome, TraceInfo};
 
-const FORMAT_VERSION: u64 = 1;
+const FORMAT_VERSION: u64 = 2;
 const MAX_DEVICES: usize = 1024;
 
 /// A `Device` line's attribute, in both dialects, and the fact that it gives.
@@ -50,8 +50,16 @@ pub(super) fn read(header: impl BufRead, outcome: &mut Outcome) -> Result<TraceI
                 info.coverage.whole_arguments = true;
             }
             "TraceLintHashes" => info.coverage.data_hashes = value == "True",
+            "TraceLintRun" => info.run_mark = text(),
+            "TraceLintUnknownInterpreter" => info.unknown_interpreter = text(),
+            "TraceLintWindowStart" => {
+                info.window.get_or_insert_default().start = value.parse().ok();
+            }
             "TraceLintEnd" => match value.split_once(' ') {
                 Some(("exit", _)) => {}
+                Some(("window", time)) => {
+                    info.window.get_or_insert_default().end = time.parse().ok();
+                }
                 Some(("signal", "0")) => outcome.cut_short("the process was killed"),
                 Some(("signal", number)) => {
                     outcome.cut_short(format!("signal {number} ended the program"));

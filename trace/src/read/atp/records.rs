@@ -77,6 +77,9 @@ impl Records {
         }
         if let Some(line) = self.details.get(row.details as usize) {
             (call.returned, call.details) = (!line.running, Some(&line.details));
+            if let Some(times) = call.execution.as_mut().and_then(|run| run.times.as_mut()) {
+                times.is_estimate = line.details.has_estimated_times;
+            }
         }
         call
     }

@@ -36,7 +36,7 @@ impl Companion for Stamp {
 
     #[inline]
     fn api(&self) -> Api {
-        self.api
+        call::pairing_key(self.api)
     }
 }
 
@@ -187,7 +187,7 @@ fn placement<'a>(text: &'a [u8], is_launch: bool, arena: &mut Arena) -> Parsed<'
 pub(super) fn device_times(started: u64, ended: u64, queued: u64) -> Option<DeviceTimes> {
     let is_plausible = started != 0 && started <= ended && ended - started < MAX_QUEUE_DELAY;
     let on_host_clock = started >= queued && started - queued < MAX_QUEUE_DELAY;
-    is_plausible.then_some(DeviceTimes { started, ended, on_host_clock })
+    is_plausible.then_some(DeviceTimes { started, ended, on_host_clock, is_estimate: false })
 }
 
 pub(super) fn hsa(line: &[u8], store: &mut Records) -> Option<Stamp> {

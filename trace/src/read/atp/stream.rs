@@ -293,12 +293,13 @@ fn follow<T: Companion>(
     outcome: &mut Outcome,
 ) -> io::Result<bool> {
     let Some(follower) = follower else { return Ok(false) };
+    let api = call::pairing_key(api);
     if follower.follow_quickly(api)? {
         return Ok(false);
     }
     let leader = Leader {
         api: (api != Api::Gap).then_some(api),
-        next_api: calls.at_hand(0).map(|entry| entry.api),
+        next_api: calls.at_hand(0).map(|entry| call::pairing_key(entry.api)),
         lines_after: calls.remaining,
     };
     follower.resynchronize(leader, outcome)

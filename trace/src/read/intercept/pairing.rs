@@ -91,7 +91,8 @@ impl Pairing {
         let thread = line.thread.unwrap_or(0);
         let at = Position { thread, index: 0, line: number, start: self.now, end: self.now };
         self.name_device(line.details, at);
-        let api = Api::from_name(line.name).filter(|api| !api.is_hsa()).unwrap_or(Api::Unknown);
+        let is_read = |api: &Api| !api.is_hsa() && !api.is_recent_extension();
+        let api = Api::from_name(line.name).filter(is_read).unwrap_or(Api::Unknown);
         let mut arena = Arena::default();
         let mut values: Vec<Stored> = (api.signature().args.iter())
             .map(|&arg| arguments::read(api, arg, line.details, self.logs_wait_lists, &mut arena))
