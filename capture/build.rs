@@ -55,8 +55,7 @@ fn compile(out: &Path, table: &str) {
 
 /// The OpenCL rows, which come first in the table, so an index means the same on both sides.
 fn table() -> String {
-    let calls: Vec<Api> =
-        Api::ALL.iter().copied().take_while(|api| !api.is_recent_extension()).collect();
+    let calls: Vec<Api> = Api::ALL.iter().copied().take_while(|api| !api.is_hsa()).collect();
     let mut roles: Vec<Arg> = calls.iter().flat_map(|api| api.signature().args).copied().collect();
     roles.sort_by_key(|&arg| arg as usize);
     roles.dedup();
@@ -108,7 +107,7 @@ fn table() -> String {
 
 /// Whether a loader on Linux can export the call. The rest is reached by address only.
 fn is_exported(api: Api) -> bool {
-    !api.name().ends_with("AMD") && !api.name().contains("D3D")
+    !api.name().ends_with("AMD") && !api.name().contains("D3D") && !api.is_recent_extension()
 }
 
 /// What the injected library copies for an argument: a `Shape` of `preload/table.rs`.

@@ -54,6 +54,16 @@ impl Call {
         }
     }
 
+    /// The upper half of a register that holds a 32-bit argument is undefined.
+    #[inline]
+    pub fn clear_unused_bits(&mut self) {
+        for (value, shape) in self.values.iter_mut().zip(self.row.shapes) {
+            if matches!(shape, Shape::Narrow) {
+                *value &= u64::from(u32::MAX);
+            }
+        }
+    }
+
     /// An input array of handles or sizes.
     pub fn list(&self, arg: Arg, count: Arg) -> impl Iterator<Item = u64> + use<> {
         driver::words(memory::bytes(self.get(arg), self.get(count) * 8).unwrap_or_default())

@@ -10,7 +10,7 @@ use crate::driver::{self, MAX_ARGUMENTS};
 use crate::link::{self, Target};
 use crate::log::Words;
 use crate::process::{self, Place, Thread};
-use crate::table::{self, Api, Arg, CALLS, ROWS, Row, Shape, cl};
+use crate::table::{self, Api, Arg, CALLS, ROWS, Row, cl};
 use crate::wire::{enter, header, kind, leave, outcome, tag};
 use crate::{callbacks, commands, describe, disguise, memory, sys, transfers, unwind};
 
@@ -59,10 +59,9 @@ pub unsafe extern "C-unwind" fn enter(frame: *const Frame, number: u32) -> u64 {
         let address = stack.wrapping_add(position - ARGUMENT_REGISTERS) as u64;
         call.values[position] = memory::word(address).unwrap_or(0);
     }
-    for (value, shape) in call.values.iter_mut().zip(row.shapes) {
-        if matches!(shape, Shape::Narrow) {
-            *value &= u64::from(u32::MAX);
-        }
+    let adds_command = call.has(Arg::SyncPoints);
+    if !adds_command {
+        call.clear_unused_bits();
     }
 
     let thread = if from == Place::Program { Thread::current() } else { None };
@@ -76,6 +75,7 @@ pub unsafe extern "C-unwind" fn enter(frame: *const Frame, number: u32) -> u64 {
                 Api::SetKernelArg | Api::ReleaseEvent | Api::Flush => {
                     record_plain(thread, &arrival)
                 }
+                _ if adds_command => record_added_command(thread, &arrival),
                 _ => record(thread, &arrival),
             }
         }
@@ -162,6 +162,21 @@ fn record_plain(thread: &Thread, arrival: &Arrival) -> u64 {
     result
 }
 
+/// The driver gets the arguments as they came, whatever the recorder makes of them.
+fn record_added_command(thread: &Thread, arrival: &Arrival) -> u64 {
+    let given = arrival.call;
+    let call = thread.process.command_buffers.normalize(given);
+    let call = call.unwrap_or(Call { row: &table::UNKNOWN, ..given.clone() });
+    transfers::before(thread, &call, given.row.name);
+    let entry = Arrival { call: &call, name: given.row.name, ..*arrival }.log(thread);
+    let (result, end, errno) = arrival.forward(entry, &given.values, Place::Driver);
+    let mut record = thread.record(kind::LEAVE, call.api().on_wire(), &[end, 0, result, 0]);
+    call.log_outputs(&mut record, result as i32 == cl::CL_SUCCESS);
+    thread.append(record);
+    sys::set_errno(errno);
+    result
+}
+
 /// After the recording has stopped, this still runs, since the disguises must hold.
 #[inline(never)]
 fn record(thread: &Thread, arrival: &Arrival) -> u64 {
@@ -190,6 +205,10 @@ fn record(thread: &Thread, arrival: &Arrival) -> u64 {
     let succeeded = status == cl::CL_SUCCESS;
     if succeeded {
         disguise::after(thread, &call, result, change.is_some());
+        transfers::note_allocation(thread, &call, result);
+        if api == Api::CreateCommandBufferKHR {
+            thread.process.command_buffers.add(&call, result);
+        }
     }
 
     let mut record = thread.record(kind::LEAVE, api.on_wire(), &[end, 0, result, 0]);

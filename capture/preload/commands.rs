@@ -61,6 +61,7 @@ struct Pending {
     event: u64,
     outcome: Words,
     writer: Option<u64>,
+    runs_kernels: bool,
 }
 
 impl Queue {
@@ -89,6 +90,13 @@ pub fn may_be_gated(thread: &Thread, call: &Call) -> bool {
     let queue = state.queues.get(&call.get(Arg::Queue));
     !state.unset_user_events.is_empty()
         && (call.get(Arg::WaitCount) > 0 || queue.is_none_or(|queue| queue.gated))
+}
+
+pub fn may_be_running_kernels(thread: &Thread) -> bool {
+    let is_busy = |queue: &Queue| {
+        queue.taken || queue.pending.iter().rev().any(|command| command.runs_kernels)
+    };
+    state(thread).queues.values().any(is_busy)
 }
 
 #[inline]
@@ -181,8 +189,13 @@ fn track(thread: &Thread, driver: &'static Driver, handle: u64) {
 }
 
 fn enqueued(thread: &Thread, given: &Call, call: &Call, ended: &Ended) {
-    let handle = call.get(Arg::Queue);
     let mut event = memory::word(call.get(Arg::EventOut)).filter(|&event| event != 0);
+    let of_event =
+        |event| call.driver.value(Api::GetEventInfo, &[event, cl::CL_EVENT_COMMAND_QUEUE]);
+    let handle =
+        if call.has(Arg::Queue) { Some(call.get(Arg::Queue)) } else { event.and_then(of_event) };
+    let Some(handle) = handle else { return };
+    ended.outcome.set(outcome::QUEUE, handle);
     let shared = given.get(Arg::EventOut) != 0;
     if shared {
         event = event.filter(|&event| call.driver.succeeds(Api::RetainEvent, &[event]));
@@ -202,7 +215,12 @@ fn enqueued(thread: &Thread, given: &Call, call: &Call, ended: &Ended) {
     queue.since_look += 1;
     let overdue = queue.since_look >= UNWAITED;
     if let Some(event) = event {
-        queue.pending.push_back(Pending { event, outcome: ended.outcome, writer: ended.writer });
+        queue.pending.push_back(Pending {
+            event,
+            outcome: ended.outcome,
+            writer: ended.writer,
+            runs_kernels: transfers::runs_kernels(call),
+        });
         held.insert(event, Held { queue: handle, references: shared.into() });
     }
     drop(guard);
@@ -312,9 +330,10 @@ fn take_times(driver: &Driver, Pending { event, outcome, .. }: &Pending) -> Opti
     match driver.value::<i32>(Api::GetEventInfo, &question) {
         Some(1..) => None,
         // It finished between the two queries, or its queue does not profile.
-        Some(0) if time(cl::CL_PROFILING_COMMAND_END).is_some() => {
-            take_times(driver, &Pending { event: *event, outcome: *outcome, writer: None })
-        }
+        Some(0) if time(cl::CL_PROFILING_COMMAND_END).is_some() => take_times(
+            driver,
+            &Pending { event: *event, outcome: *outcome, writer: None, runs_kernels: false },
+        ),
         Some(0) => Some(true),
         status => {
             outcome.set(outcome::FAILED, status.unwrap_or(0) as u64);

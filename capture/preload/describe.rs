@@ -155,19 +155,10 @@ pub fn hash_program(thread: &Thread, call: &Call, outcome: Words) {
     let Some(parts) = parts.filter(|parts| !parts.is_empty()) else { return };
     let mut hasher = Hasher::new(&thread.process.key);
     parts.iter().for_each(|part| hasher.write(part));
-    let includes = call.api() == Api::CreateProgramWithSource && has_include(&parts.concat());
+    let mut flags = outcome::PRESENT;
+    if call.api() == Api::CreateProgramWithSource {
+        flags |= crate::source::flags(&parts.concat());
+    }
     outcome.set(outcome::HASH, hasher.finish().hash);
-    outcome.set(outcome::HASHED, outcome::PRESENT | if includes { outcome::INCLUDES } else { 0 });
-}
-
-/// Errs towards yes: an `#include` in a comment counts.
-fn has_include(source: &[u8]) -> bool {
-    let mut directives = source.split(|&byte| byte == b'#').skip(1);
-    directives.any(|directive| directive.trim_ascii_start().starts_with(b"include"))
-}
-
-#[test]
-fn includes_are_found() {
-    assert!(has_include(b"#include \"a.h\"") && has_include(b"int a;\n #\tinclude <b>"));
-    assert!(!has_include(b"include\n#define include_all 1\n#"));
+    outcome.set(outcome::HASHED, flags);
 }

@@ -50,7 +50,7 @@ impl Layout {
         Some(Self { start, end, region, pitches: [row, slice] })
     }
 
-    fn linear(base: u64, size: u64) -> Option<Self> {
+    pub fn linear(base: u64, size: u64) -> Option<Self> {
         Self::new(base, [0; 3], [size, 1, 1], [0; 2])
     }
 

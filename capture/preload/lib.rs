@@ -10,11 +10,13 @@
 // A test binary does not export the functions of glibc that the library replaces.
 #![cfg_attr(test, allow(dead_code))]
 
+mod allocations;
 mod arch;
 mod arguments;
 mod call;
 mod callbacks;
 mod cfi;
+mod command_buffers;
 mod commands;
 mod describe;
 mod disguise;
@@ -26,6 +28,7 @@ mod log;
 mod memory;
 mod modules;
 mod process;
+mod source;
 mod sys;
 mod table;
 mod transfers;

@@ -9,6 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Mutex, MutexGuard};
 
+use crate::allocations::{Allocations, Location};
 use crate::arguments::Call;
 use crate::hash::Digest;
 use crate::layout::{self, Layout, Trust};
@@ -32,7 +33,7 @@ const EVERYTHING: Range<u64> = 0..u64::MAX;
 pub struct Transfers {
     /// Locked while a finished read is hashed, which keeps other threads from freeing it.
     state: Mutex<State>,
-    /// Set once kernels or unknown commands can write host memory that we know nothing of.
+    /// Set once unknown commands can write host memory that we know nothing of.
     shared_memory: AtomicBool,
     started: u64,
     hashed: AtomicU64,
@@ -40,6 +41,7 @@ pub struct Transfers {
 
 #[derive(Default)]
 struct State {
+    allocations: Allocations,
     writers: Vec<Writer>,
     unlisted: u64,
     /// Of recent reads.
@@ -122,39 +124,103 @@ pub fn creates_from_bytes(call: &Call) -> bool {
         || call.get(Arg::HostPtr) != 0 && call.get(Arg::MemFlags) & cl::CL_MEM_COPY_HOST_PTR != 0
 }
 
+pub fn runs_kernels(call: &Call) -> bool {
+    matches!(
+        call.api(),
+        Api::EnqueueNDRangeKernel | Api::EnqueueTask | Api::EnqueueCommandBufferKHR
+    )
+}
+
+/// Follows a successful call.
+#[inline]
+pub fn note_allocation(thread: &Thread, call: &Call, result: u64) {
+    let location = match call.api() {
+        Api::HostMemAllocINTEL => Location::Pinned,
+        Api::SVMAlloc | Api::SVMAllocAMD | Api::DeviceMemAllocINTEL | Api::SharedMemAllocINTEL
+            if result != 0 =>
+        {
+            Location::Device
+        }
+        _ => return,
+    };
+    state(thread).allocations.add(result, call.get(Arg::Size), location);
+}
+
+/// What a call other than a transfer means for the bytes of transfers.
+fn note_other(thread: &Thread, call: &Call, name: &CStr) {
+    use Api::*;
+    match call.api() {
+        SVMFree | SVMFreeAMD | MemFreeINTEL | MemBlockingFreeINTEL => {
+            state(thread).allocations.remove(call.get(Arg::SvmPtr))
+        }
+        EnqueueSVMFree | EnqueueSVMFreeAMD => call
+            .list(Arg::SvmPtrs, Arg::Count)
+            .for_each(|start| state(thread).allocations.remove(start)),
+        SetKernelArgSVMPointer
+        | SetKernelArgSVMPointerAMD
+        | SetKernelArgMemPointerINTEL
+        | CommandSVMMemFillKHR
+        | CommandSVMMemcpyKHR => {
+            return state(thread).allocations.expose(call.get(Arg::SvmPtr) | call.get(Arg::DstPtr));
+        }
+        SetKernelExecInfo | SetKernelExecInfoAMD
+            if call.get(Arg::ParamName) == cl::CL_KERNEL_EXEC_INFO_SVM_FINE_GRAIN_SYSTEM
+                && crate::memory::half(call.get(Arg::ParamValue)) != Some(0) =>
+        {
+            return state(thread).allocations.expose_everything();
+        }
+        Unknown if name.to_bytes().starts_with(b"clEnqueue") => {
+            thread.process.transfers.shared_memory.store(true, Relaxed)
+        }
+        Unknown | EnqueueUnmapMemObject => {}
+        _ if runs_kernels(call) => {
+            let State { allocations, writers, .. } = &mut *state(thread);
+            let reachable =
+                writers.iter_mut().filter(|writer| allocations.kernels_can_write(&writer.range));
+            return reachable.for_each(|writer| writer.read = None);
+        }
+        _ => return,
+    }
+    // An unknown call may be a wait, and the rest can take a read's destination away.
+    give_up_reads(thread, |_| true);
+}
+
 #[inline]
 pub fn before(thread: &Thread, call: &Call, name: &CStr) -> Option<Transfer> {
     use Api::*;
     let shared_memory = &thread.process.transfers.shared_memory;
-    let reads = match call.api() {
-        EnqueueReadBuffer | EnqueueReadBufferRect | EnqueueReadImage => true,
-        EnqueueWriteBuffer | EnqueueWriteBufferRect | EnqueueWriteImage => false,
-        api => {
-            let shares = call.has(Arg::SvmPtr)
-                || call.has(Arg::DstPtr)
-                || matches!(api, SetKernelExecInfo | SetKernelExecInfoAMD)
-                || api == Unknown && name.to_bytes().starts_with(b"clEnqueue");
-            if shares {
-                shared_memory.store(true, Relaxed);
+    let location = |arg| state(thread).allocations.location(call.get(arg));
+    let (reads, host) = match call.api() {
+        EnqueueReadBuffer | EnqueueReadBufferRect | EnqueueReadImage => (true, Arg::HostPtr),
+        EnqueueWriteBuffer | EnqueueWriteBufferRect | EnqueueWriteImage => (false, Arg::HostPtr),
+        EnqueueSVMMemcpy | EnqueueSVMMemcpyAMD | EnqueueMemcpyINTEL => {
+            match (location(Arg::SrcPtr), location(Arg::DstPtr)) {
+                (source, destination) if source < destination => (false, Arg::SrcPtr),
+                (source, destination) if source > destination => (true, Arg::DstPtr),
+                _ => return None,
             }
-            // An unknown call may be a wait, and the rest can take a read's destination away.
-            if shares || matches!(api, Unknown | EnqueueUnmapMemObject) || call.has(Arg::SvmPtrs) {
-                give_up_reads(thread, |_| true);
-            }
+        }
+        _ => {
+            note_other(thread, call, name);
             return None;
         }
     };
-    if !is_hashing(thread) {
+    if !is_hashing(thread) || location(host) == Location::Device {
         return None;
     }
     // An image's layout takes a query, which must wait until the driver has accepted the handle.
-    let layout = layout::of_buffer_transfer(call);
+    let layout = match host {
+        Arg::HostPtr => layout::of_buffer_transfer(call),
+        _ => Layout::linear(call.get(host), call.get(Arg::Size)),
+    };
     let mut transfer = Transfer { layout, reads, host_hash: 0, settled: false };
     let blocks = call.get(Arg::Blocking) != 0;
     if blocks && !reads {
         return Some(transfer);
     }
     transfer.settled = !shared_memory.load(Relaxed) && !commands::may_be_gated(thread, call);
+    let reachable = state(thread).allocations.kernels_can_write(&(call.get(host)..u64::MAX));
+    transfer.settled &= !(reachable && commands::may_be_running_kernels(thread));
     if let (true, Some(layout)) = (reads, layout) {
         let (range, mut state) = (layout.range(), state(thread));
         state.overwrite(&range);
@@ -186,7 +252,18 @@ pub fn enqueued(
     }
     let pixel = layout::pixel_size(call);
     outcome.set(outcome::BYTES, layout::command_bytes(call, pixel));
+    let pointed = |arg| call.get(arg)..call.get(arg).saturating_add(call.get(Arg::Size));
     let (range, mut read) = match (transfer, call.api()) {
+        (None | Some(Transfer { reads: false, .. }), _) if call.has(Arg::DstPtr) => {
+            (pointed(Arg::DstPtr), None)
+        }
+        (
+            None,
+            Api::EnqueueSVMMemFill
+            | Api::EnqueueSVMMemFillAMD
+            | Api::EnqueueMemFillINTEL
+            | Api::EnqueueMemsetINTEL,
+        ) => (pointed(Arg::SvmPtr), None),
         (Some(transfer), _) => {
             transfer.layout = transfer.layout.or_else(|| layout::of_image_transfer(call, pixel?));
             outcome.set(outcome::HOST_HASH, transfer.host_hash);
@@ -238,7 +315,7 @@ pub fn after(
         _ => None,
     };
     let layout = layout.filter(|layout| !state(thread).is_being_written(&layout.range()));
-    let touched = call.get(Arg::Blocking) != 0 || !call.row.enqueues;
+    let touched = call.get(Arg::Blocking) != 0 && !call.has(Arg::DstPtr) || !call.row.enqueues;
     let trust = if touched { Trust::Touched } else { Trust::Lent };
     note(outcome, layout.and_then(|layout| digest(thread, &layout, trust)));
 }

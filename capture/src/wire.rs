@@ -97,11 +97,13 @@ pub mod outcome {
     pub const FAILED: usize = 4;
     /// Queued, submitted, started and ended, on the device's clock.
     pub const TIMES: usize = 5;
-    pub const WORDS: usize = 9;
+    pub const QUEUE: usize = 9;
+    pub const WORDS: usize = 10;
 
     pub const PRESENT: u64 = 1;
     pub const UNIFORM: u64 = 2;
     pub const INCLUDES: u64 = 4;
+    pub const NO_ATOMICS: u64 = 8;
 }
 
 /// Tags of blobs that are no argument.

@@ -7,7 +7,7 @@ use crate::support::*;
 #[test]
 fn launches_have_arguments_kernels_devices_and_times() {
     let trace = bench!().scene("launch");
-    assert_eq!((trace.header("TraceLintFormat"), trace.header("TraceLintEnd")), ("1", "exit 0"));
+    assert_eq!((trace.header("TraceLintFormat"), trace.header("TraceLintEnd")), ("2", "exit 0"));
     assert!(trace.named("clBuildProgram")[0].line.contains(";\"-DA=1 -DB=2\";"));
     let buffer = trace.named("clCreateBuffer")[0].line.split(' ').next().unwrap();
     let arguments = trace.named("clSetKernelArg");
@@ -54,22 +54,8 @@ fn the_recorders_time_lies_between_the_calls() {
 fn hashes_are_of_final_bytes_or_absent() {
     let bench = bench!();
     let trace = bench.build("hashes").record("./hashes");
-    let mut hashes = HashMap::new();
-    for (line, mark) in marks("hashes.c", "hash") {
-        let here = |site: &Frame| site.line == line && site.file.ends_with("/hashes.c");
-        let call = trace.calls.iter().find(|call| here(&trace.stack(call)[0])).unwrap();
-        let (mark, before) =
-            mark.split_once(", before: ").map_or((&*mark, None), |(a, b)| (a, Some(b)));
-        let name = mark.trim_end_matches(" uniform").to_owned();
-        let hash = call.detail("hash");
-        assert_eq!(hash.is_none(), name == "none", "line {line}");
-        assert_eq!(call.detail("uniform").is_some(), name != mark, "line {line}");
-        assert_eq!(hash, *hashes.entry(name).or_insert(hash), "line {line}");
-        if let Some(before) = before {
-            assert_eq!(call.detail("host_hash"), hashes[before], "line {line}");
-        }
-    }
-    assert_eq!((hashes.len(), hashes.values().collect::<HashSet<_>>().len()), (6, 6));
+    let hashes = trace.marked_hashes("hashes.c");
+    assert_eq!(hashes.len(), 6);
 
     assert!(!bench.record("./hashes").text.contains(hashes["a"].unwrap()), "a run has its own key");
     let without = bench.record("--no-hashes ./hashes");
@@ -83,6 +69,7 @@ fn equal_sources_have_equal_hashes_even_without_data_hashes() {
     let programs = trace.named("clCreateProgramWithSource");
     let hashes: HashSet<_> = programs.iter().map(|call| call.detail("hash").unwrap()).collect();
     assert_eq!((programs.len(), hashes.len()), (5, 1));
+    assert!(programs.iter().all(|call| call.detail("no_atomics").is_some()));
 }
 
 #[test]

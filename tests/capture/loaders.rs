@@ -8,10 +8,7 @@ use trace_lint_trace::api::{Api, Arg, Returns};
 use crate::support::*;
 
 fn calls() -> impl Iterator<Item = Api> {
-    Api::ALL
-        .iter()
-        .copied()
-        .filter(|api| api.name().starts_with("cl") && !api.is_recent_extension())
+    Api::ALL.iter().copied().filter(|api| api.name().starts_with("cl"))
 }
 
 /// A loader whose functions check their arguments and fail, and a program that calls each of them
@@ -73,7 +70,7 @@ fn every_call_is_recorded_once_by_every_route() {
         let expected = match api.name() {
             "clGetExtensionFunctionAddress" => 3 + calls().count() + 1,
             // No loader exports these, so only their addresses are watched.
-            name if name.ends_with("AMD") || name.contains("D3D") => 2,
+            name if name.ends_with("AMD") || name.contains("D3D") || api.is_recent_extension() => 2,
             _ => 3,
         };
         assert_eq!(trace.named(api.name()).len(), expected, "{}", api.name());

@@ -6,6 +6,7 @@ mod common;
 mod contents;
 mod devices;
 mod endings;
+mod extensions;
 mod harmless;
 mod loaders;
 mod support;

@@ -1,6 +1,6 @@
 //! Builds and records the programs of `testdata/capture`, and takes their traces apart.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
@@ -142,6 +142,15 @@ impl Call {
         self.details.get(key).map(String::as_str)
     }
 
+    pub fn result(&self) -> &str {
+        self.line.split(' ').next().unwrap()
+    }
+
+    pub fn arguments(&self) -> Vec<&str> {
+        let (_, arguments) = self.line.split_once(" ( ").unwrap();
+        arguments.trim_end_matches(" )").split(';').collect()
+    }
+
     pub fn column(&self, position: usize) -> u64 {
         self.columns[position].parse().unwrap()
     }
@@ -209,6 +218,27 @@ impl Atp {
 
     pub fn named<'a>(&'a self, name: &str) -> Vec<&'a Call> {
         self.calls.iter().filter(|call| call.name == name).collect()
+    }
+
+    /// Holds the calls against the program's `// hash:` comments, and returns the hashes by name.
+    pub fn marked_hashes(&self, program: &str) -> HashMap<String, Option<&str>> {
+        let mut hashes = HashMap::new();
+        for (line, mark) in marks(program, "hash") {
+            let here = |site: &Frame| site.line == line && site.file.ends_with(program);
+            let call = self.calls.iter().find(|call| here(&self.stack(call)[0])).unwrap();
+            let (mark, before) =
+                mark.split_once(", before: ").map_or((&*mark, None), |(a, b)| (a, Some(b)));
+            let name = mark.trim_end_matches(" uniform").to_owned();
+            let hash = call.detail("hash");
+            assert_eq!(hash.is_none(), name == "none", "line {line}");
+            assert_eq!(call.detail("uniform").is_some(), name != mark, "line {line}");
+            assert_eq!(hash, *hashes.entry(name).or_insert(hash), "line {line}");
+            if let Some(before) = before {
+                assert_eq!(call.detail("host_hash"), hashes[before], "line {line}");
+            }
+        }
+        assert_eq!(hashes.values().collect::<HashSet<_>>().len(), hashes.len());
+        hashes
     }
 
     pub fn stack(&self, call: &Call) -> Vec<Frame<'_>> {

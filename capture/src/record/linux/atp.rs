@@ -91,7 +91,7 @@ impl Atp<'_> {
         entry("UserTimer=", b"False");
         entry("OS Version=Linux ", release.trim().as_bytes());
         entry("DisplayName=", b"");
-        entry("TraceLintFormat=", b"1");
+        entry("TraceLintFormat=", b"2");
         entry("TraceLintEnd=", end.as_bytes());
         entry("TraceLintHashes=", if self.options.hashes { b"True" } else { b"False" });
         entry("CLExcludedAPIs=", b"");
@@ -161,6 +161,7 @@ impl Atp<'_> {
             line.put(" hash=").hex(outcome.word(outcome::HASH));
             line.put(if hashed & outcome::UNIFORM != 0 { " uniform" } else { "" });
             line.put(if hashed & outcome::INCLUDES != 0 { " includes" } else { "" });
+            line.put(if hashed & outcome::NO_ATOMICS != 0 { " no_atomics" } else { "" });
         }
         if let hash @ 1.. = outcome.word(outcome::HOST_HASH) {
             line.put(" host_hash=").hex(hash);

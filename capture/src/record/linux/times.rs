@@ -48,7 +48,7 @@ impl<'a> Times<'a> {
 
         let (name, number) = *self.command_types.entry(api).or_insert_with(|| command_type(api));
         line.put(" ").number(number).put(" ").put(name);
-        let queue = call.get(Arg::Queue);
+        let queue = outcome.word(outcome::QUEUE);
         let (queue_id, (context, device)) = self.index.queues.at(queue, start).unwrap_or_default();
         let stages = std::array::from_fn(|stage| outcome.word(outcome::TIMES + stage));
         let waited = call.get(Arg::Blocking) != 0 && kind != CommandKind::Write;
@@ -65,7 +65,8 @@ impl<'a> Times<'a> {
         match kind {
             Launch => self.launch(line, call),
             NativeKernel => _ = line.put(" 0x1"),
-            Copy | Fill if api.has(Arg::DstPtr) || api.has(Arg::SvmPtr) => {}
+            // The old format has no size for these.
+            Copy | Fill if api.name().contains("SVM") => {}
             Read | Write | Copy | Fill | Map => {
                 _ = line.put(" ").number(outcome.word(outcome::BYTES))
             }
@@ -90,7 +91,11 @@ impl<'a> Times<'a> {
 
 /// The longest `CL_COMMAND_` name that the call's name starts with.
 fn command_type(api: Api) -> (&'static str, u64) {
-    let own = api.name().trim_start_matches("clEnqueue").to_uppercase();
+    let name = match api {
+        Api::EnqueueMemsetINTEL => Api::EnqueueMemFillINTEL.name(),
+        _ => api.name(),
+    };
+    let own = name.trim_start_matches("clEnqueue").to_uppercase();
     let fits = |(name, _): &(&str, u64)| {
         name.strip_prefix("CL_COMMAND_").is_some_and(|rest| own.starts_with(&rest.replace('_', "")))
     };

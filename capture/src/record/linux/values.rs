@@ -230,6 +230,11 @@ fn answer<'a>(line: &'a mut Line, name: u64, bytes: &[u8]) -> &'a mut Line {
         | CL_KERNEL_CONTEXT
         | CL_KERNEL_PROGRAM
         | CL_KERNEL_EXEC_INFO_SVM_PTRS
+        | CL_KERNEL_EXEC_INFO_USM_PTRS_INTEL
+        | CL_MEM_ALLOC_BASE_PTR_INTEL
+        | CL_MEM_ALLOC_DEVICE_INTEL
+        | CL_COMMAND_BUFFER_QUEUES_KHR
+        | CL_COMMAND_BUFFER_CONTEXT_KHR
         | CL_EVENT_COMMAND_QUEUE
         | CL_EVENT_CONTEXT
         | CL_CURRENT_DEVICE_FOR_GL_CONTEXT_KHR
@@ -243,10 +248,13 @@ fn answer<'a>(line: &'a mut Line, name: u64, bytes: &[u8]) -> &'a mut Line {
         | CL_DEVICE_NON_UNIFORM_WORK_GROUP_SUPPORT
         | CL_MEM_USES_SVM_POINTER
         | CL_SAMPLER_NORMALIZED_COORDS
+        | CL_KERNEL_EXEC_INFO_INDIRECT_HOST_ACCESS_INTEL
+            ..=CL_KERNEL_EXEC_INFO_INDIRECT_SHARED_ACCESS_INTEL
         | CL_KERNEL_EXEC_INFO_SVM_FINE_GRAIN_SYSTEM => {
             line.list(SQUARE, value, |line, value| line.named(BOOLEANS, value))
         }
         CL_MEM_TYPE
+        | CL_MEM_ALLOC_TYPE_INTEL
         | CL_SAMPLER_ADDRESSING_MODE
         | CL_SAMPLER_FILTER_MODE
         | CL_KERNEL_ARG_ADDRESS_QUALIFIER
