@@ -4,11 +4,11 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 use trace_lint_rules::{Analysis, Registry, analyze};
 use trace_lint_trace::api::CommandKind;
 use trace_lint_trace::summary::Summary;
-use trace_lint_trace::{Error, Place, Trace};
+use trace_lint_trace::{Error, Trace};
 
 use crate::baseline::{Baseline, Known, Verdict};
 use crate::config::Config;
@@ -18,7 +18,7 @@ use crate::report::tables::Tables;
 use crate::report::{self, Finding, Hidden, Locator, Report, Times, TraceReport};
 use crate::sources::Sources;
 use crate::text::{Text, shortened};
-use crate::timeline::{Timeline, View};
+use crate::timeline::{Collector, ReducedTimeline, Timeline};
 
 /// How many findings of one rule in one trace get the lines around them.
 const EXCERPTS_PER_RULE: usize = 25;
@@ -53,8 +53,8 @@ pub struct Pipeline<'a> {
     pub config: Config,
     pub sources: Sources,
     pub baseline: Option<Baseline>,
-    /// Whether to fill [`Checked::view`] and [`Checked::timeline`].
-    pub wants_view: bool,
+    /// Whether to fill [`Checked::reduced_timeline`] and [`Checked::timeline`].
+    pub wants_reduced_timeline: bool,
     pub wants_timeline: bool,
 }
 
@@ -66,17 +66,17 @@ pub struct Checked {
     pub known: Vec<Known>,
     pub summary: Summary,
     /// Neither is there for a trace without times.
-    pub view: Option<io::Result<View>>,
+    pub reduced_timeline: Option<io::Result<ReducedTimeline>>,
     pub timeline: Option<Timeline>,
 }
 
 impl Pipeline<'_> {
     /// In the order of `inputs`. A trace that cannot be read has only its error.
     pub fn check_all(&self, inputs: &[Input]) -> Vec<Checked> {
-        let shares = inputs.len().min(html::DETAILED_TRACES);
+        let timeline_count = inputs.len().min(html::DETAILED_TRACES);
         progress::with_bar(inputs.len(), |bar| {
             let check = |(index, input): (usize, &Input)| {
-                self.check(index, input, shares, Progress::new(bar))
+                self.check(index, input, timeline_count, Progress::new(bar))
                     .unwrap_or_else(|error| unreadable(input, &error))
             };
             match inputs {
@@ -90,16 +90,17 @@ impl Pipeline<'_> {
         &self,
         index: usize,
         input: &Input,
-        shares: usize,
+        timeline_count: usize,
         mut progress: Progress,
     ) -> Result<Checked, Error> {
         let trace = input.open()?;
         progress.expect(trace.estimated_records());
-        let is_drawn = (self.wants_view || self.wants_timeline) && trace.info().coverage.host_times;
-        let mut timeline = is_drawn.then(Timeline::default);
+        let is_drawn = (self.wants_reduced_timeline || self.wants_timeline)
+            && trace.info().coverage.host_times;
+        let mut collector = is_drawn.then(Collector::default);
         let mut analysis =
-            analyze(&trace, self.registry, &self.config.settings, &mut (progress, &mut timeline))?;
-        timeline.iter_mut().for_each(Timeline::finish);
+            analyze(&trace, self.registry, &self.config.settings, &mut (progress, &mut collector))?;
+        let timeline = collector.map(Collector::finish);
 
         let mut locator = Locator::new(&trace, &input.name, &analysis.outcome, &self.sources);
         let fingerprints = report::fingerprint(&analysis.findings, &analysis.outcome);
@@ -129,12 +130,21 @@ impl Pipeline<'_> {
             hidden,
             ..describe(&input.name, &trace, &analysis)
         };
-        let view = timeline
-            .as_ref()
-            .filter(|_| self.wants_view)
-            .map(|timeline| View::new(timeline, &places(&findings), shares));
+        let reduced_timeline =
+            timeline.as_ref().filter(|_| self.wants_reduced_timeline).map(|all| {
+                ReducedTimeline::new(all, &findings, timeline_count, |stack| {
+                    locator.call_site(stack)
+                })
+            });
         let timeline = timeline.filter(|_| self.wants_timeline);
-        Ok(Checked { trace: described, findings, known, summary: analysis.summary, view, timeline })
+        Ok(Checked {
+            trace: described,
+            findings,
+            known,
+            summary: analysis.summary,
+            reduced_timeline,
+            timeline,
+        })
     }
 
     /// Which findings are to be reported, and those that the baseline has.
@@ -172,16 +182,6 @@ fn unreadable(input: &Input, error: &Error) -> Checked {
         ..TraceReport::default()
     };
     Checked { trace, ..Checked::default() }
-}
-
-/// The places that most deserve detail in a timeline first: one finding of each rule, the other
-/// findings, then their related calls.
-fn places(findings: &[Finding]) -> Vec<Place> {
-    let mut rules = FxHashSet::default();
-    let firsts = findings.iter().filter(|finding| rules.insert(finding.rule.id));
-    let own = firsts.chain(findings).map(|finding| finding.at.place);
-    own.chain(findings.iter().flat_map(|finding| &finding.related).map(|related| related.at.place))
-        .collect()
 }
 
 pub fn gather(checked: Vec<Checked>) -> Report {

@@ -4,9 +4,12 @@ import globals from "globals";
 export default [
   js.configs.recommended,
   {
-    files: ["*.js"],
+    files: ["script/**/*.js"],
     languageOptions: { sourceType: "script", globals: globals.browser },
     rules: {
+      // The files share one scope. tsc sees them together, and reports names that none defines.
+      "no-undef": "off",
+      "no-unused-vars": ["error", { vars: "local" }],
       eqeqeq: "error",
       "no-eval": "error",
       "prefer-const": "error",

@@ -40,7 +40,7 @@ impl AnalysisArgs {
             config,
             sources,
             baseline: None,
-            wants_view: false,
+            wants_reduced_timeline: false,
             wants_timeline: false,
         })
     }
@@ -71,15 +71,16 @@ impl<'a> Check<'a> {
         let perfetto =
             args.perfetto.as_ref().map(|path| Destination::file(path, &needed)).transpose()?;
 
-        (pipeline.wants_view, pipeline.wants_timeline) = (html.is_some(), perfetto.is_some());
+        (pipeline.wants_reduced_timeline, pipeline.wants_timeline) =
+            (html.is_some(), perfetto.is_some());
         Ok(Self { args, pipeline, output, html, perfetto })
     }
 
     pub fn run(&self, inputs: &[Input]) -> Result<u8> {
         let mut checked = self.pipeline.check_all(inputs);
-        let (views, timelines): (Vec<_>, Vec<_>) = checked
+        let (reduced_timelines, timelines): (Vec<_>, Vec<_>) = checked
             .iter_mut()
-            .map(|one| (one.view.take().transpose(), one.timeline.take()))
+            .map(|one| (one.reduced_timeline.take().transpose(), one.timeline.take()))
             .unzip();
         let report = pipeline::gather(checked);
         let is_on_screen = self.args.format == Format::Text && self.output.is_none();
@@ -89,11 +90,11 @@ impl<'a> Check<'a> {
         }
         deliver(self.output.as_ref(), |out| self.render(out, &report))?;
         if let Some(file) = &self.html {
-            let views = views
+            let reduced_timelines = reduced_timelines
                 .into_iter()
                 .collect::<io::Result<Vec<_>>>()
                 .context("cannot draw the timeline")?;
-            file.write(|out| html::write(out, &report, &views))?;
+            file.write(|out| html::write(out, &report, &reduced_timelines))?;
             output::say(Severity::Note, format!("the HTML report is {}", Text::path(file.path())));
         }
         if let Some(file) = &self.perfetto {

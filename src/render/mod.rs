@@ -1,5 +1,6 @@
 //! One report, several formats.
 
+mod abbreviate;
 pub mod calls;
 mod diagnostic;
 pub mod diff;

@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use rustc_hash::FxHashMap;
-use trace_lint_trace::{self as trace, Outcome, Place, Trace};
+use trace_lint_trace::{self as trace, Outcome, Place, StackId, Trace};
 
-use super::{Finding, Frame, History, Location, Related, file_name};
+use super::{CallSite, Finding, Frame, History, Location, Related, file_name};
 use crate::sources::{self, SourceFile, Sources};
 use crate::text::{Text, shortened};
 
@@ -95,6 +95,13 @@ impl<'a> Locator<'a> {
     pub fn add_excerpts(&mut self, finding: &mut Finding) -> Result<(), trace::Error> {
         self.excerpts(&mut finding.at, CALLS_RADIUS)?;
         finding.related.iter_mut().try_for_each(|related| self.excerpts(&mut related.at, 0))
+    }
+
+    pub fn call_site(&mut self, stack: StackId) -> Option<CallSite> {
+        let frames = own_frames(self.outcome.frames(stack));
+        let frame = frames.get(source_frame(frames).unwrap_or(0))?;
+        let source_line = self.lines(frame, 0).pop().map(|(_, text)| text);
+        Some(CallSite { frame: self.frame(frame), source_line })
     }
 
     fn excerpts(&mut self, at: &mut Location, radius: u32) -> Result<(), trace::Error> {

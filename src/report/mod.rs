@@ -149,6 +149,13 @@ pub struct Frame {
     pub module: Option<Text>,
 }
 
+/// The frame that made a call, for a call that need not be part of a finding.
+#[derive(PartialEq, Eq, Hash)]
+pub struct CallSite {
+    pub frame: Frame,
+    pub source_line: Option<Text>,
+}
+
 #[derive(Serialize)]
 pub struct Occurrence {
     pub thread: u64,

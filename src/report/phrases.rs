@@ -6,10 +6,14 @@ use super::{Finding, Frame, Report, TraceReport};
 use crate::text::Text;
 
 impl Report {
-    /// `14% of the run`, or of all runs where there are several traces.
+    /// What a share of the time is a share of.
+    pub fn runs(&self) -> &'static str {
+        if self.traces.len() == 1 { "the run" } else { "all runs" }
+    }
+
+    /// `14% of the run`.
     pub fn share_of_run(&self, ns: u64) -> Option<String> {
-        let whole = if self.traces.len() == 1 { "the run" } else { "all runs" };
-        Some(format!("{} of {whole}", share(ns, self.time()?.total_ns)))
+        Some(format!("{} of {}", share(ns, self.time()?.total_ns), self.runs()))
     }
 
     /// The verdict on a report without findings.

@@ -1,34 +1,49 @@
 //! What ran when: calls on host threads, commands on queues, and marked ranges.
 //!
-//! The replay only appends each span to a spool. The findings are known once it has ended, and
-//! only then can [`View`] choose which spans to keep and which to sum up.
+//! During the replay, [`Collector`] appends every span to a [`Timeline`]. Once the findings are
+//! known, [`ReducedTimeline`] chooses the spans that the HTML report has room for. Only
+//! `collector.rs` knows the model.
 
-mod spool;
-mod view;
+mod collector;
+mod load;
+mod reduced;
+mod span_file;
+mod windows;
 
 use std::io;
 use std::ops::Range;
 
-use rustc_hash::FxHashMap;
+use indexmap::{IndexMap, IndexSet};
+use rustc_hash::FxBuildHasher;
 use serde::Serialize;
-use trace_lint_trace::api::{Api, Arg, CommandKind, Effect};
-use trace_lint_trace::model::{Command, DeviceId, HsaCommand, Model, Name, Observer};
-use trace_lint_trace::{Call, DeviceTimes};
+use trace_lint_trace::StackId;
+use trace_lint_trace::model::DeviceId;
 
 use crate::text::{Text, shortened};
-pub use spool::Span;
-use spool::Spool;
-pub use view::View;
+pub use collector::Collector;
+pub use reduced::{ReducedTimeline, Row};
+use span_file::SpanFile;
 
 /// Further lanes share one for each kind, and further labels one for each class.
 const MAX_LANES: usize = 60_000;
 const MAX_LABELS: usize = 60_000;
-/// How many threads, and how many queues, find their lanes without hashing.
-const RECENT: usize = 1024;
-/// Deeper markers share a lane.
-const MARKER_LANES: usize = 4;
-/// A program that never closes its markers must not fill the memory.
-const MAX_OPEN_MARKERS: usize = 1024;
+/// The number of spans from one of [`Timeline::checkpoints`] to the next.
+const SPANS_PER_CHECKPOINT: usize = 256;
+
+/// A call, a command or a marked range. Times are nanoseconds on the host's clock.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Span {
+    pub start: u64,
+    /// Never before `start`.
+    pub end: u64,
+    /// Its line in the trace. A command has the line of the call that enqueued it, which is what
+    /// links the two.
+    pub line: u32,
+    pub stack: StackId,
+    /// Positions in [`Timeline::lanes`] and [`Timeline::labels`].
+    pub lane: u32,
+    pub label: u32,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -38,19 +53,33 @@ pub enum LaneKind {
     Queue,
 }
 
+/// Lanes are shown in this order.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
-enum LaneKey {
-    Marker { thread: u64, depth: usize },
+pub enum LaneKey {
+    Marker {
+        thread: u64,
+        depth: usize,
+    },
     Thread(u64),
     Queue(u32),
-    Agent { device: DeviceId, copies: bool },
-    Rest(LaneKind),
+    /// For commands of which the trace names the device, but no queue.
+    Device {
+        device: DeviceId,
+        has_copies: bool,
+    },
+    /// All lanes beyond [`MAX_LANES`].
+    Others(LaneKind),
 }
 
-pub struct Lane {
-    key: LaneKey,
-    pub kind: LaneKind,
-    pub name: Text,
+impl LaneKey {
+    pub fn kind(self) -> LaneKind {
+        match self {
+            Self::Marker { .. } => LaneKind::Marker,
+            Self::Thread(_) => LaneKind::Thread,
+            Self::Queue(_) | Self::Device { .. } => LaneKind::Queue,
+            Self::Others(kind) => kind,
+        }
+    }
 }
 
 /// What a span is coloured by.
@@ -67,7 +96,7 @@ pub enum Class {
 }
 
 impl Class {
-    const ALL: [Self; 7] = [
+    pub const ALL: [Self; 7] = [
         Self::Call,
         Self::Kernel,
         Self::Transfer,
@@ -76,233 +105,76 @@ impl Class {
         Self::Marker,
         Self::Failed,
     ];
-
-    fn of(api: Api) -> Self {
-        use CommandKind::*;
-        match (api, api.effect()) {
-            (Api::Finish | Api::WaitForEvents, _) => Self::Wait,
-            (Api::BuildProgram | Api::CompileProgram | Api::LinkProgram, _) => Self::Build,
-            (Api::HsaAmdMemoryAsyncCopy | Api::HsaAmdMemoryAsyncCopyRect, _) => Self::Transfer,
-            (_, Effect::Enqueue(Launch | NativeKernel)) => Self::Kernel,
-            (_, Effect::Enqueue(Read | Write | Copy | Fill | Map | Unmap | Migrate)) => {
-                Self::Transfer
-            }
-            _ => Self::Call,
-        }
-    }
 }
 
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Label {
     pub name: Text,
     pub class: Class,
 }
 
-/// Observes a replay.
+/// Every span of one trace.
+#[derive(Default)]
 pub struct Timeline {
-    pub lanes: Vec<Lane>,
-    /// By [`Api`], then again for failed calls, then the names that the trace brings.
-    pub labels: Vec<Label>,
-    lane_numbers: FxHashMap<LaneKey, u16>,
-    label_numbers: FxHashMap<(Text, Class), u16>,
-    /// By [`Name::index`].
-    kernel_labels: Vec<Option<u16>>,
-    /// The lanes that nearly every span is on, by the low bits of a thread's id or a queue's number.
-    threads: Box<[Option<(u64, u16)>; RECENT]>,
-    queues: Box<[Option<(u32, u16)>; RECENT]>,
-    /// By thread, outermost first.
-    open_markers: FxHashMap<u64, Vec<Span>>,
-    spool: Spool,
-}
-
-impl Default for Timeline {
-    fn default() -> Self {
-        let labels = |class: fn(Api) -> Class| {
-            Api::ALL.iter().map(move |&api| Label { name: api.name().into(), class: class(api) })
-        };
-        Self {
-            lanes: Vec::new(),
-            labels: labels(Class::of).chain(labels(|_| Class::Failed)).collect(),
-            lane_numbers: FxHashMap::default(),
-            label_numbers: FxHashMap::default(),
-            kernel_labels: Vec::new(),
-            threads: Box::new([None; RECENT]),
-            queues: Box::new([None; RECENT]),
-            open_markers: FxHashMap::default(),
-            spool: Spool::default(),
-        }
-    }
+    /// With their names.
+    pub lanes: IndexMap<LaneKey, Text, FxBuildHasher>,
+    pub labels: IndexSet<Label, FxBuildHasher>,
+    spans: SpanFile,
+    span_count: usize,
+    /// From the earliest start to the latest end.
+    extent: Range<u64>,
+    /// How far the host has come: the end of the latest call.
+    host_time: u64,
+    /// The host's time at regular counts of spans, which tells how densely the spans lie.
+    checkpoints: Vec<u64>,
 }
 
 impl Timeline {
-    /// Ends the markers that the program left open.
-    pub fn finish(&mut self) {
-        let mut open: Vec<Span> = self.open_markers.drain().flat_map(|(_, open)| open).collect();
-        open.sort_by_key(|span| (span.lane, span.start));
-        let end = self.extent().end;
-        open.into_iter()
-            .for_each(|span| self.spool.push(Span { end: end.max(span.start), ..span }));
+    /// Hands on every span, in the order of the replay. Commands directly follow their call.
+    pub fn read(&self, sink: impl FnMut(Span) -> io::Result<()>) -> io::Result<()> {
+        self.spans.read(sink)
     }
 
-    pub fn extent(&self) -> Range<u64> {
-        self.spool.extent.clone()
+    pub fn thread_lane(&self, thread: u64) -> Option<usize> {
+        let lane = |key| self.lanes.get_index_of(&key);
+        lane(LaneKey::Thread(thread)).or(lane(LaneKey::Others(LaneKind::Thread)))
     }
 
-    pub fn thread_lane(&self, thread: u64) -> Option<u16> {
-        let lane = |key| self.lane_numbers.get(&key).copied();
-        lane(LaneKey::Thread(thread)).or(lane(LaneKey::Rest(LaneKind::Thread)))
+    fn lane_kind(&self, lane: usize) -> LaneKind {
+        self.lanes.keys()[lane].kind()
     }
 
-    /// Hands on every span, in the order of the replay.
-    pub fn read(&self, sink: impl FnMut(Span)) -> io::Result<()> {
-        self.spool.read(sink)
-    }
-
-    fn lane(&mut self, kind: LaneKind, key: LaneKey, name: impl FnOnce() -> String) -> u16 {
-        if let Some(&known) = self.lane_numbers.get(&key) {
-            return known;
-        }
-        let (key, name) = if self.lanes.len() < MAX_LANES {
-            (key, name())
-        } else {
-            (LaneKey::Rest(kind), "others".to_owned())
-        };
-        *self.lane_numbers.entry(key).or_insert_with(|| {
-            self.lanes.push(Lane { key, kind, name: shortened(&name) });
-            self.lanes.len() as u16 - 1
-        })
-    }
-
-    fn label(&mut self, name: &str, class: Class) -> u16 {
-        let mut key = (shortened(name), class);
-        if self.labels.len() >= MAX_LABELS && !self.label_numbers.contains_key(&key) {
-            key.0 = "(other)".into();
-        }
-        *self.label_numbers.entry(key).or_insert_with_key(|(name, _)| {
-            self.labels.push(Label { name: name.clone(), class });
-            self.labels.len() as u16 - 1
-        })
-    }
-
-    #[cold]
-    fn label_kernel(&mut self, model: &Model, name: Name) -> u16 {
-        let label = self.label(model.name(name), Class::Kernel);
-        self.kernel_labels.resize(self.kernel_labels.len().max(name.index() + 1), None);
-        *self.kernel_labels[name.index()].insert(label)
-    }
-
-    #[inline]
-    fn device_span(
-        &mut self,
-        model: &Model,
-        call: &Call,
-        lane: u16,
-        kernel: Option<Name>,
-        times: DeviceTimes,
-    ) {
-        let label = kernel.map_or(call.api() as u16, |name| {
-            let known = self.kernel_labels.get(name.index()).copied().flatten();
-            known.unwrap_or_else(|| self.label_kernel(model, name))
+    fn lane(&mut self, key: LaneKey, name: impl FnOnce() -> String) -> u32 {
+        let index = self.lanes.get_index_of(&key).unwrap_or_else(|| {
+            if self.lanes.len() < MAX_LANES {
+                self.lanes.insert_full(key, shortened(&name())).0
+            } else {
+                self.lanes.insert_full(LaneKey::Others(key.kind()), "others".into()).0
+            }
         });
-        self.spool.push(Span {
-            start: times.started,
-            end: times.ended,
-            line: call.place.line,
-            lane,
-            label,
-        });
+        index as u32
     }
 
-    #[cold]
-    fn marker(&mut self, call: &Call) {
-        let (thread, time) = (call.place.thread, call.place.time);
-        let label = call
-            .text(Arg::Name)
-            .filter(|name| !name.is_empty())
-            .map(|name| self.label(&name, Class::Marker));
-        if call.api() == Api::MarkerEnd {
-            if let Some(span) = self.open_markers.get_mut(&thread).and_then(Vec::pop) {
-                self.spool.push(Span {
-                    end: time.max(span.start),
-                    label: label.unwrap_or(span.label),
-                    ..span
-                });
-            }
-            return;
+    fn label(&mut self, name: Text, class: Class) -> u32 {
+        let mut label = Label { name, class };
+        if self.labels.len() >= MAX_LABELS && !self.labels.contains(&label) {
+            label.name = "(other)".into();
         }
-        let depth = self.open_markers.get(&thread).map_or(0, Vec::len);
-        if depth < MAX_OPEN_MARKERS {
-            let key = LaneKey::Marker { thread, depth: depth.min(MARKER_LANES - 1) };
-            let lane = self.lane(LaneKind::Marker, key, || format!("markers of {thread}"));
-            let label = label.unwrap_or_else(|| self.label("(unnamed)", Class::Marker));
-            let span = Span { start: time, end: time, line: call.place.line, lane, label };
-            self.open_markers.entry(thread).or_default().push(span);
-        }
-    }
-}
-
-/// A device time on another clock says nothing of when the command ran.
-fn placed(times: Option<DeviceTimes>) -> Option<DeviceTimes> {
-    times.filter(|times| times.on_host_clock)
-}
-
-impl Observer for Timeline {
-    #[inline]
-    fn call(&mut self, _: &Model, call: &Call) {
-        let place = call.place;
-        if !call.is_record() {
-            if matches!(place.api, Api::MarkerBegin | Api::MarkerEnd) {
-                self.marker(call);
-            }
-            return;
-        }
-        let recent = place.thread as usize % RECENT;
-        let lane = match self.threads[recent] {
-            Some((thread, lane)) if thread == place.thread => lane,
-            _ => {
-                let lane = self.lane(LaneKind::Thread, LaneKey::Thread(place.thread), || {
-                    format!("thread {}", place.thread)
-                });
-                self.threads[recent].insert((place.thread, lane)).1
-            }
-        };
-        let label = match place.api {
-            api if call.status.is_error() && call.returned => {
-                (Api::ALL.len() + api as usize) as u16
-            }
-            Api::Unknown | Api::HsaOther => self.label(&call.name(), Class::Call),
-            api => api as u16,
-        };
-        self.spool.clock = call.end;
-        self.spool.push(Span { start: place.time, end: call.end, line: place.line, lane, label });
+        self.labels.insert_full(label).0 as u32
     }
 
     #[inline]
-    fn command(&mut self, model: &Model, call: &Call, command: &Command) {
-        let Some(times) = placed(command.times) else { return };
-        let number = command.queue.number;
-        let recent = number as usize % RECENT;
-        let lane = match self.queues[recent] {
-            Some((queue, lane)) if queue == number => lane,
-            _ => {
-                let name = || format!("queue {number}, {}", model.device(command.device()).name());
-                let lane = self.lane(LaneKind::Queue, LaneKey::Queue(number), name);
-                self.queues[recent].insert((number, lane)).1
-            }
-        };
-        self.device_span(model, call, lane, command.launch.map(|launch| launch.name), times);
-    }
-
-    fn hsa_command(&mut self, model: &Model, call: &Call, command: &HsaCommand) {
-        let Some(times) = placed(command.times) else { return };
-        let (device, copies) = (command.device, command.kernel.is_none());
-        let name = || {
-            format!(
-                "{} {}",
-                if copies { "copies to" } else { "kernels on" },
-                model.device(device).name()
-            )
-        };
-        let lane = self.lane(LaneKind::Queue, LaneKey::Agent { device, copies }, name);
-        self.device_span(model, call, lane, command.kernel, times);
+    fn push(&mut self, span: Span) {
+        if self.span_count == 0 {
+            self.extent = span.start..span.end;
+        }
+        self.extent = self.extent.start.min(span.start)..self.extent.end.max(span.end);
+        if self.span_count.is_multiple_of(SPANS_PER_CHECKPOINT) {
+            // Calls of different threads can end out of order, but checkpoints must be sorted.
+            let previous = self.checkpoints.last().copied().unwrap_or(0);
+            self.checkpoints.push(self.host_time.max(previous));
+        }
+        self.span_count += 1;
+        self.spans.push(span);
     }
 }

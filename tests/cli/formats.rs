@@ -135,3 +135,14 @@ fn perfetto_gets_every_span_and_the_findings() {
     assert_eq!((&finding["ts"], &finding["tid"]), (&failed["ts"], &failed["tid"]));
     assert_eq!(events.iter().filter(|event| event["name"] == "process_name").count(), 2);
 }
+
+#[test]
+fn perfetto_gets_calls_that_overlap_on_tracks_of_their_own() {
+    let project = Project::with_trace("Flush thread=2\nFlush thread=2 at=0 took=2000", &[]);
+    project.run("app.atp --perfetto timeline.json").exits(0);
+    let timeline: Value = serde_json::from_str(&project.read("timeline.json")).unwrap();
+    let events = timeline["traceEvents"].as_array().unwrap();
+    let flushes: Vec<_> = events.iter().filter(|event| event["name"] == "clFlush").collect();
+    assert_eq!(flushes[0]["ts"], flushes[1]["ts"]);
+    assert_ne!(flushes[0]["tid"], flushes[1]["tid"]);
+}

@@ -1,4 +1,4 @@
-//! The HTML report as a file. `browser.rs` opens it.
+//! The HTML report as a file. The tests in `browser/` open it.
 
 use std::fs;
 
@@ -18,23 +18,23 @@ fn a_long_trace_keeps_detail_only_around_its_findings() {
     project.run("app.atp --html out --select failed-call").exits(1);
     let html = project.read("out/index.html");
     assert!(html.len() < 200_000, "{}", html.len());
-    let data = html.split_once(r#"id="data">"#).unwrap().1.split_once("</script>").unwrap().0;
-    let data: Value = serde_json::from_str(data).unwrap();
-    let rows = data["views"][0]["rows"].as_array().unwrap();
+    let data = html.split_once(r#"id="timeline-data">"#).unwrap().1;
+    let data: Value = serde_json::from_str(data.split_once("</script>").unwrap().0).unwrap();
+    let rows = data[0]["rows"].as_array().unwrap();
     assert_eq!(
         rows.iter().map(|row| &row["kind"]).collect::<Vec<_>>(),
         ["marker", "thread", "queue"]
     );
-    let lines: Vec<_> = rows[1]["spans"]
-        .as_array()
-        .unwrap()
-        .chunks(4)
-        .map(|span| span[3].as_u64().unwrap())
-        .collect();
-    let line = data["findings"][0]["calls"][0]["line"].as_u64().unwrap();
-    assert!((line - 100..=line + 100).all(|near| lines.contains(&near)));
-    assert!(rows[2]["buckets"].as_str().unwrap().trim().len() > 2000);
-    assert_eq!(rows[0]["spans"].as_array().unwrap().len(), 4, "the long marker is kept");
+    let lines = |row: usize| -> Vec<u64> {
+        let spans = rows[row]["spans"].as_array().unwrap().chunks(6);
+        spans.map(|span| span[2].as_u64().unwrap()).collect()
+    };
+    let (calls, commands) = (lines(1), lines(2));
+    let line = data[0]["findings"][0]["occurrences"][0][1].as_u64().unwrap();
+    assert!((line - 100..=line + 100).all(|near| calls.contains(&near)));
+    assert!(commands.len() > 100 && commands.iter().all(|line| calls.contains(line)));
+    assert!(rows[2]["load"].as_str().unwrap().trim().len() > 2000);
+    assert_eq!(lines(0).len(), 1, "the long marker is kept");
 }
 
 #[test]
@@ -52,9 +52,7 @@ fn many_threads_and_findings_stay_under_five_megabytes() {
     project.run("app.atp --html out").exits(1);
     let html = project.read("out/index.html");
     assert!(html.len() < 5_000_000, "{}", html.len());
-    assert!(
-        html.contains("989 more threads") && html.contains("are left out to keep this file small")
-    );
+    assert!(html.contains("989 more threads") && html.contains("this card has no details"));
 }
 
 #[test]
