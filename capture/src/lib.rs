@@ -4,6 +4,3 @@
 
 pub mod probe;
 pub mod record;
-// Each side uses only its half.
-#[allow(dead_code)]
-mod wire;

@@ -137,6 +137,17 @@ pub struct CheckArgs {
     pub analysis: AnalysisArgs,
 }
 
+impl CheckArgs {
+    /// Gives each rank of a parallel job its own files.
+    pub fn for_this_rank(mut self) -> Self {
+        for file in [&mut self.output, &mut self.perfetto].into_iter().flatten() {
+            *file = live::runs::for_this_rank(file);
+        }
+        self.html.iter_mut().for_each(|directory| directory.extend(live::runs::rank_name()));
+        self
+    }
+}
+
 #[derive(Args)]
 pub struct DiffArgs {
     #[arg(value_hint = ValueHint::FilePath)]

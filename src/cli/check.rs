@@ -127,23 +127,31 @@ impl<'a> Check<'a> {
     }
 }
 
-/// A program that failed gives its own status, unless the report already gives one other than 0.
+/// A check of half a run cannot pass. Otherwise a program that failed gives its own status, unless
+/// the report already gives one other than 0.
 pub(super) fn run(args: &CheckArgs, program: &live::RunArgs, registry: &Registry) -> Result<u8> {
     let command = program.program.command.iter().map(Path::new);
     let needed: Vec<&Path> = command.chain(program.save_trace.as_deref()).collect();
     let check = Check::prepare(args, &needed, registry)?;
-    let recording = live::record_for_run(program)?;
-    let input = |path: &Path| {
+    let input = |path: &&Path| {
         // A temporary trace is gone by the time that anyone reads of it.
         let name =
-            path.file_name().filter(|_| program.save_trace.is_none()).map_or(path, Path::new);
-        Input { path: path.to_owned(), name: Text::path(name) }
+            path.file_name().filter(|_| program.save_trace.is_none()).map_or(*path, Path::new);
+        Input { path: path.to_path_buf(), name: Text::path(name) }
     };
-    let status = check.run(&recording.paths().map(input).collect::<Vec<_>>())?;
-    if !recording.status().success() {
-        output::say(Severity::Error, format!("the program failed ({})", recording.status()));
+    let run = live::run(program, |paths| check.run(&paths.iter().map(input).collect::<Vec<_>>()))?;
+    let Some(status) = run.result else { return Ok(FAILURE) };
+    if !run.status.success() {
+        output::say(Severity::Error, format!("the program failed ({})", run.status));
     }
-    Ok(if status == CLEAN { recording.exit_code() } else { status })
+    if !run.is_complete {
+        output::say(Severity::Error, "a part of the run was not recorded, and so was not checked");
+    }
+    Ok(match status {
+        CLEAN if run.is_complete => run.exit_code(),
+        CLEAN => FAILURE,
+        _ => status,
+    })
 }
 
 pub(super) fn diff(args: &DiffArgs, registry: &Registry) -> Result<u8> {

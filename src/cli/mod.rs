@@ -37,11 +37,19 @@ fn dispatch(mut cli: Cli, registry: &Registry) -> Result<u8> {
         catch_mistyped_command(&paths[0])?;
         let inputs = inputs(&paths);
         let paths: Vec<&Path> = paths.iter().map(PathBuf::as_path).collect();
+        if let Some(warning) = live::runs::mixed_runs(&paths) {
+            output::say(Severity::Warning, warning);
+        }
         return Check::prepare(&cli.check, &paths, registry)?.run(&inputs);
     };
     match command {
-        Command::Run { check, recording } => return check::run(&check, &recording, registry),
-        Command::Record(args) => return live::record(&args),
+        Command::Run { check, recording } => {
+            return check::run(&check.for_this_rank(), &recording, registry);
+        }
+        Command::Record(args) => {
+            let run = live::record(&args)?;
+            return Ok(if run.result.is_some() { run.exit_code() } else { FAILURE });
+        }
         Command::Devices(args) => live::devices(&args)?,
         Command::Diff(args) => return check::diff(&args, registry),
         Command::Calls { trace, format } => return print_calls(&Input::new(&trace), format),

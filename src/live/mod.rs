@@ -4,4 +4,5 @@ mod devices;
 mod record;
 
 pub use devices::{DevicesArgs, devices, load_devices};
-pub use record::{ProgramArgs, RecordArgs, Recording, RunArgs, record, record_for_run};
+pub use record::{RecordArgs, RunArgs, record, run};
+pub use trace_lint_capture::record::runs;

@@ -4,9 +4,10 @@ use std::ffi::OsString;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
-use trace_lint_capture::record::{self as capture, BuildLogs, Options};
+use trace_lint_capture::record::{BuildLogs, Options, Recording, Session, runs};
 use trace_lint_rules::Severity;
 
 use crate::output;
@@ -15,12 +16,24 @@ use crate::text::Text;
 /// What `record` and `run` have in common.
 #[derive(Clone, Debug, clap::Args)]
 pub struct ProgramArgs {
+    /// Record only from this long after the program's start
+    #[arg(long, value_name = "SECONDS", value_parser = seconds, help_heading = "Recording")]
+    pub delay: Option<Duration>,
+    /// Record only this long; the trace and the report are then written while the program goes on
+    #[arg(long, value_name = "SECONDS", value_parser = positive_seconds, help_heading = "Recording")]
+    pub duration: Option<Duration>,
+    /// Time every launch, though that slows short ones down; by default most of those are estimated
+    #[arg(long, help_heading = "Recording")]
+    pub exact_times: bool,
     /// Do not hash transferred data; rules that compare it are then skipped
     #[arg(long, help_heading = "Recording")]
     pub no_hashes: bool,
     /// Store the compiler's log of each failed build in the trace; it quotes kernel source
     #[arg(long, help_heading = "Recording")]
     pub build_logs: bool,
+    /// Store the program's arguments in the trace; they can hold secrets
+    #[arg(long, help_heading = "Recording")]
+    pub keep_arguments: bool,
     /// Do not run the short benchmark of the program's GPUs after it has ended
     #[arg(long, help_heading = "Recording")]
     pub no_measure: bool,
@@ -30,10 +43,19 @@ pub struct ProgramArgs {
     pub command: Vec<OsString>,
 }
 
+fn seconds(text: &str) -> Result<Duration> {
+    let seconds = text.parse().ok().and_then(|number| Duration::try_from_secs_f64(number).ok());
+    seconds.context("give a number of seconds, such as 30 or 0.5")
+}
+
+fn positive_seconds(text: &str) -> Result<Duration> {
+    Some(seconds(text)?).filter(|time| !time.is_zero()).context("give more than 0 seconds")
+}
+
 #[derive(Clone, Debug, clap::Args)]
 pub struct RecordArgs {
-    /// The trace to write; further processes that use OpenCL get NAME.PID.atp [default:
-    /// PROGRAM.atp]
+    /// The trace to write, compressed if it ends in .gz; further processes that use OpenCL get
+    /// NAME.PID.atp [default: PROGRAM.atp]
     #[arg(short, long, value_name = "FILE")]
     pub output: Option<PathBuf>,
     #[command(flatten)]
@@ -43,73 +65,89 @@ pub struct RecordArgs {
 /// The recording options of `run`.
 #[derive(Clone, Debug, clap::Args)]
 pub struct RunArgs {
-    /// Keep the trace; further processes that use OpenCL get NAME.PID.atp
+    /// Keep the trace, compressed if it ends in .gz; further processes that use OpenCL get
+    /// NAME.PID.atp
     #[arg(long, value_name = "FILE", help_heading = "Recording")]
     pub save_trace: Option<PathBuf>,
     #[command(flatten)]
     pub program: ProgramArgs,
 }
 
-/// The traces of a run. Temporary ones are removed when this is dropped.
-#[derive(Debug)]
-pub struct Recording(capture::Recording);
+/// How a recorded program ended, and what came of its traces.
+pub struct Finished<T> {
+    pub status: ExitStatus,
+    /// `None` after an error, which the user has been told of.
+    pub result: Option<T>,
+    /// False if the recorder missed a part of the run, which the user has been told too.
+    pub is_complete: bool,
+}
 
-impl Recording {
-    /// One for each process that used OpenCL, and at least one.
-    pub fn paths(&self) -> impl Iterator<Item = &Path> {
-        self.0.traces.iter().map(|trace| trace.path.as_path())
-    }
-
-    pub fn status(&self) -> ExitStatus {
-        self.0.status
-    }
-
+impl<T> Finished<T> {
     /// The program's status as a shell reports it: 128 plus the number of a fatal signal.
     pub fn exit_code(&self) -> u8 {
         #[cfg(unix)]
-        if let Some(signal) = std::os::unix::process::ExitStatusExt::signal(&self.0.status) {
+        if let Some(signal) = std::os::unix::process::ExitStatusExt::signal(&self.status) {
             return 128 + signal as u8;
         }
-        self.0.status.code().map_or(1, |code| code as u8)
+        self.status.code().map_or(1, |code| code as u8)
     }
 }
 
-/// Records the program, and returns its status.
-pub fn record(args: &RecordArgs) -> Result<u8> {
-    let output = args.output.clone().unwrap_or_else(|| {
-        let program = args.program.command.first().and_then(|path| Path::new(path).file_name());
-        format!("{}.atp", program.unwrap_or("trace".as_ref()).display()).into()
-    });
-    let recording = start(&args.program, Some(output), BuildLogs::Ignore)?;
-    for trace in &recording.0.traces {
-        let calls = if trace.calls == 1 { "call" } else { "calls" };
-        say(&format!("recorded {} {calls} in {}", trace.calls, trace.path.display()));
-    }
-    Ok(recording.exit_code())
+pub fn record(args: &RecordArgs) -> Result<Finished<()>> {
+    let program = args.program.command.first().context("no program was given")?;
+    let output = args.output.clone().unwrap_or_else(|| runs::default_name(program));
+    with_recording(&args.program, Some(&output), BuildLogs::Ignore, |recording| {
+        for trace in &recording.traces {
+            let calls = if trace.calls == 1 { "call" } else { "calls" };
+            say(&format!("recorded {} {calls} in {}", trace.calls, trace.path.display()));
+        }
+        Ok(())
+    })
 }
 
-/// Records the program, and shows the logs of its failed builds on standard error.
-pub fn record_for_run(args: &RunArgs) -> Result<Recording> {
-    let recording = start(&args.program, args.save_trace.clone(), BuildLogs::Return)?;
-    for log in recording.0.traces.iter().flat_map(|trace| &trace.build_logs) {
-        let place = log.place.as_ref().map(|place| format!(" at {place}")).unwrap_or_default();
-        say(&format!("a build failed{place}. The compiler's log:\n{}\n", log.text.trim_end()));
-    }
-    Ok(recording)
+/// Records the program, and shows the logs of its failed builds on standard error. `report` gets
+/// the traces as soon as they are written, which with `--duration` is before the program ends.
+pub fn run<T>(args: &RunArgs, report: impl FnOnce(&[&Path]) -> Result<T>) -> Result<Finished<T>> {
+    with_recording(&args.program, args.save_trace.as_deref(), BuildLogs::Return, |recording| {
+        for log in recording.traces.iter().flat_map(|trace| &trace.build_logs) {
+            let place = log.place.as_ref().map(|place| format!(" at {place}")).unwrap_or_default();
+            say(&format!("a build failed{place}. The compiler's log:\n{}\n", log.text.trim_end()));
+        }
+        report(&recording.traces.iter().map(|trace| trace.path.as_path()).collect::<Vec<_>>())
+    })
 }
 
-fn start(args: &ProgramArgs, output: Option<PathBuf>, logs: BuildLogs) -> Result<Recording> {
+fn with_recording<T>(
+    args: &ProgramArgs,
+    output: Option<&Path>,
+    build_logs: BuildLogs,
+    use_traces: impl FnOnce(&Recording) -> Result<T>,
+) -> Result<Finished<T>> {
     let (program, arguments) = args.command.split_first().context("no program was given")?;
-    let recording = capture::record(&Options {
+    let mut session = Session::start(&Options {
         program: program.clone(),
         arguments: arguments.to_vec(),
-        output,
+        output: output.map(runs::for_this_rank),
         hashes: !args.no_hashes,
-        build_logs: if args.build_logs { BuildLogs::Store } else { logs },
+        build_logs: if args.build_logs { BuildLogs::Store } else { build_logs },
         measure: !args.no_measure,
+        exact_times: args.exact_times,
+        keep_arguments: args.keep_arguments,
+        delay: args.delay.unwrap_or_default(),
+        duration: args.duration,
     })?;
-    recording.warnings.iter().for_each(|warning| output::say(Severity::Warning, warning));
-    Ok(Recording(recording))
+    let mut is_complete = true;
+    let result = session.record().map_err(Into::into).and_then(|recording| {
+        let warnings = recording.gaps.iter().chain(&recording.warnings);
+        warnings.for_each(|warning| output::say(Severity::Warning, warning));
+        is_complete = recording.gaps.is_empty();
+        use_traces(&recording)
+    });
+    // The program may run on for days, so an error cannot wait for its end.
+    let result =
+        result.inspect_err(|error| output::say(Severity::Error, format!("{error:#}"))).ok();
+    let status = session.wait().context("cannot wait for the program")?;
+    Ok(Finished { status, result, is_complete })
 }
 
 /// A closed standard error must not cost the program's status.

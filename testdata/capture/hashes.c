@@ -114,6 +114,21 @@ static void large(void) {
   OK(clFinish(queue));
 }
 
+// A sample decides which of these are worth a full hash.
+static void sampled(void) {
+  enum { MEDIUM = 1 << 20 };
+  cl_mem buffer = new_buffer(MEDIUM);
+  char *from = pages(MEDIUM), *to = pages(MEDIUM);
+  for (int round = 0; round < 6; round++) {
+    memset(from, round < 3 ? round + 1 : 9, MEDIUM / 2);
+    OK(clEnqueueWriteBuffer(queue, buffer, CL_TRUE, 0, MEDIUM, from, 0, NULL, NULL));
+  }
+  for (int round = 0; round < 3; round++) {
+    to[0] = round == 2 ? 0 : to[0];
+    OK(clEnqueueReadBuffer(queue, buffer, CL_TRUE, 0, MEDIUM, to, 0, NULL, NULL));
+  }
+}
+
 int main(void) {
   for (int i = 0; i < SIZE; i++)
     a[i] = (char)(1 + i % 251), b[i] = "private-buffer-text"[i % 19];
@@ -124,5 +139,6 @@ int main(void) {
   gone();
   shapes();
   large();
+  sampled();
   return 0;
 }

@@ -1,8 +1,10 @@
 // Small programs for the recorder's tests. The first argument names the one to run.
 #include "setup.h"
+#include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 
 static cl_mem buffer;
@@ -22,6 +24,23 @@ static void launch(void) {
   for (int i = 0; i < 5000; i++)
     OK(clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &size, NULL, 0, NULL, NULL));
   OK(clFinish(queue));
+}
+
+static void rebuild(void) {
+  for (int i = 0; i < 3; i++)
+    CHECK(clCreateKernel(new_program("-DA=1"), "scale", NULL));
+}
+
+// Like `launch`, but with waits, and long enough for most launches to be estimated.
+static void steps(void) {
+  size_t size = 64;
+  cl_kernel kernel = clCreateKernel(new_program(NULL), "scale", NULL);
+  set_arguments(kernel, buffer, buffer);
+  for (int i = 1; i <= 30000; i++) {
+    OK(clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &size, NULL, 0, NULL, NULL));
+    if (i % 100 == 0)
+      OK(clFinish(queue));
+  }
 }
 
 static void *fill(void *unused) {
@@ -100,17 +119,34 @@ static void CL_CALLBACK crash(cl_mem unused, void *nowhere) {
 
 static void crash_in_callback(void) {
   OK(clSetMemObjectDestructorCallback(buffer, crash, NULL));
-  clReleaseMemObject(buffer);
+  clReleaseMemObject(buffer); // site: crash
 }
 
-static void CL_CALLBACK native(void *argument) { printf("native %d\n", *(int *)argument); }
+struct Native {
+  int value;
+  int *memory;
+};
+static void CL_CALLBACK native(void *arguments) {
+  struct Native *given = arguments;
+  printf("native %d\n", given ? given->value + *given->memory : 0);
+}
+static void CL_CALLBACK free_first(cl_command_queue on, cl_uint count, void **memory, void *text) {
+  printf("%s %d\n", (char *)text, on == queue && count == 1);
+  clSVMFree(context, memory[0]);
+}
 static void CL_CALLBACK built(cl_program program, void *text) {
   printf("%s %d\n", (char *)text, program != NULL);
 }
 
 static void callbacks(void) {
-  int value = 42;
-  OK(clEnqueueNativeKernel(queue, native, &value, sizeof value, 0, NULL, NULL, 0, NULL, NULL));
+  struct Native given = {40, NULL};
+  const void *place = &given.memory;
+  OK(clEnqueueWriteBuffer(queue, buffer, CL_TRUE, 0, 4, &(int){2}, 0, NULL, NULL));
+  OK(clEnqueueNativeKernel(queue, native, &given, sizeof given, 1, &buffer, &place, 0, 0, 0));
+  OK(clEnqueueNativeKernel(queue, native, NULL, 0, 0, NULL, NULL, 0, NULL, NULL));
+  CHECK(clEnqueueNativeKernel(queue, native, NULL, 4, 0, 0, 0, 0, 0, 0) == CL_INVALID_VALUE);
+  void *memory = clSVMAlloc(context, CL_MEM_READ_WRITE, 64, 0);
+  OK(clEnqueueSVMFree(queue, 1, &memory, free_first, "freed", 0, NULL, NULL));
   OK(clFinish(queue));
   const char *source = "kernel void k() {}";
   cl_program program = clCreateProgramWithSource(context, 1, &source, NULL, NULL);
@@ -148,6 +184,53 @@ static void family(char *self) {
   }
 }
 
+static void use_up_descriptors(void) {
+  CHECK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){64, 64}) == 0);
+  while (open("/dev/null", O_RDONLY) >= 0)
+    ;
+}
+
+// A child that cannot create its log.
+static void lost_child(void) {
+  if (fork() == 0) {
+    use_up_descriptors();
+    use(1);
+    _exit(0);
+  }
+  wait(NULL);
+}
+
+// Prints by how many MiB the address space has grown after a million calls.
+static void growth(void) {
+  long pages[2];
+  for (int i = 0; i < 2; i++) {
+    use(i * 500000);
+    FILE *status = fopen("/proc/self/statm", "r");
+    CHECK(fscanf(status, "%ld", &pages[i]) == 1);
+    fclose(status);
+  }
+  printf("%ld\n", (pages[1] - pages[0]) * getpagesize() >> 20);
+}
+
+// Sets up once, and then works until the file `stop` exists.
+static void service(void) {
+  size_t size = 64;
+  float values[64] = {1};
+  cl_kernel kernel = clCreateKernel(new_program(NULL), "scale", NULL);
+  cl_mem out = new_buffer(sizeof values);
+  OK(clRetainMemObject(out));
+  set_arguments(kernel, buffer, buffer);
+  set_arguments(kernel, out, buffer);
+  for (int i = 0; i < 20000 && access("stop", F_OK) != 0; i++) {
+    OK(clReleaseMemObject(new_buffer(128)));
+    OK(clEnqueueWriteBuffer(queue, buffer, CL_FALSE, 0, sizeof values, values, 0, NULL, NULL));
+    OK(clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &size, NULL, 0, NULL, NULL));
+    OK(clFinish(queue));
+    usleep(5000);
+  }
+  exit(7);
+}
+
 int main(int count, char **arguments) {
   CHECK(count > 1);
   set_up();
@@ -166,6 +249,12 @@ int main(int count, char **arguments) {
   SCENE("failed-command", failed_command());
   SCENE("family", family(arguments[0]));
   SCENE("many", use(200000));
+  SCENE("rebuild", rebuild());
+  SCENE("steps", steps());
+  SCENE("no-descriptors", (use_up_descriptors(), use(20000)));
+  SCENE("lost-child", lost_child());
+  SCENE("growth", growth());
+  SCENE("service", service());
   SCENE("quit", exit(7));
   SCENE("echo", fprintf(stderr, "%c", putchar(getchar())));
   puts("done");

@@ -1,5 +1,5 @@
 // What the recorder's test programs share. They run on the first GPU, else on any device.
-#define _GNU_SOURCE
+#define _GNU_SOURCE 1
 #define CL_TARGET_OPENCL_VERSION 300
 #define CL_USE_DEPRECATED_OPENCL_1_1_APIS
 #define CL_USE_DEPRECATED_OPENCL_1_2_APIS

@@ -35,6 +35,49 @@ fn launches_have_arguments_kernels_devices_and_times() {
 }
 
 #[test]
+fn short_launches_are_mostly_estimated_unless_exact_times_are_asked_for() {
+    let bench = bench!();
+    let is_estimated = |call: &&&Call| call.detail("estimated").is_some();
+    let trace = bench.scene("steps");
+    let launches = trace.named("clEnqueueNDRangeKernel");
+    assert_eq!(launches[..1000].iter().filter(is_estimated).count(), 0);
+    assert_ne!(launches.iter().filter(is_estimated).count(), 0);
+    for (batch, finish) in launches.chunks(100).zip(trace.named("clFinish")) {
+        for launch in batch {
+            let times = [launch.column(2), launch.column(8), launch.column(9), finish.column(3)];
+            assert!(times.is_sorted(), "{launch:?}");
+        }
+    }
+
+    let exact = bench.record("--exact-times ./scenes steps");
+    assert_eq!(exact.named("clEnqueueNDRangeKernel").iter().filter(is_estimated).count(), 0);
+}
+
+#[test]
+fn large_transfers_are_hashed_once_their_samples_repeat() {
+    let bench = bench!();
+    let trace = bench.build("hashes").record("./hashes");
+    let [writes, reads] = ["clEnqueueWriteBuffer", "clEnqueueReadBuffer"].map(|name| {
+        trace
+            .named(name)
+            .into_iter()
+            .filter(|call| call.line.contains(";1048576;"))
+            .collect::<Vec<_>>()
+    });
+    let are_new: Vec<_> = writes.iter().map(|call| call.detail("new_data").is_some()).collect();
+    assert_eq!(are_new, [false, true, true, true, false, false]);
+    assert!(
+        writes.iter().zip(are_new).all(|(call, is_new)| call.detail("hash").is_none() == is_new)
+    );
+
+    let repeated = writes[4].detail("hash");
+    assert!(writes[5..].iter().chain(&reads).all(|call| call.detail("hash") == repeated));
+    let before: Vec<_> = reads.iter().map(|call| call.detail("host_hash")).collect();
+    assert_eq!(before[..2], [None, repeated]);
+    assert!(before[2].is_some() && before[2] != repeated, "the host changed its copy");
+}
+
+#[test]
 fn the_recorders_time_lies_between_the_calls() {
     let bench = bench!();
     let trace = bench.build("hashes").record("./hashes");
@@ -140,33 +183,24 @@ fn identical_polls_are_counted() {
 }
 
 #[test]
-fn callbacks_run_and_are_logged() {
-    let bench = bench!();
-    let output = bench.build("scenes").run("record -o out.atp ./scenes callbacks");
-    assert_eq!(stdout(&output), "native 42\nbuilt 1\ndone\n");
-    let trace = bench.trace("out.atp");
-    let lines = trace.blocks("trace-lint Callbacks");
-    let mut calls: Vec<_> = lines.iter().map(|(_, line)| line.split(' ').nth(2)).collect();
-    calls.sort();
-    assert_eq!(calls, [None, None, Some("clBuildProgram"), Some("clEnqueueNativeKernel")]);
-}
-
-#[test]
 fn a_failed_command_has_its_status() {
     let trace = bench!().scene("failed-command");
     assert!(trace.named("clEnqueueFillBuffer")[0].detail("failed").unwrap().starts_with('-'));
 }
 
 #[test]
-fn source_data_and_environment_stay_out() {
+fn source_data_arguments_and_environment_stay_out() {
     let bench = bench!();
     for command in ["./scenes launch", "./scenes failed-build", "./hashes"] {
         bench.build(command[2..].split(' ').next().unwrap());
-        let mut record = bench.trace_lint(&format!("record -o out.atp {command}"));
+        let mut record =
+            bench.trace_lint(&format!("record -o out.atp {command} --token=private-word"));
         assert!(record.env("TOKEN", "private-value").output().unwrap().status.success());
         let text = bench.trace("out.atp").text;
         assert!(!text.contains("private-") && !text.contains("private_"), "{command}");
     }
+    let kept = bench.record("--keep-arguments ./scenes nothing --size=4");
+    assert_eq!(kept.header("ApplicationArgs"), "nothing --size=4");
 }
 
 #[test]

@@ -18,6 +18,7 @@ fn a_crash_keeps_the_calls_that_were_running() {
     let last: Vec<_> = last.map(|call| (&*call.name, call.detail("running").is_some())).collect();
     assert_eq!(last, [("clFlush", false), ("clReleaseMemObject", true)]);
     assert_eq!(trace.blocks("trace-lint Callbacks").len(), 1);
+    assert_eq!(trace.stack(trace.calls.last().unwrap())[0].line, marks("scenes.c", "site")[0].0);
 }
 
 #[test]
@@ -75,15 +76,52 @@ fn each_process_has_its_own_trace_and_end() {
 }
 
 #[test]
-fn a_process_that_outlives_the_command_is_cut() {
+fn a_process_that_outlives_the_command_is_cut_and_fails_the_check() {
     let bench = bench!();
     let script = "mkfifo p; ./scenes hang >p 2>&- & head -1 p";
-    let output =
-        bench.build("scenes").trace_lint("record -o out.atp sh -c").arg(script).output().unwrap();
+    let mut run = bench.build("scenes").trace_lint("run -o report --save-trace out.atp sh -c");
+    let output = run.arg(script).output().unwrap();
     bench.shell(&format!("kill -9 {}", stdout(&output)));
+    assert_fails(&output, "out.atp is incomplete: the process outlived the command");
     assert_eq!(
         bench.trace("out.atp").header("TraceLintEnd"),
         "cut the process outlived the command"
     );
-    bench.assert_tidy();
+    wait_until(|| bench.files("tmp").is_empty());
+}
+
+#[test]
+fn a_survivor_can_still_start_programs() {
+    let bench = bench!();
+    let survivor = "(until [ -e go ]; do sleep 0.05; done; env true; touch gone) >log 2>&1 &";
+    bench.build("scenes");
+    fs::create_dir(bench.path("odd: name")).unwrap();
+    for directory in ["tmp", "odd: name"] {
+        let mut record = bench.trace_lint("record -o out.atp sh -c");
+        record.arg(format!("./scenes nothing; {survivor}")).env("TMPDIR", bench.path(directory));
+        assert!(record.output().unwrap().status.success());
+        fs::write(bench.path("go"), "").unwrap();
+        wait_until(|| bench.path("gone").exists() && bench.files(directory).is_empty());
+        assert_eq!(fs::read_to_string(bench.path("log")).unwrap(), "");
+        bench.shell("rm go gone");
+    }
+}
+
+#[test]
+fn a_check_does_not_pass_where_the_recorder_gave_up() {
+    let bench = bench!();
+    bench.build("scenes");
+    for (limit, scene, cause) in [
+        ("ulimit -f 4096;", "many", "scenes.atp is incomplete: File too large"),
+        ("", "no-descriptors", "scenes.atp is incomplete: Too many open files"),
+        ("", "lost-child", "has no trace: the recorder could not write to"),
+    ] {
+        let output = bench.shell(&format!("{limit} \"$0\" run --fail-on never ./scenes {scene}"));
+        assert_fails(&output, cause);
+        assert!(stdout(&output).starts_with("done\n"));
+    }
+    // A finding keeps its own status, and a program that replaces itself loses no call.
+    let with_finding = bench.shell("\"$0\" run sh -c './scenes failed-build; ./scenes lost-child'");
+    assert_eq!(with_finding.status.code(), Some(1));
+    assert_eq!(bench.run("run --fail-on never ./scenes family").status.code(), Some(0));
 }

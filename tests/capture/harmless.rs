@@ -30,7 +30,7 @@ fn ignored_signals_are_inherited() {
 }
 
 #[test]
-fn builds_end_and_complain_alike_though_a_driver_rejects_argument_information() {
+fn builds_end_and_complain_alike_though_the_recorders_copy_fails() {
     let bench = bench!();
     bench.compile(&source("picky.c"), "picky.so", "-shared -fPIC").build("builds");
     for driver in ["", "LD_PRELOAD=./picky.so"] {
@@ -41,6 +41,39 @@ fn builds_end_and_complain_alike_though_a_driver_rejects_argument_information() 
         assert_eq!(complaints.split_once("trace-lint: recorded").unwrap().0, stderr(&alone));
         assert_eq!(bench.trace("builds.atp").named("clBuildProgram").len(), 3);
     }
+}
+
+#[test]
+fn the_recorders_copy_of_a_build_is_made_once_and_in_its_own_time() {
+    let bench = bench!();
+    bench.compile(&source("picky.c"), "slow.so", "-shared -fPIC -DSLOW").build("scenes");
+    let output = bench.shell("LD_PRELOAD=./slow.so \"$0\" record ./scenes rebuild");
+    assert_eq!(stdout(&output), "built with argument information\ndone\n");
+    let trace = bench.trace("scenes.atp");
+    let own_after =
+        trace.named("clCreateKernel")[0].detail("own").unwrap().split_once(',').unwrap().1;
+    assert!(own_after.parse::<u64>().unwrap() >= 300_000_000);
+    assert!(trace.section("trace-lint Kernels")[2].ends_with("const,restrict\tfloat*\tin"));
+}
+
+#[test]
+fn a_race_free_program_stays_so_under_thread_sanitizer() {
+    let bench = bench!();
+    bench.compile(&source("threads.c"), "threads", "-g -fsanitize=thread -lOpenCL -pthread");
+    // The sanitizer cannot work with the widest randomization of addresses.
+    let record = |mode| bench.shell(&format!("setarch -R \"$0\" record ./threads {mode}"));
+    let output = record("");
+    assert!(output.status.success(), "{}", stderr(&output));
+    assert_eq!(bench.trace("threads.atp").named("clGetDeviceInfo").len(), 200);
+    assert_eq!(record("race").status.code(), Some(66));
+}
+
+#[test]
+fn the_programs_address_space_does_not_grow_with_the_run() {
+    let bench = bench!();
+    let output = bench.build("scenes").run("record -o /dev/null ./scenes growth");
+    let mebibytes: u32 = stdout(&output).lines().next().unwrap().parse().unwrap();
+    assert!(mebibytes <= 8, "{mebibytes}");
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! `devices`, `record` and `run`, on real programs and the installed driver.
 #![cfg(target_os = "linux")]
 
+mod callbacks;
 #[path = "../common/mod.rs"]
 mod common;
 mod contents;
@@ -9,4 +10,7 @@ mod endings;
 mod extensions;
 mod harmless;
 mod loaders;
+mod python;
+mod runs;
 mod support;
+mod windows;

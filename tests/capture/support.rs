@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
+use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
 use trace_lint_trace::Trace;
@@ -106,6 +107,15 @@ impl Bench {
     }
 }
 
+#[track_caller]
+pub fn wait_until(condition: impl Fn() -> bool) {
+    let start = Instant::now();
+    while !condition() {
+        assert!(start.elapsed() < Duration::from_secs(90), "it did not come true");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
 pub fn stdout(output: &Output) -> String {
     String::from_utf8_lossy(&output.stdout).into_owned()
 }
@@ -162,6 +172,8 @@ pub struct Frame<'a> {
     pub file: &'a str,
     pub line: usize,
     pub module: &'a str,
+    /// Empty for a native frame.
+    pub kind: &'a str,
 }
 
 impl Atp {
@@ -250,6 +262,7 @@ impl Atp {
             file: row[2],
             line: row[3].parse().unwrap(),
             module: row[5],
+            kind: row.get(6).unwrap_or(&""),
         })
         .collect()
     }

@@ -305,7 +305,8 @@ mod tests {
         let answer =
             |name| Some(if name == CL_DEVICE_EXTENSIONS { all.into() } else { b"abcd".to_vec() });
         let recorded = |name: u64| {
-            name < CL_DEVICE_TYPE || crate::wire::DEVICE_QUERIES.iter().any(|q| q.0 == name as u32)
+            name < CL_DEVICE_TYPE
+                || trace_lint_preload::wire::DEVICE_QUERIES.iter().any(|q| q.0 == name as u32)
         };
         let partial = Device::from_answers(|name| answer(name).filter(|_| recorded(name)));
         assert_eq!(partial.facts(), Device::from_answers(answer).facts());

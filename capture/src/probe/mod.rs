@@ -56,7 +56,7 @@ pub fn devices(measure: bool) -> Result<Vec<Device>, Error> {
 }
 
 /// Measures the device that a recorded program reached through `loader`, if it is there for us too.
-#[cfg_attr(not(recorder), allow(dead_code))]
+#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
 pub(crate) fn measure_like(loader: &Path, recorded: &Device) -> Measurements {
     let measured = isolate::run(|| {
         isolate::silence();

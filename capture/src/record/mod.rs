@@ -1,30 +1,37 @@
 //! Runs a program with the injected library, and turns what that logged into `.atp` files.
 
-#[cfg(recorder)]
+#[cfg(target_os = "linux")]
 mod linux;
+pub mod runs;
 
 use std::ffi::OsString;
 use std::io;
 use std::path::PathBuf;
 use std::process::ExitStatus;
+use std::time::Duration;
 
-#[cfg(recorder)]
-use linux::Keeper;
-#[cfg(recorder)]
-pub use linux::record;
+#[cfg(target_os = "linux")]
+pub use linux::Session;
 
 #[derive(Clone, Debug)]
 pub struct Options {
     pub program: OsString,
     pub arguments: Vec<OsString>,
     /// The trace of the first process that uses OpenCL; the others go beside it. `None` is a
-    /// private directory that lasts as long as the [`Recording`].
+    /// private directory that lasts as long as the [`Session`].
     pub output: Option<PathBuf>,
     /// Hash transferred data.
     pub hashes: bool,
     pub build_logs: BuildLogs,
     /// Afterwards, measure the GPUs that the program used.
     pub measure: bool,
+    /// Time every command, and estimate none.
+    pub exact_times: bool,
+    /// Store the command line.
+    pub keep_arguments: bool,
+    /// The window to record: its distance from the program's start, and its length.
+    pub delay: Duration,
+    pub duration: Option<Duration>,
 }
 
 /// What becomes of the compiler's log of a failed build, which quotes source.
@@ -37,14 +44,14 @@ pub enum BuildLogs {
     Store,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Recording {
-    pub status: ExitStatus,
     /// One for each process that used OpenCL, in the order of their first calls. Never empty.
     pub traces: Vec<Trace>,
-    /// What the user should know of the recording itself, such as that it was cut.
+    /// Why calls that should be in the traces are missing. A check of them cannot pass.
+    pub gaps: Vec<String>,
+    /// What else the user should know of the recording.
     pub warnings: Vec<String>,
-    _keeper: Keeper,
 }
 
 #[derive(Debug)]
@@ -74,13 +81,14 @@ pub enum Error {
     Start(OsString, #[source] io::Error),
     #[error("cannot write {}", .0.display())]
     Output(PathBuf, #[source] io::Error),
-    #[error("nothing was recorded: {0} ({1})")]
-    Nothing(Silence, ExitStatus),
+    /// With the program's status, unless it is still running.
+    #[error("nothing was recorded: {reason}{}", status.map(|status| format!(" ({status})")).unwrap_or_default())]
+    Nothing { reason: NoTrace, status: Option<ExitStatus> },
 }
 
-/// Why a run left no trace.
-#[derive(Debug, thiserror::Error, PartialEq, Eq)]
-pub enum Silence {
+/// Why a process left no trace.
+#[derive(Debug, thiserror::Error)]
+pub enum NoTrace {
     #[error(
         "the program made no OpenCL call. Calls are also missed in a process that does not \
          inherit the environment, and in a library opened with RTLD_DEEPBIND"
@@ -96,16 +104,27 @@ pub enum Silence {
          intercepted. Link the program with the shared libOpenCL"
     )]
     HiddenLoader,
-    #[error("there is no room in {}; free some, or set TMPDIR to another directory", .0.display())]
-    NoRoom(PathBuf),
+    #[error("the program made no OpenCL call in the window that --delay and --duration select")]
+    OutsideWindow,
+    #[error("the recorder could not write to {}: {}", .0.display(), .1)]
+    CannotLog(PathBuf, io::Error),
 }
 
-#[cfg(not(recorder))]
-#[derive(Debug)]
-enum Keeper {}
+/// This system has no recorder.
+#[cfg(not(target_os = "linux"))]
+pub enum Session {}
 
-/// Fails: this target has no recorder.
-#[cfg(not(recorder))]
-pub fn record(_: &Options) -> Result<Recording, Error> {
-    Err(Error::Unsupported)
+#[cfg(not(target_os = "linux"))]
+impl Session {
+    pub fn start(_: &Options) -> Result<Self, Error> {
+        Err(Error::Unsupported)
+    }
+
+    pub fn record(&mut self) -> Result<Recording, Error> {
+        match *self {}
+    }
+
+    pub fn wait(self) -> io::Result<ExitStatus> {
+        match self {}
+    }
 }

@@ -1,38 +1,43 @@
 //! Writes one process's trace: the header and the sections that have a block for each thread.
 
-use std::fs::{self, File};
+use std::fs;
 use std::io::{self, BufWriter, Write};
 
+use trace_lint_preload::wire::{enter, flag, header, kind, leave, outcome, tag};
 use trace_lint_trace::api::{Effect, ObjectKind};
 
-use super::index::{Index, Life, kernels_of};
+use super::estimates::Estimator;
+use super::index::{Index, ThreadLog, kernels_of};
+use super::log::{Call, Log, Record};
 use super::sections;
-use super::spool::{Call, Record, Spool};
 use super::symbols::Stacks;
 use super::times::Times;
 use super::values::{self, Line};
+use crate::record::runs::Run;
 use crate::record::{BuildLogs, Options};
-use crate::wire::{enter, kind, leave, outcome, tag};
 
 pub enum End {
     Exit(i32),
     /// 0 if the number is unknown.
     Signal(i32),
+    /// The window closed at this time, before the process ended.
+    Window(u64),
     Cut(String),
 }
 
 pub struct Atp<'a> {
-    pub spool: &'a Spool,
+    pub log: &'a Log,
     pub index: &'a Index,
     pub stacks: &'a Stacks,
     pub options: &'a Options,
+    pub run: Run,
     pub end: End,
     pub end_time: u64,
     /// What ended later is left out.
     pub until: u64,
 }
 
-pub type Out<'a> = BufWriter<&'a File>;
+pub type Out<'a> = BufWriter<&'a mut dyn Write>;
 
 pub fn title(out: &mut Out, title: &str) -> io::Result<()> {
     writeln!(out, "====={title}=====")
@@ -40,20 +45,20 @@ pub fn title(out: &mut Out, title: &str) -> io::Result<()> {
 
 impl Atp<'_> {
     /// Returns the number of call records.
-    pub fn write(&self, file: &File) -> io::Result<u64> {
+    pub fn write(&self, file: &mut dyn Write) -> io::Result<u64> {
         let out = &mut BufWriter::with_capacity(1 << 18, file);
         out.write_all(&self.header().0)?;
 
         let mut counts = Vec::new();
-        for lives in self.index.threads.values() {
+        for logs in self.index.threads.values() {
             let mut count = 0;
-            self.calls(lives, |_| {
+            self.calls(logs, |_| {
                 count += 1;
                 Ok(())
             })?;
             counts.push(count);
         }
-        let mut times = Times::new(self.index, self.end_time);
+        let mut times = Times::new(self.index, self.end_time, self.estimates()?);
         self.blocks(out, "ocl API Trace Output", &counts, values::call_line)?;
         self.blocks(out, "ocl Timestamp Output", &counts, |line, call| times.line(line, call))?;
         sections::devices(out, self.index)?;
@@ -69,6 +74,19 @@ impl Atp<'_> {
         Ok(counts.iter().sum())
     }
 
+    /// The start and end of each launch that was not timed, in the order of their lines.
+    fn estimates(&self) -> io::Result<Vec<[u64; 2]>> {
+        let mut estimator = Estimator::new(self.index, self.end_time);
+        for logs in self.index.threads.values().filter(|_| self.index.has_estimates) {
+            self.calls(logs, |call| {
+                estimator.add(call);
+                Ok(())
+            })?;
+            estimator.end_thread();
+        }
+        Ok(estimator.finish())
+    }
+
     fn header(&self) -> Line {
         let mut header = Line::default();
         let mut entry =
@@ -81,6 +99,7 @@ impl Atp<'_> {
         let end = match &self.end {
             End::Exit(status) => format!("exit {status}"),
             End::Signal(number) => format!("signal {number}"),
+            End::Window(time) => format!("window {time}"),
             End::Cut(reason) => format!("cut {reason}"),
         };
         entry("TraceFileVersion=", b"3.2");
@@ -94,6 +113,14 @@ impl Atp<'_> {
         entry("TraceLintFormat=", b"2");
         entry("TraceLintEnd=", end.as_bytes());
         entry("TraceLintHashes=", if self.options.hashes { b"True" } else { b"False" });
+        self.run.header().iter().for_each(|(key, value)| entry(key, value.as_bytes()));
+        if self.log.header(header::CALLED_BEFORE_WINDOW) != 0 {
+            let opened = self.log.clock.time(self.log.header(header::WINDOW_OPENED));
+            entry("TraceLintWindowStart=", opened.to_string().as_bytes());
+        }
+        if let Some(version) = &self.index.unknown_interpreter {
+            entry("TraceLintUnknownInterpreter=", version);
+        }
         entry("CLExcludedAPIs=", b"");
         for (_, device) in self.index.devices.values() {
             let Some(name) = &device.name else { continue };
@@ -114,14 +141,14 @@ impl Atp<'_> {
 
     fn calls(
         &self,
-        lives: &[Life],
+        logs: &[ThreadLog],
         mut visit: impl FnMut(&Call) -> io::Result<()>,
     ) -> io::Result<()> {
-        // In a cut trace, a call without an end may well have returned.
-        let cut = matches!(self.end, End::Cut(_));
-        lives.iter().try_for_each(|life| {
-            self.spool.calls(&life.spans, |call| {
-                let shown = call.end().map_or(!cut, |end| end <= self.until);
+        // Where the process went on, a call without an end may well have returned.
+        let went_on = matches!(self.end, End::Cut(_) | End::Window(_));
+        logs.iter().try_for_each(|thread_log| {
+            self.log.calls(&thread_log.spans, |call| {
+                let shown = call.end().map_or(!went_on, |end| end <= self.until);
                 if shown { visit(&call) } else { Ok(()) }
             })
         })
@@ -136,9 +163,9 @@ impl Atp<'_> {
     ) -> io::Result<()> {
         title(out, name)?;
         let mut line = Line::default();
-        for ((id, lives), count) in self.index.threads.iter().zip(counts).filter(|(_, n)| **n > 0) {
+        for ((id, logs), count) in self.index.threads.iter().zip(counts).filter(|(_, n)| **n > 0) {
             writeln!(out, "{id}\n{count}")?;
-            self.calls(lives, |call| {
+            self.calls(logs, |call| {
                 line.0.clear();
                 describe(&mut line, call);
                 out.write_all(&line.put("\n").0)
@@ -152,17 +179,25 @@ impl Atp<'_> {
         if let Some(id) = self.stacks.id(call.entry.word(enter::STACK)) {
             line.put(" stack=").number(id);
         }
-        let own = [call.entry.word(enter::OWN), call.left(leave::OWN)];
+        let own = [call.entry.word(enter::OWN), call.exit_word(leave::OWN)];
         line.list([" own=", ""], own, Line::number);
 
         let outcome = call.outcome().unwrap_or_default();
-        let hashed = outcome.word(outcome::HASHED);
-        if hashed & outcome::PRESENT != 0 {
-            line.put(" hash=").hex(outcome.word(outcome::HASH));
-            line.put(if hashed & outcome::UNIFORM != 0 { " uniform" } else { "" });
-            line.put(if hashed & outcome::INCLUDES != 0 { " includes" } else { "" });
-            line.put(if hashed & outcome::NO_ATOMICS != 0 { " no_atomics" } else { "" });
+        if let hash @ 1.. = outcome.word(outcome::HASH) {
+            line.put(" hash=").hex(hash);
         }
+        let has = |flag| outcome.word(outcome::FLAGS) & flag != 0;
+        let words = [
+            (has(outcome::UNIFORM), " uniform"),
+            (has(outcome::NEW_DATA), " new_data"),
+            (has(outcome::INCLUDES), " includes"),
+            (has(outcome::NO_ATOMICS), " no_atomics"),
+            (outcome.word(outcome::ESTIMATE) != 0, " estimated"),
+            (call.has_flag(flag::BEFORE_WINDOW), " before_window"),
+            (call.has_flag(flag::UNWOUND), " unwound"),
+            (call.exit.is_none(), " running"),
+        ];
+        words.iter().filter(|(applies, _)| *applies).for_each(|(_, word)| _ = line.put(word));
         if let hash @ 1.. = outcome.word(outcome::HOST_HASH) {
             line.put(" host_hash=").hex(hash);
         }
@@ -179,20 +214,17 @@ impl Atp<'_> {
         }
         let log = call.output(tag::LOG).filter(|_| self.options.build_logs == BuildLogs::Store);
         if let Some(at) =
-            log.and_then(|log| self.index.logs.get_index_of(&*String::from_utf8_lossy(log)))
+            log.and_then(|log| self.index.build_logs.get_index_of(&*String::from_utf8_lossy(log)))
         {
             line.put(" log=").number(at + 1);
-        }
-        if call.exit.is_none() {
-            line.put(" running");
         }
     }
 
     fn callbacks(&self, out: &mut Out) -> io::Result<()> {
         title(out, "trace-lint Callbacks")?;
-        let each = |lives: &[Life], visit: &mut dyn FnMut(Record) -> io::Result<()>| {
-            lives.iter().try_for_each(|life| {
-                self.spool.records(&life.spans, |record, _| match record.kind() {
+        let each = |logs: &[ThreadLog], visit: &mut dyn FnMut(Record) -> io::Result<()>| {
+            logs.iter().try_for_each(|thread_log| {
+                self.log.records(&thread_log.spans, |record, _| match record.kind() {
                     kind::CALLBACK_ENTER | kind::CALLBACK_EXIT if record.word(1) <= self.until => {
                         visit(record)
                     }
@@ -200,16 +232,16 @@ impl Atp<'_> {
                 })
             })
         };
-        for (id, lives) in self.index.threads.iter().filter(|_| self.index.has_callbacks) {
+        for (id, logs) in self.index.threads.iter().filter(|_| self.index.has_callbacks) {
             let mut count = 0;
-            each(lives, &mut |_| {
+            each(logs, &mut |_| {
                 count += 1;
                 Ok(())
             })?;
             if count > 0 {
                 writeln!(out, "{id}\n{count}")?;
             }
-            each(lives, &mut |record| {
+            each(logs, &mut |record| {
                 let [time, handle, status] = [1, 2, 3].map(|index| record.word(index));
                 if record.kind() == kind::CALLBACK_EXIT {
                     return writeln!(out, "exit {time}");

@@ -1,8 +1,8 @@
-//! Converts the times in a spool to nanoseconds of the monotonic clock.
+//! Converts the times in a log to nanoseconds of the monotonic clock.
 
 use std::fs;
 
-use crate::wire;
+use trace_lint_preload::wire;
 
 const SOURCE: &str = "/sys/devices/system/clocksource/clocksource0/current_clocksource";
 
@@ -32,7 +32,7 @@ impl Reading {
         (0..8).map(|_| one()).fold(one(), |a, b| if b.0 < a.0 { b } else { a }).1
     }
 
-    /// The clock of the run that began at this reading and has just ended.
+    /// The clock of the time from this reading until now.
     pub fn until_now(self) -> Clock {
         let last = Self::take(self.counted);
         let span = u128::from(last.nanoseconds - self.nanoseconds) << 64;
@@ -61,7 +61,7 @@ impl Clock {
     }
 }
 
-fn now() -> u64 {
+pub fn now() -> u64 {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: it writes only to `time`.
     unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut time) };

@@ -1,4 +1,4 @@
-//! One pass over a spool that finds its threads, and all that calls refer to.
+//! One pass over a log that finds its threads, and all that calls refer to.
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
@@ -8,30 +8,41 @@ use std::path::{Path, PathBuf};
 
 use indexmap::{IndexMap, IndexSet};
 use rustc_hash::{FxHashMap, FxHashSet};
+use trace_lint_preload::wire::{enter, kind, leave, outcome, tag};
 use trace_lint_trace::api::{Arg, Effect, ObjectKind};
 
-use super::spool::{Call, OpenCalls, Record, Span, Spool};
+use super::log::{Call, Log, OpenCalls, Record, Span};
+use super::python::Code;
 use crate::probe::Device;
-use crate::wire::{enter, kind, leave, tag};
 
 #[derive(Default)]
 pub struct Index {
     pub application: Vec<u8>,
     pub command_line: Vec<u8>,
     pub directory: Vec<u8>,
-    /// By thread id. An id that the system gave out again has several lives, in order.
-    pub threads: BTreeMap<u64, Vec<Life>>,
+    /// By thread id. An id that the system gave out again has several, in order.
+    pub threads: BTreeMap<u64, Vec<ThreadLog>>,
+    /// Those that returned.
     pub calls: u64,
     pub has_callbacks: bool,
     pub last_time: u64,
     pub modules: FxHashMap<u64, PathBuf>,
     /// Module ids and return addresses.
     pub stacks: BTreeMap<u64, Vec<(u64, u64)>>,
+    /// The id of the native stack, and the code ids and bytecode offsets.
+    pub python_stacks: BTreeMap<u64, (u64, Vec<(u64, u64)>)>,
+    /// The stacks of calls. A native one may be only the start of Python stacks.
+    pub used_stacks: FxHashSet<u64>,
+    pub python_code: FxHashMap<u64, Code>,
+    pub unknown_interpreter: Option<Vec<u8>>,
+    /// The queues that commands were enqueued on.
+    pub used_queues: FxHashSet<u64>,
+    pub has_estimates: bool,
     /// With the loader that reached each.
     pub devices: IndexMap<u64, (PathBuf, Device)>,
     pub kernels: IndexSet<Kernel>,
     /// With the stack of the first build that failed so.
-    pub logs: IndexMap<String, u64>,
+    pub build_logs: IndexMap<String, u64>,
     pub kernel_ids: History<usize>,
     pub contexts: History<()>,
     /// Context and device.
@@ -40,7 +51,7 @@ pub struct Index {
 
 /// The records of one thread.
 #[derive(Default)]
-pub struct Life {
+pub struct ThreadLog {
     pub spans: Vec<Span>,
     first_time: u64,
 }
@@ -98,6 +109,12 @@ fn path(bytes: Option<&[u8]>) -> PathBuf {
     OsStr::from_bytes(bytes.unwrap_or_default()).into()
 }
 
+/// The record's words from `first` on, two at a time.
+fn pairs(record: Record, first: usize) -> Vec<(u64, u64)> {
+    let words: Vec<u64> = record.words().skip(first).collect();
+    words.as_chunks().0.iter().map(|&[a, b]| (a, b)).collect()
+}
+
 /// The kernels that a call created, with their handles.
 pub fn kernels_of(call: &Call) -> Vec<(u64, Kernel)> {
     let mut kernels: Vec<(u64, Kernel)> = Vec::new();
@@ -123,23 +140,24 @@ pub fn kernels_of(call: &Call) -> Vec<(u64, Kernel)> {
 }
 
 impl Index {
-    pub fn new(spool: &Spool) -> io::Result<Self> {
+    pub fn new(log: &Log) -> io::Result<Self> {
         let mut index = Self::default();
-        let (mut lives, mut open) = (Vec::<(u64, Life)>::new(), OpenCalls::default());
-        let chunks: Vec<Span> = spool.chunks().into_iter().map(|(_, span)| span).collect();
+        let (mut logs, mut open) = (Vec::<(u64, ThreadLog)>::new(), OpenCalls::default());
+        let chunks: Vec<Span> = log.chunks().into_iter().map(|(_, span)| span).collect();
         // Each stream opens with the id of its first thread, so streams need no telling apart.
-        spool.records(&chunks, |record, span| {
+        log.records(&chunks, |record, span| {
             if record.kind() == kind::THREAD {
-                lives.push((record.word(1), Life::default()));
+                logs.push((record.word(1), ThreadLog::default()));
                 open = OpenCalls::default();
             }
             let time = index.add_record(record);
             index.last_time = index.last_time.max(time);
-            if let Some((_, life)) = lives.last_mut() {
-                life.first_time = if life.first_time == 0 { time } else { life.first_time };
-                match life.spans.last_mut() {
+            if let Some((_, thread_log)) = logs.last_mut() {
+                thread_log.first_time =
+                    if thread_log.first_time == 0 { time } else { thread_log.first_time };
+                match thread_log.spans.last_mut() {
                     Some(last) if last.end == span.start => last.end = span.end,
-                    _ => life.spans.push(span),
+                    _ => thread_log.spans.push(span),
                 }
             }
             if let Some(call) = open.feed(record) {
@@ -147,9 +165,10 @@ impl Index {
             }
             Ok(())
         })?;
-        lives.retain(|(_, life)| life.first_time != 0);
-        lives.sort_by_key(|(_, life)| life.first_time);
-        lives.into_iter().for_each(|(id, life)| index.threads.entry(id).or_default().push(life));
+        logs.retain(|(_, thread_log)| thread_log.first_time != 0);
+        logs.sort_by_key(|(_, thread_log)| thread_log.first_time);
+        logs.into_iter()
+            .for_each(|(id, thread_log)| index.threads.entry(id).or_default().push(thread_log));
         index.kernel_ids.sort();
         index.contexts.sort();
         index.queues.sort();
@@ -160,6 +179,9 @@ impl Index {
     fn add_record(&mut self, record: Record) -> u64 {
         let first = record.word(1);
         self.has_callbacks |= record.kind() == kind::CALLBACK_ENTER;
+        if record.kind() == kind::ENTER {
+            self.used_stacks.insert(record.word(enter::STACK));
+        }
         match record.kind() {
             kind::ENTER | kind::LEAVE | kind::CALLBACK_ENTER | kind::CALLBACK_EXIT => return first,
             kind::PROCESS => {
@@ -167,10 +189,13 @@ impl Index {
                     [0, 1, 2].map(|tag| record.blob(1, tag).unwrap_or_default().to_vec());
             }
             kind::MODULE => _ = self.modules.insert(first, path(record.blob(2, 0))),
-            kind::STACK => {
-                let words: Vec<u64> = record.words().skip(2).collect();
-                let frames = words.as_chunks().0.iter().map(|&[module, address]| (module, address));
-                self.stacks.insert(first, frames.collect());
+            kind::STACK => _ = self.stacks.insert(first, pairs(record, 2)),
+            kind::PYTHON_STACK => {
+                _ = self.python_stacks.insert(first, (record.word(2), pairs(record, 3)))
+            }
+            kind::PYTHON_CODE => _ = self.python_code.insert(first, Code::from_record(record)),
+            kind::UNKNOWN_INTERPRETER => {
+                self.unknown_interpreter = record.blob(1, 0).map(<[u8]>::to_vec)
             }
             kind::DEVICE => {
                 let device =
@@ -184,7 +209,7 @@ impl Index {
 
     fn add_call(&mut self, call: &Call) {
         self.calls += 1;
-        let (result, time) = (call.left(leave::RESULT), call.left(leave::END));
+        let (result, time) = (call.result(), call.exit_word(leave::END));
         match call.api.effect() {
             Effect::Create(ObjectKind::Context) => self.contexts.add(result, time, ()),
             Effect::Create(ObjectKind::Queue) => {
@@ -195,10 +220,16 @@ impl Index {
                     self.kernel_ids.add(handle, time, self.kernels.insert_full(kernel).0);
                 }
             }
+            Effect::Enqueue(_) => {
+                let outcome = call.outcome().unwrap_or_default();
+                self.used_queues
+                    .extend(Some(outcome.word(outcome::QUEUE)).filter(|&queue| queue != 0));
+                self.has_estimates |= outcome.word(outcome::ESTIMATE) != 0;
+            }
             _ => {}
         }
         if let Some(log) = call.output(tag::LOG) {
-            self.logs.entry(text(log)).or_insert(call.entry.word(enter::STACK));
+            self.build_logs.entry(text(log)).or_insert(call.entry.word(enter::STACK));
         }
     }
 
@@ -211,10 +242,10 @@ impl Index {
     }
 
     /// When the first `count` calls had returned.
-    pub fn time_after(&self, spool: &Spool, count: u64) -> io::Result<u64> {
+    pub fn time_after(&self, log: &Log, count: u64) -> io::Result<u64> {
         let mut ends = Vec::new();
-        for life in self.threads.values().flatten() {
-            spool.calls(&life.spans, |call| {
+        for thread_log in self.threads.values().flatten() {
+            log.calls(&thread_log.spans, |call| {
                 ends.extend(call.end());
                 Ok(())
             })?;

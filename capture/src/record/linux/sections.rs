@@ -2,8 +2,8 @@
 
 use std::io::{self, Write};
 
-use trace_lint_trace::Frame;
 use trace_lint_trace::api::constants::{ENUMS, TYPE_QUALIFIERS};
+use trace_lint_trace::{Frame, FrameKind};
 
 use super::atp::{Out, title};
 use super::index::{Argument, Index, Kernel};
@@ -47,9 +47,14 @@ pub fn kernels(out: &mut Out, index: &Index) -> io::Result<()> {
 pub fn stacks(out: &mut Out, stacks: &Stacks) -> io::Result<()> {
     title(out, "trace-lint Stacks")?;
     for (id, frames) in (1..).zip(stacks.distinct()) {
-        for Frame { function, file, line, column, module, .. } in frames {
+        for Frame { function, file, line, column, module, kind } in frames {
             let [function, file, module] = [function, file, module].map(|text| escaped(text));
-            writeln!(out, "{id}\t{function}\t{file}\t{line}\t{column}\t{module}")?;
+            let kind = match kind {
+                FrameKind::Native => "",
+                FrameKind::Python => "\tpython",
+                FrameKind::PythonPackage => "\tpython_package",
+            };
+            writeln!(out, "{id}\t{function}\t{file}\t{line}\t{column}\t{module}{kind}")?;
         }
     }
     Ok(())
@@ -57,5 +62,7 @@ pub fn stacks(out: &mut Out, stacks: &Stacks) -> io::Result<()> {
 
 pub fn build_logs(out: &mut Out, index: &Index) -> io::Result<()> {
     title(out, "trace-lint Build Logs")?;
-    (1..).zip(index.logs.keys()).try_for_each(|(id, log)| writeln!(out, "{id}\t{}", escaped(log)))
+    (1..)
+        .zip(index.build_logs.keys())
+        .try_for_each(|(id, log)| writeln!(out, "{id}\t{}", escaped(log)))
 }

@@ -5,7 +5,8 @@ use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitStatus};
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicI32};
-use std::{io, mem, ptr};
+use std::time::Duration;
+use std::{io, mem, ptr, thread};
 
 use libc::{SIGALRM, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGXFSZ};
 
@@ -77,30 +78,41 @@ impl Relay {
             }
             Ok(())
         };
-        // SAFETY: the closure is async-signal-safe.
+        // SAFETY: the closure is async-signal-safe, and the id is the child's until it is reaped.
         unsafe {
             // With this one ignored, the program's status would be discarded.
             if ignored[1].1 {
                 libc::signal(libc::SIGCHLD, libc::SIG_DFL);
             }
-            command.pre_exec(ignore_again).spawn()
+            let child = command.pre_exec(ignore_again).spawn()?;
+            PROGRAM.store(child.id() as i32, SeqCst);
+            libc::kill(child.id() as i32, EARLY.swap(0, SeqCst));
+            Ok(child)
         }
     }
 
-    pub fn wait(&self, child: &mut Child) -> io::Result<ExitStatus> {
-        PROGRAM.store(child.id() as i32, SeqCst);
-        // SAFETY: the id stays the child's until it is reaped, which `WNOWAIT` leaves for later.
-        unsafe {
-            libc::kill(child.id() as i32, EARLY.swap(0, SeqCst));
-            libc::waitid(
-                libc::P_PID,
-                child.id(),
-                &mut mem::zeroed(),
-                libc::WEXITED | libc::WNOWAIT,
-            );
+    /// `None` if `is_too_late` comes true while the program is still running.
+    pub fn wait(
+        &self,
+        child: &mut Child,
+        is_too_late: Option<impl Fn() -> bool>,
+    ) -> io::Result<Option<ExitStatus>> {
+        // The id must stay the child's while signals are passed on, so it is not reaped yet.
+        let how =
+            libc::WEXITED | libc::WNOWAIT | if is_too_late.is_some() { libc::WNOHANG } else { 0 };
+        // SAFETY: zero is a valid `siginfo_t`, and the call writes only to that.
+        let is_running = || unsafe {
+            let mut info: libc::siginfo_t = mem::zeroed();
+            libc::waitid(libc::P_PID, child.id(), &mut info, how) == 0 && info.si_pid() == 0
+        };
+        while is_running() {
+            if is_too_late.as_ref().is_some_and(|is_too_late| is_too_late()) {
+                return Ok(None);
+            }
+            thread::sleep(Duration::from_millis(20));
         }
         PROGRAM.store(0, SeqCst);
-        child.wait()
+        child.wait().map(Some)
     }
 }
 

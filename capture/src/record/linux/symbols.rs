@@ -1,6 +1,7 @@
 //! Turns return addresses into the frames of the user's own code.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::ops::Range;
 use std::path::{Component, Path, PathBuf};
@@ -9,11 +10,12 @@ use addr2line::Loader;
 use indexmap::IndexSet;
 use object::{Object, ObjectSymbol, ReadCache, SymbolKind};
 use rustc_hash::FxHashMap;
-use trace_lint_trace::Frame;
+use trace_lint_trace::{Frame, FrameKind};
 
 use super::index::Index;
+use super::python;
 
-const MOST_FRAMES: usize = 16;
+const MAX_FRAMES: usize = 16;
 
 const WRAPPER_FILES: [&str; 4] = ["opencl.hpp", "cl.hpp", "cl2.hpp", "clpp11.hpp"];
 const WRAPPER_DIRECTORIES: [&str; 11] = [
@@ -44,7 +46,7 @@ const WRAPPER_NAMESPACES: [&str; 10] = [
 ];
 /// What starts threads and programs.
 const RUNTIMES: [&str; 5] = ["libc.so", "libc-2.", "libpthread", "ld-linux", "libstdc++"];
-/// Their frames say nothing of a script, and neither do those of their callers.
+/// The native stack ends at these. A script's own frames take over from there.
 const INTERPRETERS: [&str; 4] = ["libffi", "libpython", "python2", "python3"];
 
 fn file_name(path: &str) -> &str {
@@ -87,7 +89,7 @@ fn own_frames(mut frames: Vec<Frame>) -> Vec<Frame> {
     };
     (0..frames.len())
         .filter(|&at| !inner(at))
-        .take(MOST_FRAMES)
+        .take(MAX_FRAMES)
         .map(|at| frames[at].clone())
         .collect()
 }
@@ -96,13 +98,13 @@ fn own_frames(mut frames: Vec<Frame>) -> Vec<Frame> {
 #[derive(Default)]
 pub struct Stacks {
     distinct: IndexSet<Vec<Frame>>,
-    /// From the spool's ids to positions in `distinct`.
+    /// From the log's ids to positions in `distinct`.
     positions: FxHashMap<u64, usize>,
 }
 
 impl Stacks {
     pub fn resolve(index: &Index, symbols: &mut Symbols) -> Self {
-        let mut stacks = Self::default();
+        let mut native = BTreeMap::new();
         for (&id, addresses) in &index.stacks {
             let known = addresses.iter().filter_map(|(id, at)| Some((index.modules.get(id)?, *at)));
             let mut known: Vec<_> = known.collect();
@@ -113,25 +115,37 @@ impl Stacks {
             let own = known.into_iter().take_while(|(path, _)| !is_one_of(path, &INTERPRETERS));
             let own = own.filter(|(path, _)| !is_one_of(path, &RUNTIMES));
             let frames = own_frames(own.flat_map(|(path, at)| symbols.frames(path, at)).collect());
-            if !frames.is_empty() {
-                stacks.positions.insert(id, stacks.distinct.insert_full(frames).0);
-            }
+            native.insert(id, frames);
         }
+        let mut stacks = Self::default();
+        for (&id, (native_id, positions)) in &index.python_stacks {
+            let frames = native.get(native_id).into_iter().flatten().cloned();
+            stacks.add(id, frames.chain(python::frames(positions, &index.python_code)).collect());
+        }
+        let used = native.into_iter().filter(|(id, _)| index.used_stacks.contains(id));
+        used.for_each(|(id, frames)| stacks.add(id, frames));
         stacks
     }
 
-    /// The id in the trace, for an id of the spool.
-    pub fn id(&self, spooled: u64) -> Option<usize> {
-        self.positions.get(&spooled).map(|position| position + 1)
+    fn add(&mut self, id: u64, frames: Vec<Frame>) {
+        if !frames.is_empty() {
+            self.positions.insert(id, self.distinct.insert_full(frames).0);
+        }
+    }
+
+    /// The id in the trace, for an id of the log.
+    pub fn id(&self, logged: u64) -> Option<usize> {
+        self.positions.get(&logged).map(|position| position + 1)
     }
 
     pub fn distinct(&self) -> impl Iterator<Item = &Vec<Frame>> {
         self.distinct.iter()
     }
 
-    pub fn place(&self, spooled: u64) -> Option<String> {
-        let frames = &self.distinct[*self.positions.get(&spooled)?];
-        Some(match frames.iter().find(|frame| frame.line != 0) {
+    pub fn place(&self, logged: u64) -> Option<String> {
+        let frames = &self.distinct[*self.positions.get(&logged)?];
+        let script = frames.iter().find(|frame| frame.kind == FrameKind::Python);
+        Some(match script.or_else(|| frames.iter().find(|frame| frame.line != 0)) {
             Some(frame) => format!("{}:{}", frame.file, frame.line),
             None => format!("{} in {}", frames[0].function, file_name(&frames[0].module)),
         })

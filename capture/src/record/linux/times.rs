@@ -3,13 +3,13 @@
 use std::ops::RangeInclusive;
 
 use rustc_hash::FxHashMap;
+use trace_lint_preload::wire::outcome;
 use trace_lint_trace::api::constants::{CL_DEVICE_TYPE_CPU, ENUMS};
 use trace_lint_trace::api::{Api, Arg, CommandKind, Effect};
 
 use super::index::Index;
-use super::spool::{Call, Record};
+use super::log::{Call, Record};
 use super::values::Line;
-use crate::wire::outcome;
 
 /// Two clocks drift apart by less than one part in this many.
 const DRIFT: u64 = 5000;
@@ -18,21 +18,29 @@ pub struct Times<'a> {
     index: &'a Index,
     /// Of the process.
     end: u64,
-    /// By device.
-    clocks: FxHashMap<u64, Clock>,
+    clocks: DeviceClocks<'a>,
+    /// Those of the launches whose lines are still to come.
+    estimates: std::vec::IntoIter<[u64; 2]>,
     names: FxHashMap<u64, String>,
     command_types: FxHashMap<Api, (&'static str, u64)>,
 }
 
 impl<'a> Times<'a> {
-    pub fn new(index: &'a Index, end: u64) -> Self {
+    pub fn new(index: &'a Index, end: u64, estimates: Vec<[u64; 2]>) -> Self {
         let names = index.devices.iter().map(|(&handle, (_, device))| {
             let name =
                 device.name.as_deref().filter(|_| device.device_type != Some(CL_DEVICE_TYPE_CPU));
             (handle, name.unwrap_or("CPU_Device").replace(char::is_whitespace, "_"))
         });
-        let (clocks, command_types) = Default::default();
-        Self { index, end, clocks, names: names.collect(), command_types }
+        let (clocks, estimates) = (DeviceClocks::new(index, end), estimates.into_iter());
+        Self {
+            index,
+            end,
+            clocks,
+            estimates,
+            names: names.collect(),
+            command_types: FxHashMap::default(),
+        }
     }
 
     pub fn line(&mut self, line: &mut Line, call: &Call) {
@@ -50,10 +58,11 @@ impl<'a> Times<'a> {
         line.put(" ").number(number).put(" ").put(name);
         let queue = outcome.word(outcome::QUEUE);
         let (queue_id, (context, device)) = self.index.queues.at(queue, start).unwrap_or_default();
-        let stages = std::array::from_fn(|stage| outcome.word(outcome::TIMES + stage));
-        let waited = call.get(Arg::Blocking) != 0 && kind != CommandKind::Write;
-        let clock = self.clocks.entry(device).or_default();
-        for time in clock.shift(stages, start..=end, waited, self.end).unwrap_or_default() {
+        let times = match outcome.word(outcome::ESTIMATE) {
+            0 => self.clocks.times(call),
+            _ => self.estimates.next().map(|[started, ended]| [start, start, started, ended]),
+        };
+        for time in times.unwrap_or_default() {
             line.put(" ").number(time);
         }
         let context_id = self.index.contexts.at(context, start).unwrap_or_default().0;
@@ -102,17 +111,46 @@ fn command_type(api: Api) -> (&'static str, u64) {
     ENUMS.0.iter().copied().filter(fits).max_by_key(|(name, _)| name.len()).unwrap_or(("0", 0))
 }
 
+/// Puts the device times of commands on the host's clock. It takes them in the order of their lines.
+pub struct DeviceClocks<'a> {
+    index: &'a Index,
+    process_end: u64,
+    by_device: FxHashMap<u64, DeviceClock>,
+}
+
+impl<'a> DeviceClocks<'a> {
+    pub fn new(index: &'a Index, process_end: u64) -> Self {
+        Self { index, process_end, by_device: FxHashMap::default() }
+    }
+
+    /// When the command was queued, was submitted, started and ended.
+    pub fn times(&mut self, call: &Call) -> Option<[u64; 4]> {
+        let outcome = call.outcome()?;
+        let (_, (_, device)) =
+            self.index.queues.at(outcome.word(outcome::QUEUE), call.start()).unwrap_or_default();
+        let stages = std::array::from_fn(|stage| outcome.word(outcome::TIMES + stage));
+        let waited = call.get(Arg::Blocking) != 0
+            && call.api.effect() != Effect::Enqueue(CommandKind::Write);
+        self.by_device.entry(device).or_default().shift(
+            stages,
+            call.start()..=call.end()?,
+            waited,
+            self.process_end,
+        )
+    }
+}
+
 /// The distance from a device's clock to the host's.
 ///
 /// A command is queued during its call, so each call bounds the distance from below. The best bound
 /// so far keeps neighbouring commands in order, and never puts one after the wait that saw it end.
 #[derive(Default)]
-struct Clock {
+struct DeviceClock {
     /// The distance, and the host time at which it held.
     known: Option<(i128, u64)>,
 }
 
-impl Clock {
+impl DeviceClock {
     /// `None` for times that cannot be true, as some drivers give for maps.
     fn shift(
         &mut self,
@@ -142,7 +180,7 @@ mod tests {
 
     #[test]
     fn commands_keep_their_distance_and_stay_inside_their_calls() {
-        let mut clock = Clock::default();
+        let mut clock = DeviceClock::default();
         let mut shift = |stages, call| clock.shift(stages, call, false, 10_000);
         assert_eq!(shift([510, 520, 530, 900], 1000..=1100), Some([1000, 1010, 1020, 1390]));
         // Shifted to the start of its call, this one would overlap the first.
@@ -153,7 +191,7 @@ mod tests {
     #[test]
     fn impossible_times_are_unknown() {
         for stages in [[0; 4], [5, 6, 9, 8], [5, 6, 0, 8], [5, 6, 1 << 60, (1 << 60) + 9]] {
-            assert_eq!(Clock::default().shift(stages, 1000..=1100, false, 10_000), None);
+            assert_eq!(DeviceClock::default().shift(stages, 1000..=1100, false, 10_000), None);
         }
     }
 

@@ -1,10 +1,10 @@
 //! A call's line in the `.atp` call section, spelt as the table of calls directs.
 
+use trace_lint_preload::wire::{self, leave};
 use trace_lint_trace::api::constants::*;
 use trace_lint_trace::api::{Api, Arg, ArgKind, Returns};
 
-use super::spool::{Call, Record};
-use crate::wire::{self, leave};
+use super::log::{Call, Record};
 
 /// Text under construction. It is bytes, since a program's strings need not be UTF-8.
 #[derive(Default)]
@@ -88,7 +88,7 @@ pub fn call_line(line: &mut Line, call: &Call) {
     let signature = call.api.signature();
     match signature.returns {
         Returns::Status => line.status(call.status()),
-        Returns::Pointer => line.handle(call.left(leave::RESULT)),
+        Returns::Pointer => line.handle(call.result()),
         Returns::Nothing => line,
     };
     line.put(" = ").flat(call.name()).put(" ( ");
@@ -106,7 +106,7 @@ pub fn call_line(line: &mut Line, call: &Call) {
     if call.api == Api::UnloadPlatformCompiler {
         line.put(";");
     }
-    if let repeats @ 1.. = call.left(leave::REPEATS) {
+    if let repeats @ 1.. = call.exit_word(leave::REPEATS) {
         line.put(" /*").number(repeats + 1).put(" consecutive calls*/");
     }
     line.put(" )");
@@ -117,8 +117,7 @@ fn argument<'a>(line: &'a mut Line, call: &Call, arg: Arg) -> &'a mut Line {
     let bytes = || call.target(arg).unwrap_or_default();
     let words = || Record(bytes()).words();
     match *arg.kind() {
-        ArgKind::Handle(_) | ArgKind::Pointer => line.handle(value),
-        ArgKind::Function => line.handle(value.min(1)),
+        ArgKind::Handle(_) | ArgKind::Pointer | ArgKind::Function => line.handle(value),
         ArgKind::Uint | ArgKind::Size => line.number(value),
         // Drivers take any other value than 0 as true.
         ArgKind::Enum(_) if matches!(arg, Arg::Blocking | Arg::Enabled) => {

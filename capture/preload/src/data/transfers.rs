@@ -1,0 +1,223 @@
+//! Hashes transferred bytes, but only while they exist and are final.
+//!
+//! Bytes are not final while an unfinished command may still write them. A download is therefore
+//! hashed when it has finished, just before the program learns so.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::{Mutex, MutexGuard};
+
+use super::allocations::Allocations;
+use super::hash::Digest;
+use super::layout::{Layout, Readable};
+use super::repeats::{Choice, Repeats, Sampled};
+use crate::log::Slot;
+use crate::os::clock;
+use crate::os::containers::PerProcess;
+use crate::wire::outcome;
+
+/// Up to this size, a full hash costs little more than a sample.
+const ALWAYS_HASHED: u64 = 64 << 10;
+const LARGEST: u64 = 1 << 30;
+/// A process may hash this many bytes, and one more for each `NANOSECONDS_PER_BYTE` that it runs.
+const ALLOWANCE: u64 = 32 << 30;
+const NANOSECONDS_PER_BYTE: u64 = 2;
+/// Bounds the search for overlaps. Writes beyond it count as overlapping everything.
+const MAX_WRITES: usize = 512;
+const MAX_DESTINATIONS: usize = 16;
+
+static TRANSFERS: PerProcess<Mutex<Transfers>> = PerProcess::new();
+
+/// It stays locked while a finished download is hashed, which keeps other threads from learning that
+/// it has finished and freeing it.
+pub fn transfers() -> MutexGuard<'static, Transfers> {
+    TRANSFERS.lock()
+}
+
+/// The host's side of a transfer, and the place for its hash.
+pub struct HostBytes {
+    pub layout: Layout,
+    pub call_site: u64,
+    pub outcome: Slot,
+}
+
+/// An unfinished command that writes host memory.
+struct HostWrite {
+    id: WriteId,
+    queue: u64,
+    range: Range<u64>,
+    /// Set if it is to be hashed when it finishes.
+    download: Option<HostBytes>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub struct WriteId(u64);
+
+/// Where a recent download went.
+#[derive(Default)]
+struct Destination {
+    range: Range<u64>,
+    /// Of the bytes that it left there.
+    sample: Option<u64>,
+    /// Whether an earlier transfer had those bytes.
+    was_repeat: bool,
+}
+
+#[derive(Default)]
+pub struct Transfers {
+    pub allocations: Allocations,
+    writes: Vec<HostWrite>,
+    writes_so_far: u64,
+    /// Unfinished writes that did not fit into `writes`.
+    unlisted_writes: u64,
+    destinations: VecDeque<Destination>,
+    repeats: Repeats,
+    hashed_bytes: u64,
+    first_hash_time: Option<u64>,
+}
+
+fn overlap(a: &Range<u64>, b: &Range<u64>) -> bool {
+    a.start < b.end && b.start < a.end
+}
+
+impl Transfers {
+    /// Notes an enqueued command that will write `range`. [`Self::finish_write`] must follow.
+    pub fn start_write(
+        &mut self,
+        queue: u64,
+        range: Range<u64>,
+        download: Option<HostBytes>,
+    ) -> WriteId {
+        self.overwrite(&range);
+        self.writes_so_far += 1;
+        let id = WriteId(self.writes_so_far);
+        if self.writes.len() == MAX_WRITES {
+            self.unlisted_writes += 1;
+        } else {
+            self.writes.push(HostWrite { id, queue, range, download });
+        }
+        id
+    }
+
+    /// `is_hashable` says that the command succeeded, and that the program cannot know it yet.
+    pub fn finish_write(&mut self, id: WriteId, is_hashable: bool) {
+        let Some(index) = self.writes.iter().position(|write| write.id == id) else {
+            self.unlisted_writes = self.unlisted_writes.saturating_sub(1);
+            return;
+        };
+        let HostWrite { range, download, .. } = self.writes.remove(index);
+        // An earlier write that is still unfinished may land on top of this one.
+        let is_alone = !self.writes.iter().any(|other| overlap(&other.range, &range));
+        if let Some(bytes) = download.filter(|_| is_hashable && is_alone)
+            && let Some(sampled) = self.choose(&bytes)
+        {
+            let digest = bytes.layout.digest(Readable::Perhaps);
+            self.store(&bytes, sampled, digest);
+        }
+    }
+
+    /// Unfinished downloads into `range` will no longer hold their own bytes.
+    pub fn overwrite(&mut self, range: &Range<u64>) {
+        let overlapping = self.writes.iter_mut().filter(|write| overlap(&write.range, range));
+        overlapping.for_each(|write| write.download = None);
+    }
+
+    /// The same for all memory that a kernel can write.
+    #[inline]
+    pub fn start_kernel(&mut self) {
+        let can_write =
+            |write: &&mut HostWrite| self.allocations.kernels_can_write(write.range.start);
+        self.writes.iter_mut().filter(can_write).for_each(|write| write.download = None);
+    }
+
+    /// Leaves the unfinished downloads of the chosen queues without a hash.
+    pub fn abandon_downloads(&mut self, is_chosen: impl Fn(u64) -> bool) {
+        let chosen = self.writes.iter_mut().filter(|write| is_chosen(write.queue));
+        chosen.for_each(|write| write.download = None);
+    }
+
+    pub fn queues_with_downloads(&self) -> impl Iterator<Item = u64> {
+        self.writes.iter().filter(|write| write.download.is_some()).map(|write| write.queue)
+    }
+
+    fn is_being_written(&self, range: &Range<u64>) -> bool {
+        self.unlisted_writes > 0 || self.writes.iter().any(|write| overlap(&write.range, range))
+    }
+
+    fn destination(&mut self, layout: &Layout) -> Option<&mut Destination> {
+        self.destinations.iter_mut().find(|known| known.range == layout.range())
+    }
+
+    fn can_afford(&mut self, bytes: u64) -> bool {
+        let now = clock::nanoseconds();
+        let earned = (now - *self.first_hash_time.get_or_insert(now)) / NANOSECONDS_PER_BYTE;
+        let is_affordable = bytes <= LARGEST && self.hashed_bytes + bytes <= ALLOWANCE + earned;
+        self.hashed_bytes += if is_affordable { bytes } else { 0 };
+        is_affordable
+    }
+
+    /// `None` if the bytes get no full hash. Otherwise it has their sample, if they are large.
+    fn choose(&mut self, bytes: &HostBytes) -> Option<Option<Sampled>> {
+        let HostBytes { layout, call_site, .. } = *bytes;
+        let sample = (layout.bytes() > ALWAYS_HASHED).then(|| layout.sample()).flatten();
+        if let Some(destination) = self.destination(&layout) {
+            (destination.sample, destination.was_repeat) = (sample, false);
+        }
+        let sampled =
+            sample.map(|sample| Sampled { sample, call_site, address: layout.range().start });
+        let choice = sampled.map_or(Choice::Hash, |sampled| self.repeats.choose(sampled));
+        if choice == Choice::SkipNew {
+            bytes.outcome.set(outcome::FLAGS, outcome::NEW_DATA);
+        }
+        (choice == Choice::Hash && self.can_afford(layout.bytes())).then_some(sampled)
+    }
+
+    fn store(&mut self, bytes: &HostBytes, sampled: Option<Sampled>, digest: Option<Digest>) {
+        let Some(Digest { hash, is_uniform }) = digest else { return };
+        bytes.outcome.set(outcome::FLAGS, if is_uniform { outcome::UNIFORM } else { 0 });
+        bytes.outcome.set(outcome::HASH, hash);
+        let is_repeat = sampled.is_some_and(|sampled| self.repeats.learn(sampled, hash));
+        if let Some(destination) = self.destination(&bytes.layout) {
+            destination.was_repeat = is_repeat;
+        }
+    }
+}
+
+/// Hashes bytes that the program must keep until the running call returns.
+pub fn hash_argument(bytes: &HostBytes, readable: Readable) {
+    let mut state = transfers();
+    if state.is_being_written(&bytes.layout.range()) {
+        return;
+    }
+    let Some(sampled) = state.choose(bytes) else { return };
+    drop(state);
+    let digest = bytes.layout.digest(readable);
+    transfers().store(bytes, sampled, digest);
+}
+
+/// Comes before a download. If an earlier one went to the same place, it returns a hash of what is
+/// there now, which shows whether the host has changed it. `is_final` is false if something other
+/// than a known command may be writing there.
+pub fn hash_destination(layout: &Layout, is_final: bool) -> Option<u64> {
+    let (range, mut state) = (layout.range(), transfers());
+    state.overwrite(&range);
+    let Some(&mut Destination { sample, was_repeat, .. }) = state.destination(layout) else {
+        state.destinations.truncate(MAX_DESTINATIONS - 1);
+        state.destinations.push_front(Destination { range, ..Destination::default() });
+        return None;
+    };
+    if !is_final || state.is_being_written(&range) {
+        return None;
+    }
+    if layout.bytes() > ALWAYS_HASHED && sample.is_some() {
+        match layout.sample() {
+            // The sample proves a change, and equals no full hash, which is all that a rule asks.
+            changed if changed != sample => return changed,
+            _ if !was_repeat => return None,
+            _ => {}
+        }
+    }
+    state.can_afford(layout.bytes()).then_some(())?;
+    drop(state);
+    layout.digest(Readable::Probably).map(|digest| digest.hash)
+}

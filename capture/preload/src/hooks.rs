@@ -1,0 +1,64 @@
+//! The library's constructor, and the functions of glibc that it replaces.
+// Only the shared library exports them.
+#![cfg_attr(not(injected), allow(dead_code))]
+
+use std::ffi::{c_char, c_int};
+
+use crate::os::{self, arch, linker};
+use crate::{opencl, process};
+
+#[cfg_attr(injected, used, unsafe(link_section = ".init_array"))]
+static CONSTRUCTOR: extern "C" fn() = {
+    extern "C" fn load() {
+        let errno = os::errno();
+        process::initialize();
+        os::set_errno(errno);
+    }
+    load
+};
+
+// SAFETY: the jump leaves the arguments, the stack and the return address as the caller set them.
+#[unsafe(naked)]
+#[cfg_attr(injected, unsafe(no_mangle))]
+unsafe extern "C" fn dlsym() {
+    arch::routed_jump!(route_dlsym)
+}
+
+/// Chooses where `dlsym` jumps. glibc's own depends on its return address, so it gets every look-up
+/// untouched that is not the program's for a function of a recorded API.
+unsafe extern "C" fn route_dlsym(handle: usize, name: *const c_char) -> usize {
+    // SAFETY: `dlsym` takes a C string.
+    let is_recorded = !name.is_null() && unsafe { opencl::is_function(name) };
+    // Inside a call it is a loader that asks, for the functions of a driver.
+    if is_recorded && handle != linker::NEXT && process::running() == process::Running::Program {
+        opencl::look_up as *const () as usize
+    } else {
+        linker::real_dlsym() as usize
+    }
+}
+
+#[cfg_attr(injected, unsafe(no_mangle))]
+unsafe extern "C" fn dlclose(handle: usize) -> c_int {
+    // SAFETY: the program's own call.
+    let status = unsafe { linker::real_dlclose(handle) };
+    let _back = process::switch_to(process::Running::Recorder);
+    opencl::forget_unloaded_modules();
+    linker::note_unload();
+    status
+}
+
+/// Python's workers, among others, end this way, which runs no exit handler.
+#[cfg_attr(injected, unsafe(no_mangle))]
+extern "C" fn _exit(status: c_int) -> ! {
+    process::note_exit(status);
+    loop {
+        // SAFETY: ends the process, as glibc's `_exit` does.
+        unsafe { libc::syscall(libc::SYS_exit_group, status) };
+    }
+}
+
+#[cfg_attr(injected, unsafe(no_mangle))]
+#[allow(non_snake_case)]
+extern "C" fn _Exit(status: c_int) -> ! {
+    _exit(status)
+}

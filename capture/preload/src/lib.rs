@@ -1,0 +1,55 @@
+//! The library that `record` preloads into a program. It records and forwards GPU API calls.
+//!
+//! The build script compiles this crate as a shared library, with `cfg(injected)`. As an ordinary
+//! dependency it replaces nothing, and offers only that [`library`] and the [`wire`] format.
+//!
+//! Each layer uses only those above it in this table, which a test checks.
+//!
+//! | Layer | Job |
+//! |---|---|
+//! | `wire` | The files that the library shares with trace-lint |
+//! | `os` | Linux, glibc and the processor |
+//! | `settings` | What trace-lint asks for |
+//! | `log` | Appends records to a file that survives any death of the process |
+//! | `stack` | Native and Python call stacks |
+//! | `data` | Hashes of transferred bytes |
+//! | `sampling` | Chooses the launches to time |
+//! | `process` | The state of the process and its threads |
+//! | `call` | Logs a call or a callback of any API |
+//! | `opencl` | The front end for OpenCL |
+//! | `hooks` | The functions of glibc that the library replaces |
+//!
+//! Two rules hold throughout. No lock or borrow is held across a call into the driver, which may
+//! call the program back. And memory that the driver has not accepted is read through `os::memory`.
+
+pub mod wire;
+
+#[cfg(recorder)]
+mod call;
+#[cfg(recorder)]
+mod data;
+#[cfg(recorder)]
+mod hooks;
+#[cfg(recorder)]
+mod log;
+#[cfg(recorder)]
+mod opencl;
+#[cfg(recorder)]
+mod os;
+#[cfg(recorder)]
+mod process;
+#[cfg(recorder)]
+mod sampling;
+#[cfg(recorder)]
+mod settings;
+#[cfg(recorder)]
+mod stack;
+
+/// The bytes of the shared library. `None` on a system where it cannot be built.
+#[cfg(not(injected))]
+pub fn library() -> Option<&'static [u8]> {
+    #[cfg(recorder)]
+    return Some(include_bytes!(env!("INJECTED_LIBRARY")));
+    #[cfg(not(recorder))]
+    None
+}

@@ -1,0 +1,172 @@
+//! Finds the function that a call would have reached without the recorder.
+//!
+//! A linked call arrives at an exported stub, and goes to the loader in its caller's scope. An
+//! address from `dlsym` or `clGetExtensionFunctionAddress` is replaced by a thunk bound to it.
+
+use std::ffi::{CStr, CString, c_char};
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use super::driver::Driver;
+use super::table::{Api, ROWS, Row, UNKNOWN};
+use crate::os::containers::AppendOnly;
+use crate::os::modules::{Module, is_ours};
+use crate::os::{arch, linker};
+use crate::process::{self, Running};
+
+/// The function behind a thunk.
+pub struct Binding {
+    pub row: &'static Row,
+    pub name: CString,
+    pub function: usize,
+    pub driver: &'static Driver,
+}
+
+/// The loader that linked calls from one module reach.
+struct Scope {
+    callers: Range<u64>,
+    unloaded: AtomicBool,
+    driver: &'static Driver,
+}
+
+static BINDINGS: AppendOnly<Binding, { arch::THUNKS }> = AppendOnly::new();
+static SCOPES: AppendOnly<Scope, 4096> = AppendOnly::new();
+/// By the address at which the library starts.
+static LIBRARIES: AppendOnly<(u64, &'static Driver), 64> = AppendOnly::new();
+
+unsafe extern "C" {
+    /// The first thunk. `entry` defines them.
+    fn trace_lint_opencl_thunks();
+}
+
+pub fn binding(index: usize) -> &'static Binding {
+    BINDINGS.get(index).expect("a thunk is handed out only after it is bound")
+}
+
+/// The address to hand out instead of `function`.
+pub fn bind(name: &CStr, function: usize, driver: &'static Driver) -> usize {
+    if function == 0 || is_ours(function as u64) {
+        return function;
+    }
+    let known =
+        BINDINGS.iter().find(|(_, bound)| bound.function == function && *bound.name == *name);
+    let index = known.map(|(index, _)| index).or_else(|| {
+        let row = Row::named(name).unwrap_or(&UNKNOWN);
+        BINDINGS.push(Binding { row, name: name.to_owned(), function, driver })
+    });
+    let first = trace_lint_opencl_thunks as *const () as usize;
+    index.map_or(function, |index| first + index * arch::THUNK_SIZE)
+}
+
+#[inline]
+pub fn driver_of_caller(caller: u64) -> &'static Driver {
+    let live = |scope: &&Scope| scope.callers.contains(&caller) && !scope.unloaded.load(Relaxed);
+    let known = SCOPES.iter().map(|(_, scope)| scope).find(live);
+    known.map_or_else(|| resolve_scope(caller), |scope| scope.driver)
+}
+
+#[cold]
+fn resolve_scope(caller: u64) -> &'static Driver {
+    let module = Module::at(caller);
+    // After a tail call the return address can lie in a module that knows nothing of OpenCL.
+    let has_loader = |module: &Module| find_from(module, c"clGetPlatformIDs") != 0;
+    let scope = match module.clone().filter(has_loader) {
+        None if find(linker::NEXT, c"clGetPlatformIDs") == 0 => {
+            Module::all().into_iter().find(has_loader)
+        }
+        scope => scope,
+    };
+    let driver = new_driver(|name| linked(scope.as_ref().or(module.as_ref()), name));
+    let callers = module.map_or(caller..caller + 1, |module| module.range);
+    SCOPES.push(Scope { callers, unloaded: AtomicBool::new(false), driver });
+    driver
+}
+
+pub fn is_in_shared_loader(address: u64) -> bool {
+    Module::at(address).filter(|module| !module.name.is_empty()).is_some_and(|library| {
+        library.range.contains(&(find_from(&library, c"clGetPlatformIDs") as u64))
+    })
+}
+
+/// What the dynamic linker would bind: the global scope first, then the module's dependencies.
+fn linked(module: Option<&Module>, name: &CStr) -> usize {
+    match find(linker::NEXT, name) {
+        0 => module.map_or(0, |module| find_from(module, name)),
+        address => address,
+    }
+}
+
+fn find_from(module: &Module, name: &CStr) -> usize {
+    unless_ours(module.symbol(name))
+}
+
+fn find(handle: usize, name: &CStr) -> usize {
+    unless_ours(linker::symbol(handle, name))
+}
+
+fn unless_ours(address: usize) -> usize {
+    if is_ours(address as u64) { 0 } else { address }
+}
+
+fn new_driver(find: impl Fn(&CStr) -> usize) -> &'static Driver {
+    let driver = Driver::new(std::array::from_fn(|index| find(ROWS[index].name)));
+    // The recorder calls into the loader until the process ends, so it must stay.
+    Module::at(driver.function(Api::GetPlatformIDs) as u64).and_then(|loader| loader.open());
+    Box::leak(Box::new(driver))
+}
+
+fn driver_of_library(function: usize) -> &'static Driver {
+    let module = Module::at(function as u64);
+    let start = module.as_ref().map_or(0, |module| module.range.start);
+    if let Some((_, (_, driver))) = LIBRARIES.iter().find(|(_, (known, _))| *known == start) {
+        return driver;
+    }
+    // The handle stays open, so that the thunks stay valid.
+    let handle = module.and_then(|module| module.open());
+    let driver = new_driver(|name| match handle.map(|handle| find(handle, name)) {
+        Some(0) | None => find(linker::NEXT, name),
+        Some(address) => address,
+    });
+    LIBRARIES.push((start, driver));
+    driver
+}
+
+/// # Safety
+/// `name` must be a C string.
+pub unsafe fn is_function(name: *const c_char) -> bool {
+    // Sanitizers look up symbols before their `strlen` works, and none of those begins with "cl"
+    // and a capital.
+    // SAFETY: reading stops at the string's end.
+    unsafe {
+        let byte = |index| *name.add(index) as u8;
+        byte(0) == b'c'
+            && byte(1) == b'l'
+            && byte(2).is_ascii_uppercase()
+            && Row::named(CStr::from_ptr(name)).is_some()
+    }
+}
+
+/// Takes the place of `dlsym` for an OpenCL function. `caller` is the return address.
+pub unsafe extern "C" fn look_up(handle: usize, name: *const c_char, caller: u64) -> usize {
+    let _back = process::switch_to(Running::Recorder);
+    // SAFETY: these are the program's arguments to `dlsym`.
+    let (mut address, name) = unsafe { (linker::real_dlsym()(handle, name), CStr::from_ptr(name)) };
+    if is_ours(address as u64) {
+        // The global scope has our stub even if the program has loaded no OpenCL.
+        let module = if handle == linker::DEFAULT { Module::at(caller) } else { None };
+        address = linked(module.as_ref(), name);
+        if address == 0 {
+            // SAFETY: as above. This fails too, and leaves the message for `dlerror`.
+            return unsafe { linker::real_dlsym()(linker::NEXT, name.as_ptr()) };
+        }
+    }
+    if address == 0 { 0 } else { bind(name, address, driver_of_library(address)) }
+}
+
+/// Follows a `dlclose`.
+pub fn forget_unloaded_modules() {
+    for (_, scope) in SCOPES.iter().filter(|(_, scope)| !scope.unloaded.load(Relaxed)) {
+        let gone = Module::at(scope.callers.start).is_none_or(|now| now.range != scope.callers);
+        scope.unloaded.store(gone, Relaxed);
+    }
+}

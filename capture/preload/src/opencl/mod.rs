@@ -1,0 +1,19 @@
+//! The front end for OpenCL. `entry` has the path of a call, and each other module one concern.
+
+mod arguments;
+mod callbacks;
+mod command_buffers;
+mod describe;
+mod driver;
+mod entry;
+mod layouts;
+mod loaders;
+mod parameters;
+mod profiling;
+mod queues;
+mod setup;
+mod source;
+mod table;
+mod transfers;
+
+pub use loaders::{forget_unloaded_modules, is_function, look_up};

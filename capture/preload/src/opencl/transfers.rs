@@ -1,0 +1,212 @@
+//! Tells `data` what OpenCL calls do to host memory, and has their bytes hashed.
+
+use std::ffi::CStr;
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use super::arguments::Call;
+use super::table::{Api, Arg, cl};
+use super::{layouts, queues};
+use crate::data::{self, HostBytes, Layout, Location, Readable, WriteId, transfers};
+use crate::log::Slot;
+use crate::os::memory;
+use crate::wire::outcome;
+
+const EVERYTHING: Range<u64> = 0..u64::MAX;
+
+/// Set once a command has been enqueued that could write any memory at any time.
+static HAS_UNKNOWN_COMMANDS: AtomicBool = AtomicBool::new(false);
+
+/// An upload or a download that is being enqueued, and is to be hashed.
+pub struct Transfer {
+    is_download: bool,
+    /// An image's is known only once the driver has accepted the handle.
+    layout: Option<Layout>,
+    host_hash: Option<u64>,
+    /// Whether nothing but the program could change the host's bytes when the call began.
+    is_final: bool,
+}
+
+/// Comes before every call. `name` is that of a call without a row.
+#[inline]
+pub fn prepare(call: &Call, name: &CStr) {
+    use Api::*;
+    let pointer = call.get(Arg::SvmPtr);
+    match call.api() {
+        _ if queues::runs_kernels(call) => return transfers().start_kernel(),
+        SetKernelArgSVMPointer
+        | SetKernelArgSVMPointerAMD
+        | SetKernelArgMemPointerINTEL
+        | CommandSVMMemFillKHR => {
+            return transfers().allocations.expose(pointer);
+        }
+        CommandSVMMemcpyKHR => return transfers().allocations.expose(call.get(Arg::DstPtr)),
+        SetKernelExecInfo | SetKernelExecInfoAMD
+            if call.get(Arg::ParamName) == cl::CL_KERNEL_EXEC_INFO_SVM_FINE_GRAIN_SYSTEM
+                && memory::uint(call.get(Arg::ParamValue)) != Some(0) =>
+        {
+            return transfers().allocations.expose_everything();
+        }
+        SVMFree | SVMFreeAMD | MemFreeINTEL | MemBlockingFreeINTEL => {
+            transfers().allocations.remove(pointer)
+        }
+        EnqueueSVMFree | EnqueueSVMFreeAMD => {
+            call.list(Arg::SvmPtrs, Arg::Count)
+                .for_each(|freed| transfers().allocations.remove(freed));
+        }
+        Unknown if name.to_bytes().starts_with(b"clEnqueue") => {
+            HAS_UNKNOWN_COMMANDS.store(true, Relaxed)
+        }
+        Unknown | EnqueueUnmapMemObject => {}
+        _ => return,
+    }
+    // An unknown call may be a wait, and the rest can take a download's destination away.
+    transfers().abandon_downloads(|_| true);
+}
+
+/// Follows every successful call.
+#[inline]
+pub fn note_allocation(call: &Call, result: u64) {
+    use Api::*;
+    let location = match call.api() {
+        HostMemAllocINTEL => Location::Pinned,
+        SVMAlloc | SVMAllocAMD | DeviceMemAllocINTEL | SharedMemAllocINTEL if result != 0 => {
+            Location::Device
+        }
+        _ => return,
+    };
+    transfers().allocations.add(result, call.get(Arg::Size), location);
+}
+
+/// The host's side of a transfer, and whether it is the destination.
+fn host_side(call: &Call) -> Option<(u64, bool)> {
+    use Api::*;
+    let location = |address| transfers().allocations.location(address);
+    let (source, destination) = (call.get(Arg::SrcPtr), call.get(Arg::DstPtr));
+    let side = match call.api() {
+        EnqueueReadBuffer | EnqueueReadBufferRect | EnqueueReadImage => {
+            (call.get(Arg::HostPtr), true)
+        }
+        EnqueueWriteBuffer | EnqueueWriteBufferRect | EnqueueWriteImage => {
+            (call.get(Arg::HostPtr), false)
+        }
+        EnqueueSVMMemcpy | EnqueueSVMMemcpyAMD | EnqueueMemcpyINTEL => {
+            match location(source).cmp(&location(destination)) {
+                std::cmp::Ordering::Less => (source, false),
+                std::cmp::Ordering::Equal => return None,
+                std::cmp::Ordering::Greater => (destination, true),
+            }
+        }
+        _ => return None,
+    };
+    (location(side.0) != Location::Device).then_some(side)
+}
+
+impl Transfer {
+    /// Comes before the call.
+    #[inline]
+    pub fn begin(call: &Call) -> Option<Self> {
+        let (address, is_download) = host_side(call)?;
+        let kernels_can_write = transfers().allocations.kernels_can_write(address);
+        let is_in_doubt = HAS_UNKNOWN_COMMANDS.load(Relaxed)
+            || queues::may_wait_for_user_event(call)
+            || kernels_can_write && queues::may_be_running_kernels();
+        let layout = layouts::of_transfer(call, address);
+        let destination = layout.filter(|_| is_download);
+        let host_hash =
+            destination.and_then(|layout| data::hash_destination(&layout, !is_in_doubt));
+        Some(Self { is_download, layout, host_hash, is_final: !is_in_doubt })
+    }
+}
+
+/// A command that the driver has accepted.
+pub struct Command<'a> {
+    pub call: &'a Call,
+    pub result: u64,
+    pub call_site: u64,
+    pub outcome: &'a Slot,
+}
+
+impl Command<'_> {
+    /// Logs its size, and completes the transfer's layout.
+    #[inline]
+    pub fn measure(&self, transfer: Option<&mut Transfer>) {
+        let pixel = layouts::pixel_size(self.call);
+        self.outcome.set(outcome::BYTES, layouts::command_bytes(self.call, pixel));
+        if let Some(transfer) = transfer {
+            transfer.layout =
+                transfer.layout.or_else(|| layouts::of_image_transfer(self.call, pixel?));
+            self.outcome.set(outcome::HOST_HASH, transfer.host_hash.unwrap_or(0));
+        }
+    }
+
+    fn bytes(&self, layout: Option<Layout>) -> Option<HostBytes> {
+        Some(HostBytes {
+            layout: layout?,
+            call_site: self.call_site,
+            outcome: self.outcome.clone(),
+        })
+    }
+
+    /// Notes the host memory that it writes. Returns an id if it has yet to do so.
+    #[inline]
+    pub fn start_write(&self, transfer: Option<&Transfer>) -> Option<WriteId> {
+        use Api::*;
+        let call = self.call;
+        let download = transfer.filter(|transfer| transfer.is_download);
+        let from = |start: u64| start..start.saturating_add(call.get(Arg::Size));
+        let range = match (download, call.api()) {
+            (Some(download), _) => download.layout.map_or(EVERYTHING, |layout| layout.range()),
+            (_, EnqueueSVMMemcpy | EnqueueSVMMemcpyAMD | EnqueueMemcpyINTEL) => {
+                from(call.get(Arg::DstPtr))
+            }
+            (
+                _,
+                EnqueueSVMMemFill | EnqueueSVMMemFillAMD | EnqueueMemFillINTEL | EnqueueMemsetINTEL,
+            ) => from(call.get(Arg::SvmPtr)),
+            (_, EnqueueMapBuffer) if !call.blocks() => from(self.result),
+            (_, EnqueueMapImage | EnqueueNativeKernel) if !call.blocks() => EVERYTHING,
+            _ => return None,
+        };
+        let mut state = transfers();
+        if range != EVERYTHING && state.allocations.location(range.start) == Location::Device {
+            return None;
+        }
+        if call.blocks() {
+            state.overwrite(&range);
+            return None;
+        }
+        let download = download.filter(|_| !HAS_UNKNOWN_COMMANDS.load(Relaxed));
+        Some(state.start_write(
+            call.get(Arg::Queue),
+            range,
+            download.and_then(|d| self.bytes(d.layout)),
+        ))
+    }
+
+    /// Hashes what the call has transferred, or is bound to transfer.
+    #[inline]
+    pub fn hash(&self, transfer: &Transfer) {
+        let call = self.call;
+        let readable = match call.blocks() {
+            false if transfer.is_download || !transfer.is_final => return,
+            // An allocation that the recorder has not seen may be the device's.
+            _ if call.has(Arg::DstPtr) => Readable::Perhaps,
+            true => Readable::Surely,
+            false => Readable::Probably,
+        };
+        self.bytes(transfer.layout).inspect(|bytes| data::hash_argument(bytes, readable));
+    }
+}
+
+#[inline]
+pub fn copies_at_creation(call: &Call) -> bool {
+    call.get(Arg::HostPtr) != 0 && call.get(Arg::MemFlags) & cl::CL_MEM_COPY_HOST_PTR != 0
+}
+
+/// Hashes the bytes that were copied into the new `object`.
+pub fn hash_creation(call: &Call, object: u64, call_site: u64, outcome: Slot) {
+    if let Some(layout) = layouts::of_creation(call, object) {
+        data::hash_argument(&HostBytes { layout, call_site, outcome }, Readable::Surely);
+    }
+}

@@ -1,0 +1,26 @@
+//! Turns the call stack into an id. Each distinct stack is logged once, as raw addresses.
+
+mod cfi;
+mod cpython;
+mod native;
+mod python;
+
+pub use cfi::{Input, Registers};
+
+use crate::log::Writer;
+
+/// What one thread remembers of its stacks.
+#[derive(Default)]
+pub struct Stacks {
+    native: native::Unwinder,
+    python: python::PythonStacks,
+}
+
+impl Stacks {
+    #[inline]
+    pub fn id(&mut self, writer: &Writer, caller: Registers) -> u64 {
+        let native_id =
+            self.native.stack_id(writer, caller, |module| python::find_interpreter(writer, module));
+        self.python.stack_id(writer, native_id).unwrap_or(native_id)
+    }
+}
