@@ -1,38 +1,32 @@
 #!/bin/bash
 # What recording costs, on the first GPU or else on any device.
-# Usage: capture/benches/overhead.sh TRACE_LINT [ROUNDS [MIB...]]
-# CFLAGS and LDFLAGS can say where OpenCL's headers and loader are.
+# Usage: capture/benches/overhead.sh TRACE_LINT [ROUNDS [WORKLOAD...]]
+# A workload is `openmm`, which needs that package from PyPI, or the arguments of overhead.c.
+# CFLAGS and LDFLAGS can say where OpenCL's headers and loader are. OPTIONS go to `record`.
 set -euo pipefail
-trace_lint=$1 rounds=${2:-5} sizes=("${@:3}")
-[ ${#sizes[@]} -gt 0 ] || sizes=(16 256)
+trace_lint=$1 rounds=${2:-5} workloads=("${@:3}") here=$(dirname "$0")
+[ ${#workloads[@]} -gt 0 ] || workloads=(launches events set {write,read}\ {new,same}\ 16)
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 read -ra flags <<<"${CFLAGS:-} ${LDFLAGS:--lOpenCL}"
-cc -O2 -g -Wall -Wextra -Werror "$(dirname "$0")/overhead.c" -o "$work/overhead" "${flags[@]}"
-
-alone() { "$work/overhead" "$@"; }
-record() { "$trace_lint" record --no-measure -o "$work/trace.atp" "$@" 2>/dev/null; }
-recorded() { record -- "$work/overhead" "$@"; }
-unhashed() { record --no-hashes -- "$work/overhead" "$@"; }
-
-cases=("alone calls" "alone floor" "recorded calls" "alone set" "recorded set")
-for size in "${sizes[@]}"; do
-  for direction in write read; do
-    cases+=("alone $direction $size" "recorded $direction $size")
-  done
-done
-cases+=("unhashed write $size")
+read -ra options <<<"${OPTIONS:-}"
+cc -O2 -g -Wall -Wextra -Werror "$here/overhead.c" -o "$work/overhead" "${flags[@]}"
 
 # Rounds interleave the cases, so that a slow minute hits them all.
 for _ in $(seq "$rounds"); do
-  for case in "${cases[@]}"; do
-    figure=$($case)
-    echo "$case: $figure" >&2
-    echo "$figure" >>"$work/$case"
+  for workload in "${workloads[@]}"; do
+    read -ra command <<<"$work/overhead $workload"
+    [ "$workload" != openmm ] || command=(python3 "$here/openmm_water.py" 3000)
+    "${command[@]}" | tail -1 >>"$work/alone $workload"
+    "$trace_lint" record --no-measure -o /dev/null "${options[@]}" -- "${command[@]}" 2>/dev/null |
+      tail -1 >>"$work/recorded $workload"
   done
 done
-echo "median (range) of $rounds; writes and reads in µs, the rest in ns per call"
-for case in "${cases[@]}"; do
-  mapfile -t sorted < <(sort -n "$work/$case")
-  printf '%-20s %8s (%s-%s)\n' "$case" "${sorted[rounds / 2]}" "${sorted[0]}" "${sorted[-1]}"
+
+summarize() { sort -n "$1" | awk '{ all[NR] = $1 } END { print all[int(NR / 2) + 1], all[1], $1 }'; }
+echo "median (range) of $rounds: alone, recorded, ratio"
+for workload in "${workloads[@]}"; do
+  echo "$(summarize "$work/alone $workload") $(summarize "$work/recorded $workload")" |
+    awk -v name="$workload" \
+      '{ printf "%-16s %d (%d-%d)  %d (%d-%d)  %.2f\n", name, $1, $2, $3, $4, $5, $6, $4 / $1 }'
 done

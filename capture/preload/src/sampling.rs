@@ -1,7 +1,7 @@
 //! Chooses the launches to time.
 //!
 //! Timing a launch can cost more than the launch itself. So where launches that are alike have been
-//! short and steady, only about one in 20 is timed, and the others get the running mean.
+//! short and steady, only one in 20 to 60 is timed, and the others get the running mean.
 
 use crate::os::containers::Cache;
 
@@ -15,7 +15,7 @@ const NEGLIGIBLE: u64 = 10_000;
 const OUTLIER: u64 = 100_000;
 /// How many timed launches in a row must be no outliers: at first, and at most.
 const FIRST_STREAK: u32 = 8;
-const LONGEST_STREAK: u32 = 4096;
+const LONGEST_STREAK: u32 = 1024;
 
 /// What is known of launches that are alike.
 struct History {
@@ -23,10 +23,10 @@ struct History {
     mean: u64,
     deviation: u64,
     streak: u32,
-    /// It grows with each outlier, since sampling would miss most of the rare long launches.
+    /// It doubles with each outlier, since sampling would miss most of the rare long launches.
     streak_needed: u32,
     /// Launches until the next timed one.
-    countdown: u32,
+    countdown: u64,
 }
 
 impl History {
@@ -44,18 +44,25 @@ pub struct Sampler {
 }
 
 impl Sampler {
+    /// Whether the run has become too long to time everything.
+    pub fn has_begun(&self) -> bool {
+        self.launches > ALWAYS_TIMED
+    }
+
     /// The likely nanoseconds of a launch that need not be timed. Launches that are alike in kernel,
     /// size and call site have the same `class`.
     pub fn estimate(&mut self, class: u64) -> Option<u64> {
         self.launches += 1;
+        let has_begun = self.has_begun();
         let history = self.histories.get_mut(class)?;
-        if self.launches <= ALWAYS_TIMED || !history.is_short_and_steady() {
+        if !has_begun || !history.is_short_and_steady() {
             return None;
         }
         if history.countdown == 0 {
-            // The distance varies from 10 to 30, so that it follows no period of the program.
+            // The distance varies by half, so that it follows no period of the program.
+            let usual = u64::from(history.streak / 2).clamp(20, 60);
             let scattered = self.launches.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 32;
-            history.countdown = 9 + (scattered % 21) as u32;
+            history.countdown = usual / 2 + scattered % usual;
             return None;
         }
         history.countdown -= 1;
@@ -73,7 +80,7 @@ impl Sampler {
         let history = self.histories.entry(class).or_insert(first);
         if duration > history.mean.saturating_mul(4).saturating_add(OUTLIER) {
             history.streak = 0;
-            history.streak_needed = (history.streak_needed * 4).min(LONGEST_STREAK);
+            history.streak_needed = (history.streak_needed * 2).min(LONGEST_STREAK);
         }
         let blend = |mean: u64, latest: u64| mean - mean / 8 + latest / 8;
         history.deviation = blend(history.deviation, duration.abs_diff(history.mean));
@@ -100,9 +107,9 @@ mod tests {
     }
 
     #[test]
-    fn one_steady_launch_in_twenty_is_timed() {
+    fn few_steady_launches_are_timed() {
         let (timed, ratio) = sample(|launch| 5000 + launch % 20 * 100);
-        assert!((1900..2100).contains(&timed) && (ratio - 1.0).abs() < 0.02, "{timed} {ratio}");
+        assert!((1300..1400).contains(&timed) && (ratio - 1.0).abs() < 0.02, "{timed} {ratio}");
     }
 
     #[test]
@@ -115,6 +122,6 @@ mod tests {
     #[test]
     fn a_lasting_change_is_followed() {
         let (_, ratio) = sample(|launch| if launch < 10_000 { 5000 } else { 1_000_000 });
-        assert!((ratio - 1.0).abs() < 0.01, "{ratio}");
+        assert!((ratio - 1.0).abs() < 0.02, "{ratio}");
     }
 }

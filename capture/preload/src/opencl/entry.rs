@@ -81,9 +81,17 @@ unsafe extern "C-unwind" fn enter(saved: *const SavedRegisters, number: u32) -> 
     let incoming = Incoming { arrival, thread, call: &call, name, function };
     match row.api {
         // Most calls of a hot loop are these, and they need nothing added or hidden.
-        Api::SetKernelArg | Api::Flush => incoming.record_unchanged(&call),
-        Api::ReleaseEvent => {
-            queues::release_event(thread, call.get(Arg::Event));
+        Api::SetKernelArg
+        | Api::Flush
+        | Api::ReleaseEvent
+        | Api::RetainCommandQueue
+        | Api::ReleaseCommandQueue => {
+            match row.api {
+                Api::ReleaseEvent => queues::release_event(thread, call.get(Arg::Event)),
+                Api::RetainCommandQueue => queues::retain_queue(call.get(Arg::Queue)),
+                Api::ReleaseCommandQueue => queues::release_queue(thread, call.get(Arg::Queue)),
+                _ => {}
+            }
             incoming.record_unchanged(&call)
         }
         _ if adds_to_command_buffer => {

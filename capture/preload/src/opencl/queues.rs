@@ -119,6 +119,13 @@ pub fn choose_timing(thread: &Thread, call: &Call, call_site: u64, is_exact: boo
     match call.get(Arg::EventOut) {
         // `clEnqueueMarker` without an event is an error, and must stay one.
         0 if call.api() == Api::EnqueueMarker => return Timing::Not,
+        // A barrier does no work, and NVIDIA's driver has no times for it anyway.
+        0 if call.api() == Api::EnqueueBarrierWithWaitList
+            && !is_exact
+            && STATE.lock().sampler.has_begun() =>
+        {
+            return Timing::Not;
+        }
         0 if is_launch && !is_exact && call.get(Arg::WaitCount) == 0 => {}
         _ => return Timing::Event(None),
     }
@@ -133,11 +140,10 @@ pub fn choose_timing(thread: &Thread, call: &Call, call_site: u64, is_exact: boo
     estimate.flatten().map_or(Timing::Event(Some(class)), Timing::Estimate)
 }
 
-/// Comes before every call but `clReleaseEvent`.
+/// Comes before a call that enqueues nothing.
 #[inline]
 pub fn prepare(thread: &Thread, call: &Call) {
     match call.api() {
-        Api::ReleaseCommandQueue => release_queue(thread, call.get(Arg::Queue)),
         Api::ReleaseContext => collect_all(thread),
         Api::SetMemObjectDestructorCallback | Api::SetProgramReleaseCallback => {
             HAS_DESTRUCTOR_CALLBACKS.store(true, Relaxed);
@@ -198,9 +204,6 @@ pub fn follow(thread: &Thread, call: &Call, result: u64, succeeded: bool) {
         | CreateCommandQueueWithProperties
         | CreateCommandQueueWithPropertiesKHR => {
             add_queue(call.driver, result);
-        }
-        RetainCommandQueue => {
-            _ = STATE.lock().queues.entry(queue).and_modify(|queue| queue.program_references += 1)
         }
         SetCommandQueueProperty => {
             _ = STATE.lock().queues.entry(queue).and_modify(|queue| queue.is_ordered = false)
@@ -488,7 +491,15 @@ pub fn release_event(thread: &Thread, event: u64) {
     }
 }
 
-fn release_queue(thread: &Thread, handle: u64) {
+/// Comes before `clRetainCommandQueue`, which fails only for a handle that is no queue's.
+#[inline]
+pub fn retain_queue(handle: u64) {
+    STATE.lock().queues.entry(handle).and_modify(|queue| queue.program_references += 1);
+}
+
+/// Comes before `clReleaseCommandQueue`.
+#[inline]
+pub fn release_queue(thread: &Thread, handle: u64) {
     let mut state = STATE.lock();
     let Some(queue) = state.queues.get_mut(&handle) else { return };
     queue.program_references = queue.program_references.saturating_sub(1);

@@ -7,6 +7,7 @@ use gimli::{
     UnwindContext, UnwindExpression, UnwindSection,
 };
 
+use super::memo::Input;
 use crate::os::arch::{ADDRESS_BITS, FRAME_POINTER, RETURN_ADDRESS, STACK_POINTER};
 use crate::os::memory;
 use crate::os::modules::Module;
@@ -17,14 +18,6 @@ pub struct Registers {
     pub return_address: u64,
     pub stack_pointer: u64,
     pub frame_pointer: Input,
-}
-
-/// A value that a walk of the stack depends on.
-#[derive(Clone, Copy)]
-pub struct Input {
-    pub value: u64,
-    /// Where on the stack it was read, or 0 for the frame pointer that the walk began with.
-    pub address: u64,
 }
 
 /// Where a function keeps a register of its caller.

@@ -4,6 +4,8 @@
 //! native call cannot change its own frames, and they keep their code objects alive. Each address is
 //! checked all the same, in case a build has another layout than its version promises.
 
+use super::memo::Input;
+use crate::os::containers::key;
 use crate::os::memory;
 
 /// Byte offsets in the structures of one version, as `offsetof` gives them on a 64-bit system.
@@ -41,6 +43,8 @@ struct InlineCode {
     copies: Option<[u64; 2]>,
 }
 
+/// How much of a line table tells two code objects apart that agree in everything else.
+const COMPARED_BYTES: usize = 64;
 const OWNED_BY_GENERATOR: u8 = 1;
 /// This owner and those above it mark a frame where C code entered the interpreter.
 const OWNED_BY_INTERPRETER: u8 = 3;
@@ -117,6 +121,15 @@ pub struct Code<'a> {
     pub line_table: &'a [u8],
 }
 
+impl Code<'_> {
+    /// A hash that tells it from other code, also from code that had its address before it.
+    pub fn identity(&self, address: u64) -> u64 {
+        let length = self.line_table.len();
+        let table_start = &self.line_table[..length.min(COMPARED_BYTES)];
+        key((address, &self.file, &self.function, self.first_line, length, table_start))
+    }
+}
+
 /// A Python string: code points of 1, 2 or 4 bytes each.
 #[derive(Default, Hash)]
 pub struct Text<'a> {
@@ -133,14 +146,6 @@ impl Text<'_> {
     }
 }
 
-fn field(object: u64, offset: u64) -> Option<u64> {
-    memory::word(object.checked_add(offset)?)
-}
-
-fn int_field(object: u64, offset: u64) -> Option<u32> {
-    memory::uint(object.checked_add(offset)?)
-}
-
 impl Layout {
     /// Takes the text of `sys.version`.
     pub fn of_version(version: &str) -> Option<Self> {
@@ -151,62 +156,96 @@ impl Layout {
         };
         known.iter().copied().find(|layout| layout.minor_version == minor)
     }
+}
 
-    pub fn type_of(&self, object: u64) -> Option<u64> {
-        field(object, self.object - 8)
+/// Reads the interpreter's objects, and notes each word that it has read.
+pub struct Reader<'a> {
+    pub layout: &'a Layout,
+    pub inputs: &'a mut Vec<Input>,
+}
+
+impl Reader<'_> {
+    fn word(&mut self, object: u64, offset: u64) -> Option<u64> {
+        let address = object.checked_add(offset)?;
+        let value = memory::word(address)?;
+        self.inputs.push(Input { value, address });
+        Some(value)
     }
 
-    /// The addresses of a thread's frames, innermost first.
-    pub fn frames(&self, thread_state: u64) -> impl Iterator<Item = u64> {
-        let innermost =
-            self.current_frame.iter().try_fold(thread_state, |from, &to| field(from, to));
-        let frames = std::iter::successors(innermost, |&frame| field(frame, self.previous));
-        frames.take_while(|&frame| frame != 0)
+    /// A field of 32 bits or fewer, with what follows it in its word. The system is little-endian.
+    fn small(&mut self, object: u64, offset: u64) -> Option<u32> {
+        Some((self.word(object, offset & !7)? >> (offset % 8 * 8)) as u32)
+    }
+
+    /// Only the first `noted` bytes count as read.
+    fn bytes<'a>(&mut self, start: u64, length: u64, noted: u64) -> Option<&'a [u8]> {
+        (0..length.min(noted))
+            .step_by(8)
+            .try_for_each(|offset| self.word(start, offset).map(drop))?;
+        memory::bytes(start, length)
+    }
+
+    pub fn type_of(&mut self, object: u64) -> Option<u64> {
+        self.word(object, self.layout.object - 8)
+    }
+
+    pub fn innermost_frame(&mut self, thread_state: u64) -> Option<u64> {
+        let mut pointers = self.layout.current_frame.iter();
+        pointers.try_fold(thread_state, |from, &to| self.word(from, to)).filter(|&frame| frame != 0)
+    }
+
+    pub fn caller(&mut self, frame: u64) -> Option<u64> {
+        self.word(frame, self.layout.previous).filter(|&frame| frame != 0)
     }
 
     /// The frame's code object, and the offset of its last instruction in bytes. `None` for a frame
     /// that a traceback leaves out.
-    pub fn position(&self, frame: u64, code_type: u64) -> Option<(u64, u64)> {
+    pub fn position(&mut self, frame: u64, code_type: u64) -> Option<(u64, u64)> {
+        let layout = self.layout;
+        // Frames in which C code entered the interpreter leave some of their fields unset.
+        let owner = layout.inline.map_or(Some(0), |inline| self.small(frame, inline.owner))? as u8;
+        (owner < OWNED_BY_INTERPRETER).then_some(())?;
         // From 3.14 on, the lowest bits of the reference are flags.
-        let code = field(frame, self.code)? & !7;
+        let code = self.word(frame, layout.code)? & !7;
         (self.type_of(code)? == code_type).then_some(())?;
-        let Some(inline) = self.inline else {
-            let index = u64::try_from(int_field(frame, self.instruction)? as i32).ok()?;
-            return Some((code, if self.minor_version == 9 { index } else { index * 2 }));
+        let Some(inline) = layout.inline else {
+            let index = u64::try_from(self.small(frame, layout.instruction)? as i32).ok()?;
+            return Some((code, if layout.minor_version == 9 { index } else { index * 2 }));
         };
         let bytecode = match inline.copies {
             Some([copies, index]) => {
-                field(field(code, copies)?, 8 + 8 * u64::from(int_field(frame, index)?))?
+                let (copies, index) = (self.word(code, copies)?, self.small(frame, index)?);
+                self.word(copies, 8 + 8 * u64::from(index))?
             }
             None => code + inline.bytecode,
         };
-        let offset = field(frame, self.instruction)?.checked_sub(bytecode)?;
-        let has_started = offset / 2 >= int_field(code, inline.first_traceable)?.into();
-        let owner = int_field(frame, inline.owner)? as u8;
-        let is_shown = owner == OWNED_BY_GENERATOR || has_started && owner < OWNED_BY_INTERPRETER;
-        is_shown.then_some((code, offset))
+        let offset = self.word(frame, layout.instruction)?.checked_sub(bytecode)?;
+        let has_started = offset / 2 >= self.small(code, inline.first_traceable)?.into();
+        (has_started || owner == OWNED_BY_GENERATOR).then_some((code, offset))
     }
 
-    pub fn code<'a>(&self, code: u64) -> Option<Code<'a>> {
+    pub fn code<'a>(&mut self, code: u64) -> Option<Code<'a>> {
+        let layout = self.layout;
         // A `bytes` object has its length, its hash and then its content.
-        let table = field(code, self.line_table)?;
-        let length = field(table, self.object)?;
+        let table = self.word(code, layout.line_table)?;
+        let length = self.word(table, layout.object)?;
         Some(Code {
-            file: self.text(field(code, self.filename)?).unwrap_or_default(),
-            function: self.text(field(code, self.filename + 8)?).unwrap_or_default(),
-            first_line: int_field(code, self.first_line)?,
-            line_table: memory::bytes(table + self.object + 16, length)?,
+            file: self.text(code, layout.filename).unwrap_or_default(),
+            function: self.text(code, layout.filename + 8).unwrap_or_default(),
+            first_line: self.small(code, layout.first_line)?,
+            line_table: self.bytes(table + layout.object + 16, length, COMPARED_BYTES as u64)?,
         })
     }
 
     /// A string has its length, its hash and then its state. Only a subclass's is not compact.
-    fn text<'a>(&self, string: u64) -> Option<Text<'a>> {
-        let state = int_field(string, self.object + 16)? >> self.string_kind_bit;
+    fn text<'a>(&mut self, owner: u64, offset: u64) -> Option<Text<'a>> {
+        let (layout, string) = (self.layout, self.word(owner, offset)?);
+        let state = self.small(string, layout.object + 16)? >> layout.string_kind_bit;
         let (width, is_compact, is_ascii) = (state & 7, state & 8 != 0, state & 16 != 0);
-        let length = field(string, self.object)?.checked_mul(width.into())?;
-        let start = string + self.string_headers[usize::from(!is_ascii)];
         (is_compact && width <= 4).then_some(())?;
-        Some(Text { bytes: memory::bytes(start, length)?, width: width as usize })
+        let length = self.word(string, layout.object)?.checked_mul(width.into())?;
+        let start = string + layout.string_headers[usize::from(!is_ascii)];
+        Some(Text { bytes: self.bytes(start, length, length)?, width: width as usize })
     }
 }
 

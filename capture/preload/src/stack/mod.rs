@@ -2,10 +2,12 @@
 
 mod cfi;
 mod cpython;
+mod memo;
 mod native;
 mod python;
 
-pub use cfi::{Input, Registers};
+pub use cfi::Registers;
+pub use memo::Input;
 
 use crate::log::Writer;
 
@@ -21,6 +23,6 @@ impl Stacks {
     pub fn id(&mut self, writer: &Writer, caller: Registers) -> u64 {
         let native_id =
             self.native.stack_id(writer, caller, |module| python::find_interpreter(writer, module));
-        self.python.stack_id(writer, native_id).unwrap_or(native_id)
+        self.python.stack_id(writer, native_id)
     }
 }

@@ -3,7 +3,8 @@
 use std::os::unix::ffi::OsStrExt;
 use std::sync::Mutex;
 
-use super::cfi::{Input, Registers, Rule};
+use super::cfi::{Registers, Rule};
+use super::memo::{Input, Memo};
 use crate::log::Writer;
 use crate::os::containers::{Cache, Map, PerProcess, key};
 use crate::os::linker;
@@ -12,7 +13,6 @@ use crate::wire::kind;
 
 /// Unoptimized C++ wrappers alone can take half of this.
 const MAX_DEPTH: usize = 32;
-const WALKS_PER_START: usize = 8;
 
 /// The modules that have been in a stack. A module's id is its index.
 static MODULES: PerProcess<Mutex<Vec<Module>>> = PerProcess::new();
@@ -23,26 +23,8 @@ pub struct Unwinder {
     rules: Map<Option<Rule>>,
     /// By the hash of the return addresses.
     ids: Cache<u64, { 1 << 16 }>,
-    /// By the hash of the return address and the stack pointer that they started from.
-    walks: Cache<Vec<Walk>, { 1 << 12 }>,
+    memo: Memo,
     unloads: u64,
-}
-
-/// A walk would give the same stack again as long as its inputs are unchanged.
-struct Walk {
-    inputs: Vec<Input>,
-    id: u64,
-}
-
-impl Walk {
-    #[inline]
-    fn still_holds(&self, frame_pointer: u64) -> bool {
-        self.inputs.iter().all(|&Input { address, value }| match address {
-            0 => value == frame_pointer,
-            // SAFETY: all earlier inputs are unchanged, so a new walk would read this word too.
-            _ => value == unsafe { (address as *const u64).read_unaligned() },
-        })
-    }
 }
 
 impl Unwinder {
@@ -59,16 +41,15 @@ impl Unwinder {
             *self = Self { unloads, ..Self::default() };
         }
         let start = key((caller.return_address, caller.stack_pointer));
-        let mut known = self.walks.get(start).into_iter().flatten();
-        if let Some(walk) = known.find(|walk| walk.still_holds(caller.frame_pointer.value)) {
-            return walk.id;
-        }
+        // SAFETY: the inputs are words of this thread's stack, in the order in which rules read them.
+        let vacancy = match unsafe { self.memo.find(start, caller.frame_pointer.value) } {
+            Ok(id) => return id,
+            Err(vacancy) => vacancy,
+        };
         let (addresses, inputs) = self.walk(caller);
         let log = || log_stack(writer, &addresses, found_module);
         let id = *self.ids.entry(key(&addresses)).or_insert_with(log);
-        let walks = self.walks.entry(start).or_default();
-        walks.truncate(WALKS_PER_START - 1);
-        walks.insert(0, Walk { inputs, id });
+        self.memo.insert(vacancy, &inputs, id);
         id
     }
 

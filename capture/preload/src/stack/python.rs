@@ -2,16 +2,15 @@
 
 use std::ffi::CStr;
 
-use super::cpython::{Code, Layout};
+use super::cpython::{Code, Layout, Reader};
+use super::memo::{Input, Memo};
 use crate::log::Writer;
 use crate::os::containers::{Cache, PerProcess, key};
 use crate::os::modules::Module;
-use crate::os::{arch, linker, memory};
+use crate::os::{linker, memory};
 use crate::wire::kind;
 
 const MAX_DEPTH: usize = 128;
-/// How much of a line table tells two code objects apart that agree in everything else.
-const COMPARED_BYTES: usize = 256;
 
 /// `None` for an interpreter whose frames cannot be read.
 static INTERPRETER: PerProcess<Option<Interpreter>> = PerProcess::new();
@@ -27,7 +26,7 @@ struct Interpreter {
 /// `function` is one of the interpreter's that take no arguments and need no GIL.
 fn call(function: usize) -> u64 {
     // SAFETY: see above.
-    unsafe { arch::invoke(function, &Default::default()) }
+    unsafe { std::mem::transmute::<usize, extern "C" fn() -> u64>(function)() }
 }
 
 /// Looks for an interpreter in the global scope, and in `module`, which may be a private one.
@@ -51,7 +50,8 @@ pub fn find_interpreter(writer: &Writer, module: &Module) {
     let interpreter = Layout::of_version(&version).and_then(|layout| {
         // The type of a type is `type`, unless the build has larger objects than the layout.
         let code_type = symbol(c"PyCode_Type")? as u64;
-        (layout.type_of(code_type)? == symbol(c"PyType_Type")? as u64).then_some(())?;
+        let mut reader = Reader { layout: &layout, inputs: &mut Vec::new() };
+        (reader.type_of(code_type)? == symbol(c"PyType_Type")? as u64).then_some(())?;
         let is_initialized = symbol(c"Py_IsInitialized")?;
         let this_thread_state = symbol(c"PyGILState_GetThisThreadState")?;
         Some(Interpreter { layout, code_type, is_initialized, this_thread_state })
@@ -65,48 +65,64 @@ pub fn find_interpreter(writer: &Writer, module: &Module) {
 
 #[derive(Default)]
 pub struct PythonStacks {
-    /// By the hash of a code object's address and content, since the address alone can be reused.
+    /// By [`Code::identity`].
     code_ids: Cache<u64, { 1 << 16 }>,
-    /// By the hash of `fields`.
+    /// By the hash of the record's fields.
     stack_ids: Cache<u64, { 1 << 16 }>,
-    /// Those of a `PYTHON_STACK` record, after its id.
-    fields: Vec<u64>,
+    memo: Memo,
+    /// Reused by each walk.
+    inputs: Vec<Input>,
 }
 
 impl PythonStacks {
-    /// `None` if the thread runs no Python code.
+    /// `native_id` itself if the thread runs no Python code.
     #[inline]
-    pub fn stack_id(&mut self, writer: &Writer, native_id: u64) -> Option<u64> {
-        let interpreter = INTERPRETER.existing()?.as_ref()?;
+    pub fn stack_id(&mut self, writer: &Writer, native_id: u64) -> u64 {
+        let Some(Some(interpreter)) = INTERPRETER.existing() else { return native_id };
         // An interpreter that shuts down frees the frames of the threads that are still running.
         if call(interpreter.is_initialized) as i32 == 0 {
-            return None;
+            return native_id;
         }
+        let thread_state = call(interpreter.this_thread_state);
+        // SAFETY: the inputs lie in objects that the thread's state refers to, and so keeps alive.
+        unsafe { self.memo.find(key((native_id, thread_state)), 0) }.unwrap_or_else(|vacancy| {
+            let id = self.walk(writer, interpreter, thread_state, native_id);
+            self.memo.insert(vacancy, &self.inputs, id);
+            id
+        })
+    }
+
+    fn walk(
+        &mut self,
+        writer: &Writer,
+        interpreter: &Interpreter,
+        thread_state: u64,
+        native_id: u64,
+    ) -> u64 {
+        self.inputs.clear();
         let layout = &interpreter.layout;
-        self.fields.clear();
-        self.fields.push(native_id);
-        for frame in layout.frames(call(interpreter.this_thread_state)).take(MAX_DEPTH) {
-            let Some((address, offset)) = layout.position(frame, interpreter.code_type) else {
-                continue;
-            };
-            let Some(code) = layout.code(address) else { continue };
-            let length = code.line_table.len();
-            let table_start = &code.line_table[..length.min(COMPARED_BYTES)];
-            let identity =
-                key((address, &code.file, &code.function, code.first_line, length, table_start));
-            let id =
-                self.code_ids.entry(identity).or_insert_with(|| log_code(writer, layout, &code));
-            self.fields.extend([*id, offset]);
+        let mut reader = Reader { layout, inputs: &mut self.inputs };
+        let (mut fields, mut next) = (vec![native_id], reader.innermost_frame(thread_state));
+        for _ in 0..MAX_DEPTH {
+            let Some(frame) = next else { break };
+            if let Some((address, offset)) = reader.position(frame, interpreter.code_type)
+                && let Some(code) = reader.code(address)
+            {
+                let id = self.code_ids.entry(code.identity(address));
+                fields.extend([*id.or_insert_with(|| log_code(writer, layout, &code)), offset]);
+            }
+            next = reader.caller(frame);
         }
-        let log = || {
+        if fields.len() == 1 {
+            return native_id;
+        }
+        *self.stack_ids.entry(key(&fields)).or_insert_with(|| {
             let id = writer.log.new_id();
             let mut record = writer.record(kind::PYTHON_STACK, 0, &[id]);
-            record.words.extend(&self.fields);
+            record.words.extend(&fields);
             writer.append(record);
             id
-        };
-        (self.fields.len() > 1)
-            .then(|| *self.stack_ids.entry(key(&self.fields)).or_insert_with(log))
+        })
     }
 }
 
