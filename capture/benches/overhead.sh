@@ -23,7 +23,9 @@ for _ in $(seq "$rounds"); do
   done
 done
 
-summarize() { sort -n "$1" | awk '{ all[NR] = $1 } END { print all[int(NR / 2) + 1], all[1], $1 }'; }
+summarize() {
+  sort -n "$1" | awk '{ all[NR] = $1 } END { print all[int(NR / 2) + 1], all[1], all[NR] }'
+}
 echo "median (range) of $rounds: alone, recorded, ratio"
 for workload in "${workloads[@]}"; do
   echo "$(summarize "$work/alone $workload") $(summarize "$work/recorded $workload")" |

@@ -22,7 +22,7 @@ pub struct ProgramArgs {
     /// Record only this long; the trace and the report are then written while the program goes on
     #[arg(long, value_name = "SECONDS", value_parser = positive_seconds, help_heading = "Recording")]
     pub duration: Option<Duration>,
-    /// Time every launch, though that slows short ones down; by default most of those are estimated
+    /// Time every launch, which slows short ones down; by default most of those are estimated
     #[arg(long, help_heading = "Recording")]
     pub exact_times: bool,
     /// Do not hash transferred data; rules that compare it are then skipped

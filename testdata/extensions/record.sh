@@ -11,7 +11,7 @@ trap 'rm -rf "$work"' EXIT
 # Takes the trace's name and the command, and leaves this machine's paths out.
 record() {
   local prefixes
-  prefixes=$(python3 -c 'import sys; print(f"s|{sys.prefix}|/opt/venv|g; s|{sys.base_prefix}|/usr|g")')
+  prefixes=$(python3 -c 'from sys import *; print(f"s|{prefix}|/opt/venv|g;s|{base_prefix}|/usr|g")')
   "$trace_lint" record -o "$work/trace.atp" -- "${@:2}"
   sed "s|$work|/app/build|g; s|$PWD|/app|g; $prefixes; s|^OS Version=.*|OS Version=Linux|" \
     "$work/trace.atp" >"testdata/traces/$driver-$1.atp"

@@ -82,7 +82,8 @@ fn every_call_is_recorded_once_by_every_route() {
 
 #[test]
 fn the_table_has_every_function_of_the_header() {
-    let header = stdout(&bench!().shell("echo '#include <CL/cl.h>' | cc -E -DCL_TARGET_OPENCL_VERSION=300 -DCL_USE_DEPRECATED_OPENCL_1_0_APIS -"));
+    let flags = "-DCL_TARGET_OPENCL_VERSION=300 -DCL_USE_DEPRECATED_OPENCL_1_0_APIS";
+    let header = stdout(&bench!().shell(&format!("echo '#include <CL/cl.h>' | cc -E {flags} -")));
     let words = header.split(|c: char| !c.is_alphanumeric() && c != '_');
     let names: Vec<_> = words
         .filter(|word| word.starts_with("cl") && word[2..].starts_with(char::is_uppercase))

@@ -61,9 +61,8 @@ fn an_unknown_interpreter_gives_native_frames_and_a_notice() {
     let bench = bench!();
     // The second claims a known version, and has other objects.
     for version in ["3.99.0", "3.12.0"] {
-        let stand_in = format!(
-            "const char *Py_GetVersion(void) {{ return \"{version} (main)\"; }} long PyCode_Type[4], PyType_Type[4];"
-        );
+        let function = format!("char *Py_GetVersion(void) {{ return \"{version} (main)\"; }}");
+        let stand_in = function + "long PyCode_Type[4], PyType_Type[4];";
         std::fs::write(bench.path("python.c"), stand_in).unwrap();
         bench.compile(&source("scenes.c"), "scenes", "-g python.c -rdynamic -lOpenCL -pthread");
         let output = bench.run("record ./scenes nothing");

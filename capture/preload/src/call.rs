@@ -188,7 +188,8 @@ impl<'a> OpenCall<'a> {
         &self.exit
     }
 
-    /// Counts a poll in the one before it if nothing differs: a spinning thread would fill the disk.
+    /// Counts a poll in the one before it if nothing differs: a spinning thread would fill the
+    /// disk.
     pub fn merge_with_last_poll(&mut self) {
         let [last_entry, last_exit] = self.thread.last_poll.take();
         let is_repeat = last_exit.is_followed_by(&self.entry)

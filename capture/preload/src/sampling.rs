@@ -49,8 +49,8 @@ impl Sampler {
         self.launches > ALWAYS_TIMED
     }
 
-    /// The likely nanoseconds of a launch that need not be timed. Launches that are alike in kernel,
-    /// size and call site have the same `class`.
+    /// The likely nanoseconds of a launch that need not be timed. Launches that are alike in
+    /// kernel, size and call site have the same `class`.
     pub fn estimate(&mut self, class: u64) -> Option<u64> {
         self.launches += 1;
         let has_begun = self.has_begun();
@@ -93,7 +93,8 @@ impl Sampler {
 mod tests {
     use super::*;
 
-    /// Of 21,000 launches: how many were timed, and their total with the estimates over the true one.
+    /// Of 21,000 launches: how many were timed, and their total with the estimates over the true
+    /// one.
     fn sample(duration: impl Fn(u64) -> u64) -> (u64, f64) {
         let (mut sampler, mut timed, mut total) = (Sampler::default(), 0, 0);
         for launch in 0..21_000 {

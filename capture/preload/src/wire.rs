@@ -10,8 +10,8 @@
 pub const VARIABLE: &str = "TRACE_LINT_RECORDING";
 pub const LOG_EXTENSION: &str = "log";
 
-/// Word offsets in the control file. Each process maps it when it starts, and holds a shared lock on
-/// it until it ends.
+/// Word offsets in the control file. Each process maps it when it starts, and holds a shared lock
+/// on it until it ends.
 pub mod control {
     pub const NAME: &str = "control";
 
@@ -46,7 +46,8 @@ pub fn counter() -> u64 {
     0
 }
 
-/// The size of the control file and of a log's header. It is a multiple of every page size of the architecture.
+/// The size of the control file and of a log's header. It is a multiple of every page size of the
+/// architecture.
 pub const BLOCK: u64 = if cfg!(target_arch = "x86_64") { 4 << 10 } else { 64 << 10 };
 pub const CHUNK_HEAD: usize = 2;
 

@@ -82,8 +82,12 @@ pub enum Error {
     #[error("cannot write {}", .0.display())]
     Output(PathBuf, #[source] io::Error),
     /// With the program's status, unless it is still running.
-    #[error("nothing was recorded: {reason}{}", status.map(|status| format!(" ({status})")).unwrap_or_default())]
+    #[error("nothing was recorded: {reason}{}", in_parentheses(status))]
     Nothing { reason: NoTrace, status: Option<ExitStatus> },
+}
+
+fn in_parentheses(status: &Option<ExitStatus>) -> String {
+    status.map(|status| format!(" ({status})")).unwrap_or_default()
 }
 
 /// Why a process left no trace.

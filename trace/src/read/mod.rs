@@ -31,6 +31,11 @@ pub enum Error {
     Limit(String),
     #[error("the trace has format version {0}, which needs a newer trace-lint")]
     NewerFormat(u64),
+    #[error(
+        "cannot create a temporary file in {}; set TMPDIR to a writable directory ({})",
+        std::env::temp_dir().display(), .0
+    )]
+    NoTemporaryFile(io::Error),
 }
 
 enum Layout {

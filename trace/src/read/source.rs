@@ -57,7 +57,7 @@ impl Source {
         let mut text =
             DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
 
-        let mut file = tempfile::tempfile()?;
+        let mut file = tempfile::tempfile().map_err(Error::NoTemporaryFile)?;
         let (mut len, mut broke_off) = (0, None);
         let mut piece = Vec::new();
         while broke_off.is_none() {

@@ -1,7 +1,7 @@
 //! A keyed hash of bytes, at the speed of memory.
 //!
-//! XXH3 takes the data, and SipHash under a random key finishes, so that a hash in a trace cannot be
-//! used to test a guess at the data. The key never leaves the process.
+//! XXH3 takes the data, and SipHash under a random key finishes, so that a hash in a trace cannot
+//! be used to test a guess at the data. The key never leaves the process.
 
 use std::hash::{BuildHasher, Hasher as _, RandomState};
 

@@ -2,8 +2,8 @@
 //!
 //! Rules look for bytes that are moved twice. A sample of a transfer is cheap, and if no earlier
 //! transfer had that sample, none had those bytes. But the first of two equal transfers needs its
-//! hash too, before the second shows that it does. So a call site is also hashed the first time, and
-//! for as long as its bytes keep coming back.
+//! hash too, before the second shows that it does. So a call site is also hashed the first time,
+//! and for as long as its bytes keep coming back.
 
 use crate::os::containers::{Cache, key};
 
@@ -96,7 +96,8 @@ impl Repeats {
 mod tests {
     use super::*;
 
-    /// Takes each transfer's call site, sample and full hash, and returns the hashed ones' positions.
+    /// Takes each transfer's call site, sample and full hash, and returns the hashed ones'
+    /// positions.
     fn hashed(transfers: impl Iterator<Item = [u64; 3]>) -> Vec<usize> {
         let mut repeats = Repeats::default();
         let mut is_hashed = |[call_site, sample, hash]: [u64; 3]| {

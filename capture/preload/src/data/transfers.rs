@@ -28,8 +28,8 @@ const MAX_DESTINATIONS: usize = 16;
 
 static TRANSFERS: PerProcess<Mutex<Transfers>> = PerProcess::new();
 
-/// It stays locked while a finished download is hashed, which keeps other threads from learning that
-/// it has finished and freeing it.
+/// It stays locked while a finished download is hashed, which keeps other threads from learning
+/// that it has finished and freeing it.
 pub fn transfers() -> MutexGuard<'static, Transfers> {
     TRANSFERS.lock()
 }
@@ -37,6 +37,7 @@ pub fn transfers() -> MutexGuard<'static, Transfers> {
 /// The host's side of a transfer, and the place for its hash.
 pub struct HostBytes {
     pub layout: Layout,
+    pub is_download: bool,
     pub call_site: u64,
     pub outcome: Slot,
 }
@@ -78,6 +79,10 @@ pub struct Transfers {
 
 fn overlap(a: &Range<u64>, b: &Range<u64>) -> bool {
     a.start < b.end && b.start < a.end
+}
+
+fn sample_if_large(layout: &Layout) -> Option<u64> {
+    (layout.bytes() > ALWAYS_HASHED).then(|| layout.sample())?
 }
 
 impl Transfers {
@@ -159,8 +164,8 @@ impl Transfers {
     /// `None` if the bytes get no full hash. Otherwise it has their sample, if they are large.
     fn choose(&mut self, bytes: &HostBytes) -> Option<Option<Sampled>> {
         let HostBytes { layout, call_site, .. } = *bytes;
-        let sample = (layout.bytes() > ALWAYS_HASHED).then(|| layout.sample()).flatten();
-        if let Some(destination) = self.destination(&layout) {
+        let sample = sample_if_large(&layout);
+        if let Some(destination) = self.destination(&layout).filter(|_| bytes.is_download) {
             (destination.sample, destination.was_repeat) = (sample, false);
         }
         let sampled =
@@ -177,7 +182,7 @@ impl Transfers {
         bytes.outcome.set(outcome::FLAGS, if is_uniform { outcome::UNIFORM } else { 0 });
         bytes.outcome.set(outcome::HASH, hash);
         let is_repeat = sampled.is_some_and(|sampled| self.repeats.learn(sampled, hash));
-        if let Some(destination) = self.destination(&bytes.layout) {
+        if let Some(destination) = self.destination(&bytes.layout).filter(|_| bytes.is_download) {
             destination.was_repeat = is_repeat;
         }
     }
@@ -209,13 +214,11 @@ pub fn hash_destination(layout: &Layout, is_final: bool) -> Option<u64> {
     if !is_final || state.is_being_written(&range) {
         return None;
     }
-    if layout.bytes() > ALWAYS_HASHED && sample.is_some() {
-        match layout.sample() {
-            // The sample proves a change, and equals no full hash, which is all that a rule asks.
-            changed if changed != sample => return changed,
-            _ if !was_repeat => return None,
-            _ => {}
-        }
+    match (sample, sample_if_large(layout)) {
+        // This proves a change, and equals no full hash, which is all that a rule asks of it.
+        (Some(earlier), Some(now)) if earlier != now => return Some(now),
+        (_, Some(_)) if !was_repeat => return None,
+        _ => {}
     }
     state.can_afford(layout.bytes()).then_some(())?;
     drop(state);

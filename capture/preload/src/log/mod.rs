@@ -1,5 +1,5 @@
-//! Appends records to a file through shared mappings, so that they survive any death of the process.
-//! Formatting and symbol look-up are left to trace-lint.
+//! Appends records to a file through shared mappings, so that they survive any death of the
+//! process. Formatting and symbol look-up are left to trace-lint.
 
 mod file;
 mod record;

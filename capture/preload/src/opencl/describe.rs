@@ -24,7 +24,8 @@ pub fn results(thread: &Thread, call: &Call, result: u64, status: i32, record: &
     let driver = call.driver;
     let listed = |arg| memory::words(call.listing(call.get(arg)).unwrap_or_default());
     match call.api() {
-        BuildProgram if status == cl::CL_SUCCESS => {
+        // A build with a callback may still be running.
+        BuildProgram if status == cl::CL_SUCCESS && call.get(Arg::Callback) == 0 => {
             parameters::note_build(driver, call.get(Arg::Program))
         }
         BuildProgram | CompileProgram | LinkProgram if thread.records(control::WITH_BUILD_LOGS) => {

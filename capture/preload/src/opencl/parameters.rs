@@ -1,8 +1,9 @@
 //! The names, types and qualifiers of a kernel's parameters.
 //!
 //! Many drivers give them only for a program that was built with `-cl-kernel-arg-info`. Adding that
-//! option would change the program's build: it would miss the driver's cache, and NVIDIA's assembler
-//! rejects some source with it. So the recorder builds a copy of its own, in its own time.
+//! option would change the program's build: it would miss the driver's cache, and NVIDIA's
+//! assembler rejects some source with it. So the recorder builds a copy of its own, in its own
+//! time.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -13,6 +14,7 @@ use super::table::{Api, cl};
 use crate::data;
 use crate::os::containers::{Cache, PerProcess, key};
 use crate::os::memory::address_of;
+use crate::process::Thread;
 use crate::wire::outcome;
 
 /// They go first, where a dangling `-D` of the program's cannot swallow them. The copy never runs,
@@ -111,6 +113,10 @@ impl Recipe {
     }
 
     fn build_copy(&self, driver: &Driver) -> Arc<Kernels> {
+        // In a callback the driver may hold locks that a build needs.
+        if Thread::existing().is_some_and(|thread| thread.callbacks.get() > 0) {
+            return Arc::default();
+        }
         let (mut text, mut length) = (self.source.as_ptr(), self.source.len());
         let arguments = [self.context, 1, address_of(&mut text), address_of(&mut length)];
         let mut kernels = Kernels::new();

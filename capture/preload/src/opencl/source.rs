@@ -11,7 +11,8 @@ const MAY_BE_ATOMIC: [&str; 7] =
 /// towards includes and atomics.
 pub fn flags(source: &[u8]) -> u64 {
     let source = String::from_utf8_lossy(source);
-    // As the preprocessor does first: other spellings of `#` and `\`, then lines that end in a backslash.
+    // As the preprocessor does first: other spellings of `#` and `\`, then lines that end in a
+    // backslash.
     let source = source.replace("??=", "#").replace("??/", "\\").replace("%:", "#");
     let source = source.replace("\\\r\n", "").replace("\\\n", "");
     let mut directives = source.split('#').skip(1).map(str::trim_start);

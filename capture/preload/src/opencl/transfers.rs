@@ -140,9 +140,11 @@ impl Command<'_> {
         }
     }
 
-    fn bytes(&self, layout: Option<Layout>) -> Option<HostBytes> {
+    fn bytes(&self, transfer: &Transfer) -> Option<HostBytes> {
+        let (layout, is_download) = (transfer.layout?, transfer.is_download);
         Some(HostBytes {
-            layout: layout?,
+            layout,
+            is_download,
             call_site: self.call_site,
             outcome: self.outcome.clone(),
         })
@@ -180,7 +182,7 @@ impl Command<'_> {
         Some(state.start_write(
             call.get(Arg::Queue),
             range,
-            download.and_then(|d| self.bytes(d.layout)),
+            download.and_then(|download| self.bytes(download)),
         ))
     }
 
@@ -195,7 +197,7 @@ impl Command<'_> {
             true => Readable::Surely,
             false => Readable::Probably,
         };
-        self.bytes(transfer.layout).inspect(|bytes| data::hash_argument(bytes, readable));
+        self.bytes(transfer).inspect(|bytes| data::hash_argument(bytes, readable));
     }
 }
 
@@ -207,6 +209,7 @@ pub fn copies_at_creation(call: &Call) -> bool {
 /// Hashes the bytes that were copied into the new `object`.
 pub fn hash_creation(call: &Call, object: u64, call_site: u64, outcome: Slot) {
     if let Some(layout) = layouts::of_creation(call, object) {
-        data::hash_argument(&HostBytes { layout, call_site, outcome }, Readable::Surely);
+        let bytes = HostBytes { layout, is_download: false, call_site, outcome };
+        data::hash_argument(&bytes, Readable::Surely);
     }
 }

@@ -1,7 +1,7 @@
 //! The assembly that brings every call of an API to one Rust function.
 //!
-//! Every argument of a GPU API is an integer or a pointer, so one entry point serves all signatures.
-//! A stub loads its number into a scratch register and jumps there.
+//! Every argument of a GPU API is an integer or a pointer, so one entry point serves all
+//! signatures. A stub loads its number into a scratch register and jumps there.
 
 /// No known function has more arguments than this.
 pub const MAX_ARGUMENTS: usize = 20;
@@ -26,8 +26,9 @@ pub struct SavedRegisters {
 #[rustfmt::skip]
 pub unsafe fn invoke(function: usize, arguments: &Arguments) -> u64 {
     type W = u64;
-    type Function =
-        unsafe extern "C-unwind" fn(W, W, W, W, W, W, W, W, W, W, W, W, W, W, W, W, W, W, W, W) -> W;
+    type Function = unsafe extern "C-unwind" fn(
+        W, W, W, W, W, W, W, W, W, W, W, W, W, W, W, W, W, W, W, W,
+    ) -> W;
     let [a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, r, s, t] = *arguments;
     // SAFETY: the caller's promise.
     unsafe {

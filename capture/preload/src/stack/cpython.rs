@@ -1,8 +1,8 @@
 //! Reads a thread's frames out of CPython's own structures.
 //!
 //! It never takes the GIL, which can take milliseconds and can deadlock. A thread that is inside a
-//! native call cannot change its own frames, and they keep their code objects alive. Each address is
-//! checked all the same, in case a build has another layout than its version promises.
+//! native call cannot change its own frames, and they keep their code objects alive. Each address
+//! is checked all the same, in case a build has another layout than its version promises.
 
 use super::memo::Input;
 use crate::os::containers::key;

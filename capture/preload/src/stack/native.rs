@@ -41,7 +41,8 @@ impl Unwinder {
             *self = Self { unloads, ..Self::default() };
         }
         let start = key((caller.return_address, caller.stack_pointer));
-        // SAFETY: the inputs are words of this thread's stack, in the order in which rules read them.
+        // SAFETY: the inputs are words of this thread's stack, in the order in which rules read
+        // them.
         let vacancy = match unsafe { self.memo.find(start, caller.frame_pointer.value) } {
             Ok(id) => return id,
             Err(vacancy) => vacancy,

@@ -74,7 +74,8 @@ impl Plan {
     }
 }
 
-/// A program that runs under the recorder. Until it has ended, this process passes signals on to it.
+/// A program that runs under the recorder. Until it has ended, this process passes signals on to
+/// it.
 pub struct Session {
     plan: Plan,
     control: Control,
@@ -113,8 +114,8 @@ impl Session {
         Ok(Self { plan, control, child, relay: Some(relay), watchdog })
     }
 
-    /// Waits until the program ends or the window closes, and writes the traces. Temporary ones last
-    /// as long as the session.
+    /// Waits until the program ends or the window closes, and writes the traces. Temporary ones
+    /// last as long as the session.
     pub fn record(&mut self) -> Result<Recording, Error> {
         let grace = WINDOW_GRACE.as_nanos() as u64;
         let deadline = self.plan.window()[1].map(|end| end.saturating_add(grace));

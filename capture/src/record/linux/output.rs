@@ -92,7 +92,8 @@ enum Output {
 }
 
 impl Output {
-    /// The unfinished file is named after the `private` directory, so that the watchdog replaces it.
+    /// The unfinished file is named after the `private` directory, so that the watchdog replaces
+    /// it.
     fn create(path: &Path, private: &Path) -> io::Result<Self> {
         if is_stream(path) {
             return File::create(path).map(Self::Stream);

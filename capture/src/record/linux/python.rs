@@ -29,8 +29,9 @@ impl Code {
         }
     }
 
-    /// The line and column of the instruction `offset` bytes into the bytecode. An unknown column is
-    /// 0. CPython's `Objects/lnotab_notes.txt` and `InternalDocs/code_objects.md` give the formats.
+    /// The line and column of the instruction `offset` bytes into the bytecode. An unknown column
+    /// is 0. CPython's `Objects/lnotab_notes.txt` and `InternalDocs/code_objects.md` give the
+    /// formats.
     fn location(&self, offset: u64) -> Option<(i64, u64)> {
         let (mut line, mut end) = (self.first_line, 0);
         if self.minor_version >= 11 {
@@ -42,8 +43,8 @@ impl Code {
                 (offset < end).then_some((line, column))
             });
         }
-        // Each pair has a number of bytes, and a change of the line. In 3.9 that applies after those
-        // bytes. In 3.10 it applies to them, and -128 stands for no line.
+        // Each pair has a number of bytes, and a change of the line. In 3.9 that applies after
+        // those bytes. In 3.10 it applies to them, and -128 stands for no line.
         for &[bytes, line_change] in self.line_table.as_chunks().0 {
             end += u64::from(bytes);
             let (before, line_change) = (line, i64::from(line_change as i8));

@@ -111,7 +111,8 @@ fn command_type(api: Api) -> (&'static str, u64) {
     ENUMS.0.iter().copied().filter(fits).max_by_key(|(name, _)| name.len()).unwrap_or(("0", 0))
 }
 
-/// Puts the device times of commands on the host's clock. It takes them in the order of their lines.
+/// Puts the device times of commands on the host's clock. It takes them in the order of their
+/// lines.
 pub struct DeviceClocks<'a> {
     index: &'a Index,
     process_end: u64,
