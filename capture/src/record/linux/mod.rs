@@ -63,8 +63,7 @@ impl Plan {
     fn rescue(mut self) {
         let Ok(control) = Control::open(&self.directory) else { return };
         let clock = self.start.until_now();
-        let processes = log::list(&self.directory).unwrap_or_default();
-        let is_dying = |_: &u32| processes.iter().any(|&(pid, _)| launch::is_running(pid));
+        let is_dying = |_: &u32| control.is_in_use();
         (0..100).take_while(is_dying).for_each(|_| thread::sleep(Duration::from_millis(10)));
         self.options.measure = false;
         if self.options.output.is_some() {
