@@ -8,12 +8,10 @@ use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use trace_lint_rules::{Severity, words};
+use trace_lint_trace::stack::file_name;
 
-use crate::report::{self, Finding, cause_of, file_name};
+use crate::report::{self, Finding, Frame, cause_of};
 use crate::text::{self, Text};
-
-/// Rules whose count is the size of the fault. For the others it only follows the workload.
-const LEAKS: [&str; 3] = ["leaked-object", "leaked-mapping", "growing-object-count"];
 
 /// What is needed of a finding to recognise it later.
 #[derive(Clone, Serialize, Deserialize)]
@@ -30,6 +28,15 @@ pub struct Known {
     stack: Vec<KnownFrame>,
     count: u64,
     fingerprint: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    callers: Vec<KnownCaller>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct KnownCaller {
+    stack: Vec<KnownFrame>,
+    count: u64,
+    fingerprint: String,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -39,13 +46,21 @@ struct KnownFrame {
 
 impl From<&Finding> for Known {
     fn from(finding: &Finding) -> Self {
+        let lines =
+            |stack: &[Frame]| stack.iter().map(|frame| KnownFrame { line: frame.line }).collect();
+        let callers = finding.callers.iter().map(|caller| KnownCaller {
+            stack: lines(&caller.stack),
+            count: caller.count,
+            fingerprint: caller.fingerprint.clone(),
+        });
         Self {
+            callers: callers.collect(),
             rule: finding.rule.id.to_owned(),
             severity: finding.severity.as_str().to_owned(),
             message: finding.message.clone(),
             trace: finding.trace.clone(),
             source_line: finding.at.source_line.clone(),
-            stack: finding.at.stack.iter().map(|frame| KnownFrame { line: frame.line }).collect(),
+            stack: lines(&finding.at.stack),
             count: finding.count,
             fingerprint: finding.fingerprint.clone(),
         }
@@ -53,6 +68,18 @@ impl From<&Finding> for Known {
 }
 
 impl Known {
+    /// One for each caller. Findings are compared caller by caller.
+    fn split(mut self) -> Vec<Self> {
+        let callers = std::mem::take(&mut self.callers);
+        let one = |KnownCaller { stack, count, fingerprint }| Self {
+            stack,
+            count,
+            fingerprint,
+            ..self.clone()
+        };
+        if callers.is_empty() { vec![self] } else { callers.into_iter().map(one).collect() }
+    }
+
     fn severity(&self) -> Option<Severity> {
         Severity::ALL.into_iter().find(|severity| severity.as_str() == self.severity)
     }
@@ -85,18 +112,22 @@ pub struct Comparison {
 }
 
 pub struct Baseline {
+    /// Split by caller.
     findings: Vec<Known>,
+    /// For each of those, the position of the finding that it is a part of.
+    wholes: Vec<usize>,
     traces: Vec<Text>,
     by_cause: FxHashMap<String, Vec<usize>>,
 }
 
 impl Baseline {
     pub fn new(traces: Vec<Text>, findings: Vec<Known>) -> Self {
+        let (wholes, findings) = split_all(findings);
         let mut by_cause = FxHashMap::<_, Vec<_>>::default();
         for (index, known) in findings.iter().enumerate() {
             by_cause.entry(cause_of(&known.fingerprint).to_owned()).or_default().push(index);
         }
-        Self { findings, traces, by_cause }
+        Self { findings, wholes, traces, by_cause }
     }
 
     pub fn load(path: &Path) -> Result<Self> {
@@ -132,15 +163,15 @@ impl Baseline {
 
     /// Judges the findings of one trace. Each of the baseline's accounts for at most one.
     pub fn compare(&self, findings: &[Finding]) -> Comparison {
-        let current: Vec<Known> = findings.iter().map(Known::from).collect();
+        let (wholes, current) = split_all(findings.iter().map(Known::from));
         let mut by_cause = IndexMap::<_, Vec<_>>::new();
         for (index, finding) in current.iter().enumerate() {
             by_cause.entry(cause_of(&finding.fingerprint)).or_default().push(index);
         }
-        let mut comparison = Comparison {
-            verdicts: findings.iter().map(|_| Verdict::New).collect(),
-            remains: vec![false; self.findings.len()],
-        };
+        let (mut is_matched, mut is_taken) =
+            (vec![false; current.len()], vec![false; self.findings.len()]);
+        let mut matches = vec![Vec::new(); findings.len()];
+        let mut remains = vec![false; self.wholes.last().map_or(0, |last| last + 1)];
         for indices in by_cause.values() {
             let candidates = self.candidates(&current[indices[0]]);
             let mut pairs: Vec<_> = indices
@@ -151,13 +182,16 @@ impl Baseline {
                 Reverse(current[now].likeness(&self.findings[then]))
             });
             for (now, then) in pairs {
-                if matches!(comparison.verdicts[now], Verdict::New) && !comparison.remains[then] {
-                    comparison.verdicts[now] = verdict(&findings[now], &self.findings[then]);
-                    comparison.remains[then] = true;
+                if !is_matched[now] && !is_taken[then] {
+                    (is_matched[now], is_taken[then], remains[self.wholes[then]]) =
+                        (true, true, true);
+                    matches[wholes[now]].push(&self.findings[then]);
                 }
             }
         }
-        comparison
+        let verdicts =
+            findings.iter().zip(&matches).map(|(finding, known)| verdict(finding, known));
+        Comparison { verdicts: verdicts.collect(), remains }
     }
 
     /// One entry for each place that had this cause. A call site is the same fault in any trace.
@@ -192,12 +226,31 @@ impl Baseline {
     }
 }
 
-fn verdict(finding: &Finding, known: &Known) -> Verdict {
-    if Some(finding.severity) > known.severity() {
-        Verdict::Worse(format!("its severity was {} before", Text::from(&known.severity)))
-    } else if LEAKS.contains(&finding.rule.id) && finding.count > known.count {
-        let (then, now) = (words::grouped(known.count), words::grouped(finding.count));
+/// The parts of the findings, and for each the position of its finding.
+fn split_all(findings: impl IntoIterator<Item = Known>) -> (Vec<usize>, Vec<Known>) {
+    let numbered = findings.into_iter().enumerate();
+    numbered
+        .flat_map(|(whole, known)| known.split().into_iter().map(move |part| (whole, part)))
+        .unzip()
+}
+
+/// `known` has what the baseline knows of the finding's callers.
+fn verdict(finding: &Finding, known: &[&Known]) -> Verdict {
+    let Some(gravest) = known.iter().max_by_key(|known| known.severity()) else {
+        return Verdict::New;
+    };
+    let count = known.iter().map(|known| known.count).fold(0, u64::saturating_add);
+    // The callers of a proposal share one floor, so each alone may have stayed under it.
+    let has_new_caller = !finding.is_proposal && known.len() < finding.callers.len();
+    if finding.rule.counts_faults && finding.count > count {
+        let (then, now) = (words::grouped(count), words::grouped(finding.count));
         Verdict::Worse(format!("the count has grown from {then} to {now}"))
+    } else if Some(finding.severity) > gravest.severity()
+        && (known.len() == 1 || !finding.is_proposal)
+    {
+        Verdict::Worse(format!("its severity was {} before", Text::from(&gravest.severity)))
+    } else if has_new_caller && !finding.rule.counts_faults {
+        Verdict::Worse("it has a new caller".to_owned())
     } else {
         Verdict::Known
     }

@@ -70,10 +70,9 @@ impl Diff {
 
         let gone =
             before.findings.into_iter().zip(comparison.remains).filter(|(_, remains)| !remains);
-        let (unchecked, fixed) = gone.map(|(finding, _)| finding).partition(|finding| {
-            !traces.after.problems.is_empty()
-                || traces.after.skipped_rules.iter().any(|skipped| skipped.rule == finding.rule.id)
-        });
+        let (unchecked, fixed) = gone
+            .map(|(finding, _)| finding)
+            .partition(|finding| !traces.after.has_checked(finding.rule));
         let (mut new, count) = (Vec::new(), after.findings.len());
         for (mut finding, verdict) in after.findings.into_iter().zip(comparison.verdicts) {
             match verdict {
@@ -94,8 +93,7 @@ impl Diff {
             calls: summaries.map(|summary| summary.apis.iter().map(|row| row.calls.count).sum()),
             launches: traces.map(|trace| trace.launches),
             bytes_moved: traces.map(|trace| trace.bytes_moved),
-            kernel_ns: traces
-                .map(|trace| Some(trace.kernel_ns).filter(|&ns| ns > 0 || trace.launches == 0)),
+            kernel_ns: traces.map(|trace| trace.kernel_ns),
             total_ns: traces.map(|trace| trace.time.as_ref().map(|time| time.whole.total_ns)),
             kernels,
             apis,

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
@@ -15,7 +16,7 @@ use crate::config::Config;
 use crate::progress::{self, Progress};
 use crate::render::html;
 use crate::report::tables::Tables;
-use crate::report::{self, Finding, Hidden, Locator, Report, Times, TraceReport};
+use crate::report::{self, Finding, Hidden, HiddenBy, Locator, Report, Times, TraceReport};
 use crate::sources::Sources;
 use crate::text::{Text, shortened};
 use crate::timeline::{Collector, ReducedTimeline, Timeline};
@@ -51,7 +52,7 @@ impl Input {
 pub struct Pipeline<'a> {
     pub registry: &'a Registry,
     pub config: Config,
-    pub sources: Sources,
+    pub sources: Arc<Sources>,
     pub baseline: Option<Baseline>,
     /// Whether to fill [`Checked::reduced_timeline`] and [`Checked::timeline`].
     pub wants_reduced_timeline: bool,
@@ -103,15 +104,17 @@ impl Pipeline<'_> {
         let timeline = collector.map(Collector::finish);
 
         let mut locator = Locator::new(&trace, &input.name, &analysis.outcome, &self.sources);
-        let fingerprints = report::fingerprint(&analysis.findings, &analysis.outcome);
-        let mut findings: Vec<Finding> = (analysis.findings.iter().zip(fingerprints))
-            .map(|(finding, fingerprint)| locator.finding(finding, fingerprint, index))
-            .collect();
-        let (is_kept, known) = self.sift(&mut findings);
-        let mut keeps = is_kept.iter();
-        let hidden = (findings.extract_if(.., |_| keeps.next() == Some(&false)))
-            .map(|finding| Hidden { is_suppressed: self.config.suppresses(&finding), finding })
-            .collect();
+        let Analysis { findings, suppressed, below_floor, .. } = &analysis;
+        let all: Vec<_> = findings.iter().chain(suppressed).collect();
+        let mut findings = locator.findings(&all, index);
+        let mut hidden = hide(findings.split_off(analysis.findings.len()), HiddenBy::Suppression);
+        let is_new = self.compare_with_baseline(&mut findings);
+        let mut is_each_new = is_new.iter();
+        let old: Vec<_> = findings.extract_if(.., |_| is_each_new.next() == Some(&false)).collect();
+        let known = old.iter().map(Known::from).collect();
+        hidden.extend(hide(old, HiddenBy::Baseline));
+        let below_floor = locator.findings(&below_floor.iter().collect::<Vec<_>>(), index);
+        hidden.extend(hide(below_floor, HiddenBy::Floor));
 
         let mut excerpts = FxHashMap::<_, usize>::default();
         for finding in &mut findings {
@@ -122,14 +125,10 @@ impl Pipeline<'_> {
             }
         }
         if let Some(time) = &mut analysis.time {
-            let kept = analysis.findings.iter().zip(&is_kept).filter(|(_, is_kept)| **is_kept);
-            time.count_savings_of(kept.map(|(finding, _)| finding));
+            let new = analysis.findings.iter().zip(&is_new).filter(|(_, is_new)| **is_new);
+            time.count_savings_of(new.map(|(finding, _)| finding));
         }
-        let described = TraceReport {
-            suppressed: (is_kept.len() - findings.len() - known.len()) as u64,
-            hidden,
-            ..describe(&input.name, &trace, &analysis)
-        };
+        let described = TraceReport { hidden, ..describe(&input.name, &trace, &analysis) };
         let reduced_timeline =
             timeline.as_ref().filter(|_| self.wants_reduced_timeline).map(|all| {
                 ReducedTimeline::new(all, &findings, timeline_count, |stack| {
@@ -147,29 +146,22 @@ impl Pipeline<'_> {
         })
     }
 
-    /// Which findings are to be reported, and those that the baseline has.
-    fn sift(&self, findings: &mut [Finding]) -> (Vec<bool>, Vec<Known>) {
-        let mut is_kept: Vec<bool> =
-            findings.iter().map(|finding| !self.config.suppresses(finding)).collect();
-        let mut known = Vec::new();
-        let verdicts = self
-            .baseline
-            .as_ref()
-            .map_or(Vec::new(), |baseline| baseline.compare(findings).verdicts);
-        for ((finding, verdict), is_kept) in findings.iter_mut().zip(verdicts).zip(&mut is_kept) {
-            match verdict {
-                Verdict::Worse(reason) => {
-                    finding.notes.push(format!("it is in the baseline, but {reason}").into())
-                }
-                Verdict::Known if *is_kept => {
-                    known.push(Known::from(&*finding));
-                    *is_kept = false;
-                }
-                Verdict::Known | Verdict::New => {}
+    /// Whether each finding is new, or worse than the baseline has it.
+    fn compare_with_baseline(&self, findings: &mut [Finding]) -> Vec<bool> {
+        let Some(baseline) = &self.baseline else { return vec![true; findings.len()] };
+        let verdicts = baseline.compare(findings).verdicts;
+        let judge = |(finding, verdict): (&mut Finding, Verdict)| {
+            if let Verdict::Worse(reason) = &verdict {
+                finding.notes.push(format!("it is in the baseline, but {reason}").into());
             }
-        }
-        (is_kept, known)
+            !matches!(verdict, Verdict::Known)
+        };
+        findings.iter_mut().zip(verdicts).map(judge).collect()
     }
+}
+
+fn hide(findings: Vec<Finding>, reason: HiddenBy) -> Vec<Hidden> {
+    findings.into_iter().map(|finding| Hidden { finding, reason }).collect()
 }
 
 fn unreadable(input: &Input, error: &Error) -> Checked {
@@ -210,6 +202,11 @@ fn describe(name: &Text, trace: &Trace, analysis: &Analysis) -> TraceReport {
         rule: skipped.rule,
         reason: skipped.reason.as_str().into(),
     });
+    let unchecked = analysis.unchecked.iter().map(|unchecked| report::Unchecked {
+        rules: unchecked.rules.clone(),
+        reason: unchecked.reason.as_str().into(),
+    });
+    let has_device_times = trace.info().coverage.device_times && summary.kernel_ns.is_some();
     let moved = summary.transfers.iter().filter(|row| row.kind != CommandKind::Fill);
     TraceReport {
         path: name.clone(),
@@ -223,8 +220,12 @@ fn describe(name: &Text, trace: &Trace, analysis: &Analysis) -> TraceReport {
         devices: devices.collect(),
         launches: summary.launches,
         kernel_ns: summary.kernel_ns,
+        kernel_ns_is_estimate: summary.has_estimates,
+        api_families: analysis.families.iter().map(|family| family.id()).collect(),
+        suppressed: analysis.suppressed.len() as u64,
+        unchecked: unchecked.collect(),
         bytes_moved: moved.map(|row| row.transfers.bytes).fold(0, u64::saturating_add),
-        time: analysis.time.as_ref().map(Times::new),
+        time: analysis.time.as_ref().map(|time| Times::new(time, has_device_times)),
         skipped_rules: skipped.collect(),
         summary: Tables::new(summary),
         ..TraceReport::default()

@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, ensure};
 use rustc_hash::FxHashMap;
+use trace_lint_trace::stack::is_system_file;
 
 use crate::text::{self, Text, shortened};
 
@@ -20,17 +21,6 @@ const EXTENSIONS: &str = "c h cc cp cpp cxx c++ hh hpp hxx h++ inl inc ipp tpp t
 pub fn has_source_name(path: &Path) -> bool {
     let extension = path.extension().unwrap_or_default();
     EXTENSIONS.split(' ').any(|known| extension.eq_ignore_ascii_case(known))
-}
-
-/// Whether the file belongs to a toolchain or to an installed library.
-pub fn is_system_file(file: &str) -> bool {
-    let file = file.replace('\\', "/");
-    ["/usr/include/", "/usr/local/include/", "/usr/lib/", "/rustc/"]
-        .iter()
-        .any(|directory| file.starts_with(directory))
-        || ["/include/CL/", "/include/c++/", "/.cargo/registry/"]
-            .iter()
-            .any(|part| file.contains(part))
 }
 
 /// A source file that may be shown.
@@ -90,8 +80,13 @@ impl Sources {
         is_allowed.then(|| SourceFile { path: self.shorten(&real).to_owned(), real })
     }
 
+    /// What a report calls the file that the trace calls `name`, and that was `found` or not.
+    pub fn shown_path<'p>(&self, name: &'p str, found: Option<&'p SourceFile>) -> &'p Path {
+        found.map_or_else(|| self.shorten(Path::new(name)), |file| &file.path)
+    }
+
     /// Relative to the working directory, if it lies there.
-    pub fn shorten<'p>(&self, path: &'p Path) -> &'p Path {
+    fn shorten<'p>(&self, path: &'p Path) -> &'p Path {
         let directory = self.working_directory.as_ref().filter(|path| path.parent().is_some());
         directory.and_then(|directory| path.strip_prefix(directory).ok()).unwrap_or(path)
     }

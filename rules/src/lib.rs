@@ -1,36 +1,28 @@
 //! The rules, and the engine that feeds them from one replay of a trace.
 //!
-//! A rule sees the model's objects, commands and waits, and returns findings as data. It knows no
-//! trace syntax and no output format.
+//! A rule reads the model, and reports a bug or proposes a change. It knows no trace syntax, no
+//! output format and no other rule. The built-in rules use only what this crate exports.
 
-mod context;
+mod build;
 mod correctness;
 mod engine;
-mod finding;
-mod groups;
+mod kernels;
 mod lifetime;
-mod meta;
-mod needs;
-mod performance;
+pub mod patterns;
 mod portability;
-mod registry;
-mod rule;
-mod settings;
-mod subscriptions;
+mod savings;
 mod synchronization;
 pub mod testing;
-mod time_report;
-mod timing;
-mod usage;
-pub mod words;
+mod transfers;
 
-pub use context::Context;
-pub use engine::{Analysis, Skipped, analyze};
-pub use finding::{Diagnostic, Finding, History, Related, Saving};
-pub use groups::{Cause, Group, Groups};
-pub use meta::{Category, Meta, Severity, Threshold};
-pub use needs::Need;
-pub use registry::{Entry, Registry};
-pub use rule::Rule;
-pub use settings::Settings;
-pub use time_report::{Breakdown, MarkedRange, TimeReport};
+pub use engine::{
+    Analysis, BelowFloor, Brief, Caller, Category, Cause, Context, Diagnostic, Entry, Example,
+    Finding, Group, GroupId, Groups, History, MIN_SAVING, MIN_SHARE, Meta, Need, Proposal,
+    Registry, Related, Rule, Saving, Settings, Severity, Skipped, Subject, Suppressions, Threshold,
+    Unchecked, Variant, analyze,
+};
+pub use savings::{
+    Arrival, Breakdown, Change, Cost, Driver, Estimate, HostCall, MarkedRange, Remedy, Route, Step,
+    TimeReport, Timing,
+};
+pub use trace_lint_trace::words;

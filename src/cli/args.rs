@@ -125,7 +125,7 @@ pub struct CheckArgs {
     #[arg(long)]
     pub summary: bool,
 
-    /// Show every finding in full, however many there are
+    /// Show every finding in full, and also those that would save too little
     #[arg(short, long)]
     pub verbose: bool,
 

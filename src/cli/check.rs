@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use trace_lint_rules::{Registry, Severity, words};
@@ -35,6 +36,8 @@ impl AnalysisArgs {
             self.devices.as_deref().map(live::load_devices).transpose()?.unwrap_or_default();
         devices.kind = self.device_kind.map(Into::into).or(devices.kind);
         let sources = Sources::new(self.source_root.as_deref().or(config.source_root.as_deref()))?;
+        let sources = Arc::new(sources);
+        config.apply_suppressions(sources.clone());
         Ok(Pipeline {
             registry,
             config,

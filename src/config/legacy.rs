@@ -5,6 +5,7 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use indexmap::IndexMap;
 use trace_lint_rules::Severity;
+use trace_lint_trace::family::Family;
 
 use super::Config;
 use crate::output;
@@ -56,7 +57,8 @@ impl Config {
                 if is_on || owners.all(|(owner, _)| switches.get(owner) == Some(&false)) {
                     self.settings.enabled.insert(rule, is_on);
                 } else {
-                    self.half_off.push((rule, name.starts_with("HSA")));
+                    let family = if name.starts_with("HSA") { Family::Hsa } else { Family::OpenCl };
+                    self.half_off.push((rule, family));
                 }
             }
         }

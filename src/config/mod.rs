@@ -5,15 +5,17 @@ mod legacy;
 mod suppress;
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
 use clap::ValueEnum;
 use trace_lint_rules::{Category, Meta, Registry, Settings, Severity};
 use trace_lint_trace::device::DeviceKind;
+use trace_lint_trace::family::Family;
 
-use crate::report::Finding;
+use crate::sources::Sources;
 use crate::text;
-use suppress::Suppression;
+use suppress::{Filter, Suppression};
 
 pub const FILE_NAME: &str = "trace-lint.toml";
 
@@ -66,8 +68,8 @@ pub struct Config {
     /// The files that it was read from.
     pub files: Vec<PathBuf>,
     suppressions: Vec<Suppression>,
-    /// Rules that are off for HSA calls alone (`true`) or OpenCL calls alone.
-    half_off: Vec<(&'static str, bool)>,
+    /// Rules that are off for the calls of one family alone.
+    half_off: Vec<(&'static str, Family)>,
 }
 
 impl Config {
@@ -111,9 +113,11 @@ impl Config {
         }
     }
 
-    pub fn suppresses(&self, finding: &Finding) -> bool {
-        self.half_off.contains(&(finding.rule.id, finding.at.place.api.is_hsa()))
-            || self.suppressions.iter().any(|suppression| suppression.covers(finding))
+    /// Hands the suppressions to the analysis. Their paths are those that a report would show.
+    pub fn apply_suppressions(&mut self, sources: Arc<Sources>) {
+        let suppressions = std::mem::take(&mut self.suppressions);
+        let filter = Filter { suppressions, half_off: std::mem::take(&mut self.half_off), sources };
+        self.settings.suppressions = Some(Arc::new(filter));
     }
 }
 

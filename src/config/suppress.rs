@@ -1,11 +1,32 @@
 //! Findings that the user does not want to see.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use glob::{MatchOptions, Pattern};
+use trace_lint_rules::{Subject, Suppressions};
+use trace_lint_trace::Frame;
+use trace_lint_trace::family::Family;
+use trace_lint_trace::stack::{file_name, own_frames, source_frame};
 
 use super::Selector;
-use crate::report::{Finding, Frame, file_name};
+use crate::sources::Sources;
+
+pub(super) struct Filter {
+    pub suppressions: Vec<Suppression>,
+    pub half_off: Vec<(&'static str, Family)>,
+    pub sources: Arc<Sources>,
+}
+
+impl Suppressions for Filter {
+    fn cover(&self, subject: &Subject) -> bool {
+        self.half_off.contains(&(subject.rule.id, subject.api.family()))
+            || self
+                .suppressions
+                .iter()
+                .any(|suppression| suppression.covers(subject, &self.sources))
+    }
+}
 
 /// Every list that is not empty must have a match.
 pub(super) struct Suppression {
@@ -22,16 +43,20 @@ fn any_or_empty<T>(list: &[T], matches: impl FnMut(&T) -> bool) -> bool {
 }
 
 impl Suppression {
-    pub fn covers(&self, finding: &Finding) -> bool {
-        let (kernel, stack) = (finding.kernel.as_ref(), &finding.at.stack);
+    fn covers(&self, subject: &Subject, sources: &Sources) -> bool {
+        let (kernel, stack) = (subject.kernel, own_frames(subject.frames));
         // The callers are left out: `main` calls everything.
-        let inner = &stack[..finding.at.frame.map_or(0, |frame| frame + 1)];
-        any_or_empty(&self.rules, |selector| selector.covers(finding.rule))
+        let inner = &stack[..source_frame(stack).map_or(0, |frame| frame + 1)];
+        any_or_empty(&self.rules, |selector| selector.covers(subject.rule))
             && any_or_empty(&self.kernels, |pattern| {
-                kernel.is_some_and(|name| pattern.matches(name.raw()))
+                kernel.is_some_and(|name| pattern.matches(name))
             })
             && any_or_empty(&self.paths, |pattern| {
-                inner.iter().any(|frame| self.is_under(pattern, frame))
+                let mut files =
+                    inner.iter().map(|frame| &frame.file).filter(|file| !file.is_empty());
+                files.any(|file| {
+                    self.is_under(pattern, sources.shown_path(file, sources.find(file).as_ref()))
+                })
             })
             && any_or_empty(&self.libraries, |pattern| {
                 stack.iter().any(|frame| is_library(pattern, frame))
@@ -40,9 +65,8 @@ impl Suppression {
 
     /// Whether the pattern matches a run of the path's components. The directories above the
     /// project are no part of that, so that where it is checked out changes nothing.
-    fn is_under(&self, pattern: &Pattern, frame: &Frame) -> bool {
-        let Some(file) = &frame.file else { return false };
-        let file = file.raw().replace('\\', "/");
+    fn is_under(&self, pattern: &Pattern, file: &Path) -> bool {
+        let file = file.to_string_lossy().replace('\\', "/");
         let absolute = std::path::absolute(&file).unwrap_or_else(|_| PathBuf::from(&file));
         let path = match absolute.strip_prefix(&self.directory) {
             _ if Path::new(pattern.as_str()).is_absolute() => &absolute,
@@ -63,11 +87,10 @@ impl Suppression {
 
 /// `libclblast.so.1` also answers to `libclblast.so`, `libclblast` and `clblast`.
 fn is_library(pattern: &Pattern, frame: &Frame) -> bool {
-    let Some(module) = &frame.module else { return false };
-    let name = file_name(module.raw());
+    let name = file_name(&frame.module);
     let options = MatchOptions { case_sensitive: false, ..MatchOptions::new() };
     (name.match_indices('.').map(|(end, _)| &name[..end]).chain([name]))
         .flat_map(|name| [name, name.strip_prefix("lib").unwrap_or(name)])
-        .chain([module.raw()])
-        .any(|name| pattern.matches_with(name, options))
+        .chain([frame.module.as_str()])
+        .any(|name| !frame.module.is_empty() && pattern.matches_with(name, options))
 }

@@ -7,6 +7,7 @@ use indexmap::IndexMap;
 use serde::Serialize;
 use serde_json::{Value as Json, json};
 use trace_lint_trace::api::{Arg, ArgKind, Returns, Status};
+use trace_lint_trace::family::Family;
 use trace_lint_trace::{Call, Value};
 
 use super::json;
@@ -36,6 +37,7 @@ struct Command {
     bytes: Option<u64>,
     start_ns: Option<u64>,
     end_ns: Option<u64>,
+    times_are_estimates: bool,
 }
 
 impl Record {
@@ -43,7 +45,7 @@ impl Record {
         let mut arguments = IndexMap::new();
         for (position, (arg, value)) in call.arguments().enumerate() {
             let is_named = arg != Arg::Skipped && !arguments.contains_key(arg.name());
-            if let Some(value) = argument(arg, value) {
+            if let Some(value) = argument(call.api().family(), arg, value) {
                 arguments.insert(
                     if is_named { arg.name().to_owned() } else { format!("arg{position}") },
                     value,
@@ -51,10 +53,6 @@ impl Record {
             }
         }
         let text = |bytes| Text::from(String::from_utf8_lossy(bytes));
-        let status = match call.status {
-            Status::SUCCESS if call.api().is_hsa() => "HSA_STATUS_SUCCESS".to_owned(),
-            status => status.to_string(),
-        };
         let has_result = call.returned && call.api().signature().returns == Returns::Pointer;
         Self {
             thread: call.place.thread,
@@ -63,7 +61,7 @@ impl Record {
             trace_line: call.place.line,
             start_ns: has_times.then_some(call.place.time),
             end_ns: has_times.then_some(call.end),
-            status: call.returned.then_some(status),
+            status: call.returned.then(|| call.status_name().into_owned()),
             result: has_result.then(|| format!("{:#x}", call.result)),
             repeats: call.repeats,
             arguments,
@@ -73,18 +71,19 @@ impl Record {
                 bytes: execution.bytes,
                 start_ns: execution.times.map(|times| times.started),
                 end_ns: execution.times.map(|times| times.ended),
+                times_are_estimates: execution.times.is_some_and(|times| times.is_estimate),
             }),
         }
     }
 }
 
 /// `None` for what the trace does not show. Handles are text, as not all JSON readers have 64 bits.
-fn argument(arg: Arg, value: Value) -> Option<Json> {
+fn argument(family: Family, arg: Arg, value: Value) -> Option<Json> {
     use ArgKind::*;
     let number = |number: u64| match arg.kind() {
         Enum(names) => names.name(number).map_or(json!(number), |name| json!(name)),
         Flags(names) => json!(names.flags(number)),
-        ErrorOut | StatusesOut(_) => json!(Status(number as i32).to_string()),
+        ErrorOut | StatusesOut(_) => json!(family.status_name(Status(number as i32))),
         ExecutionStatus => json!(number as i32),
         Uint | Size | UintOut | SizeOut | Sizes(_) | Triple | ImageDescription | BufferRegion
         | InfoValue => json!(number),

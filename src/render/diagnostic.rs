@@ -3,10 +3,11 @@
 use std::ops::Range;
 
 use annotate_snippets::{AnnotationKind, Element, Group, Level, Origin, Renderer, Snippet};
+use indexmap::IndexMap;
 use trace_lint_rules::{Severity, words};
 
 use super::style::{self, WIDTH};
-use crate::report::{Location, Merged, Report, estimate, some_of};
+use crate::report::{Caller, Finding, Frame, Location, Merged, Report, estimate};
 use crate::text::Text;
 
 const FRAMES: usize = 4;
@@ -44,10 +45,11 @@ pub fn render(report: &Report, merged: &Merged, explains: bool) -> String {
             .as_ref()
             .map(|via| ("via", format!("{via}, which calls `{}`", finding.at.place.api.name()))),
     );
-    lines.extend(callers(&finding.at).map(|callers| ("in", callers)));
+    lines.extend(callers(finding).map(|callers| ("in", callers)));
     if report.traces.len() > 1 {
         let traces: Vec<_> = merged.all().map(|finding| &finding.trace).collect();
-        lines.push((if traces.len() == 1 { "trace" } else { "traces" }, some_of(&traces, 4)));
+        lines
+            .push((if traces.len() == 1 { "trace" } else { "traces" }, words::some_of(&traces, 4)));
     }
     lines.extend(explains.then(|| ("why", finding.rule.why.to_owned())));
     lines.extend(finding.notes.iter().map(|note| ("note", note.multiline())));
@@ -63,7 +65,8 @@ pub fn render(report: &Report, merged: &Merged, explains: bool) -> String {
     Renderer::styled().term_width(WIDTH + 20).render(&[group.elements(footers)])
 }
 
-fn callers(at: &Location) -> Option<String> {
+fn callers(finding: &Finding) -> Option<String> {
+    let at = &finding.at;
     let (first, callers) = at.frames().split_first()?;
     if at.is_in_source() && first.function.is_none() && callers.is_empty() {
         return None;
@@ -72,10 +75,31 @@ fn callers(at: &Location) -> Option<String> {
         Some(function) if at.is_in_source() => function.to_string(),
         _ => first.to_string(),
     };
-    let mut callers: Vec<_> = callers.iter().map(ToString::to_string).collect();
-    callers.dedup();
-    callers.iter().take(FRAMES - 1).for_each(|caller| text += &format!("\ncalled from {caller}"));
-    Some(text)
+    // The frames that all callers share come first, and then those in which they part.
+    let others = finding.callers.iter().map(Caller::frames);
+    let shared = |other: &[Frame]| callers.iter().zip(other).take_while(|(a, b)| a == b).count();
+    let fork = others.map(shared).min().unwrap_or(callers.len());
+    let mut common: Vec<_> = callers[..fork].iter().map(ToString::to_string).collect();
+    common.dedup();
+    common.iter().take(FRAMES - 1).for_each(|caller| text += &format!("\ncalled from {caller}"));
+    Some(text + &branches(&finding.callers, fork))
+}
+
+/// A line for each frame at this depth of the callers, with its share of the occurrences.
+fn branches(callers: &[Caller], depth: usize) -> String {
+    let mut counts = IndexMap::<_, u64>::new();
+    for caller in callers {
+        if let Some(frame) = caller.frames().get(depth) {
+            *counts.entry(frame).or_default() += caller.count;
+        }
+    }
+    counts.sort_by(|_, one, _, other| other.cmp(one));
+    let line = |(frame, &count)| format!("\n{} from {frame}", words::times(count));
+    let text: String = counts.iter().take(FRAMES).map(line).collect();
+    match counts.len().saturating_sub(FRAMES) {
+        0 => text,
+        rest => format!("{text}\nand from {}", words::count(rest as u64, "more place")),
+    }
 }
 
 /// The source line if it may be shown, else the place in the source and the line of the trace.

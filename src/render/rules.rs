@@ -102,12 +102,13 @@ pub fn as_json(out: &mut dyn Write, registry: &Registry) -> io::Result<()> {
         category: &'static str,
         severity: &'static str,
         default: bool,
+        api_families: Vec<&'static str>,
         summary: &'static str,
         why: &'static str,
         fix: &'static str,
         silent_when: &'static str,
         basis: &'static str,
-        needs: Vec<String>,
+        needs: Vec<&'static str>,
         thresholds: Vec<Threshold>,
     }
     #[derive(Serialize)]
@@ -120,6 +121,7 @@ pub fn as_json(out: &mut dyn Write, registry: &Registry) -> io::Result<()> {
         category: rule.category.as_str(),
         severity: rule.severity.as_str(),
         default: rule.on_by_default,
+        api_families: rule.api_families.iter().map(|family| family.id()).collect(),
         summary: rule.summary,
         why: rule.why,
         fix: rule.fix,

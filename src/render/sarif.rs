@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 use trace_lint_rules::Meta;
@@ -86,13 +86,16 @@ fn result(merged: &Merged, rule_index: usize) -> Value {
         "properties": {
             "traces": merged.all().map(|finding| &finding.trace).collect::<Vec<_>>(),
             "kernel": finding.kernel,
-            "savingNs": finding.saving_ns,
-            "savingIsUpperBound": finding.saving_is_upper_bound,
+            "savingNs": merged.saving_ns(),
+            "savingIsUpperBound": merged.saving_is_upper_bound(),
         },
     });
     if !finding.at.stack.is_empty() {
-        result["stacks"] =
-            json!([{"frames": finding.at.stack.iter().map(frame).collect::<Vec<_>>()}]);
+        let others = finding.callers.iter().skip(1).map(|caller| &caller.stack);
+        let stacks = [&finding.at.stack].into_iter().chain(others).collect::<IndexSet<_>>();
+        let stack =
+            |frames: &Vec<Frame>| json!({"frames": frames.iter().map(frame).collect::<Value>()});
+        result["stacks"] = stacks.into_iter().map(stack).collect();
     }
     result
 }
@@ -140,18 +143,20 @@ fn artifact(file: &Text) -> Value {
 }
 
 fn notifications(trace: &TraceReport) -> Vec<Value> {
-    let notify = |level, line, text: String| json!({"level": level, "message": message(&text), "locations": [place(Some((&trace.path, line)), None)]});
+    let notify = |level, line, text: String| {
+        let place = place(Some((&trace.path, line)), None);
+        json!({"level": level, "message": message(&text), "locations": [place]})
+    };
     let level = if trace.error.is_some() { "error" } else { "warning" };
-    let problems = trace
-        .problems
-        .iter()
+    let problems = (trace.problems.iter())
         .map(|problem| notify(level, problem.line, format!("not read: {}", problem.message)));
-    let cut =
-        trace.cut.iter().map(|reason| notify("note", 1, format!("the trace ends early: {reason}")));
-    let skipped = (trace.skipped_rules.iter()).map(|skipped| {
-        notify("note", 1, format!("{} was skipped: {}", skipped.rule, skipped.reason))
-    });
-    problems.chain(cut).chain(skipped).collect()
+    let cut = trace.cut.iter().map(|reason| format!("the trace ends early: {reason}"));
+    let skipped = (trace.skipped_rules.iter())
+        .map(|skipped| format!("{} was skipped: {}", skipped.rule, skipped.reason));
+    let unchecked = (trace.unchecked.iter())
+        .map(|entry| format!("not checked by {}: {}", entry.rules.join(", "), entry.reason));
+    let notes = cut.chain(skipped).chain(unchecked).map(|text| notify("note", 1, text));
+    problems.chain(notes).collect()
 }
 
 #[cfg(test)]

@@ -3,11 +3,13 @@
 use std::io::{self, Write};
 
 use indexmap::IndexMap;
+use trace_lint_rules::words::some_of;
 use trace_lint_rules::{Severity, words};
 
 use super::style::{self, BOLD, DIM, GAIN, paint};
-use super::{diagnostic, table};
-use crate::report::{Merged, Report, TraceReport, estimate, share, some_of};
+use super::{diagnostic, short, table};
+use crate::report::{HiddenBy, Merged, Report, TraceReport, estimate, share};
+use crate::text::Text;
 
 /// Without `--verbose`: of each rule, the findings in full and those on a line.
 const FULL: usize = 3;
@@ -39,7 +41,9 @@ pub fn write(out: &mut dyn Write, report: &Report, options: Options) -> io::Resu
     let merged = report.merged();
     findings(out, report, &merged, options)?;
     report.traces.iter().try_for_each(|trace| damage(out, trace, options))?;
-    skipped(out, report, options)?;
+    below_floor(out, report, options)?;
+    reasons(out, "Skipped rules", &skipped(report, options), options)?;
+    reasons(out, "Not checked", &unchecked(report), options)?;
     verdict(out, report, &merged)
 }
 
@@ -57,9 +61,13 @@ fn overview(out: &mut dyn Write, trace: &TraceReport, options: Options) -> io::R
     writeln!(out, "{}: {}", paint(BOLD, &trace.path), trace.headline())?;
     if let Some(times) = &trace.time {
         let time = &times.whole;
-        let parts = time.parts().into_iter().filter(|(_, ns)| *ns > 0);
-        let parts: Vec<_> =
-            parts.map(|(name, ns)| format!("{name} {}", share(ns, time.total_ns))).collect();
+        let parts = time.parts().into_iter().filter_map(|(name, ns)| {
+            let about =
+                if name == "kernels" && trace.kernel_ns_is_estimate { " about" } else { "" };
+            Some(format!("{name}{about} {}", share(ns.filter(|&ns| ns > 0)?, time.total_ns)))
+        });
+        let unknown = time.kernels_ns.is_none().then(|| "device times unknown".to_owned());
+        let parts: Vec<_> = parts.chain(unknown).collect();
         writeln!(out, "  time:      {} ({})", words::duration(time.total_ns), parts.join(", "))?;
         if time.avoidable_ns > 0 {
             let avoidable =
@@ -95,8 +103,15 @@ fn findings(
     merged: &[Merged],
     options: Options,
 ) -> io::Result<()> {
-    let mut by_rule = IndexMap::<_, Vec<_>>::new();
+    let (mut by_rule, mut briefs) = (IndexMap::<_, Vec<_>>::new(), IndexMap::<_, Vec<_>>::new());
     for one in merged {
+        if let Some(brief) = one.finding.brief.as_ref().filter(|_| !options.verbose) {
+            briefs
+                .entry((one.finding.rule.id, brief.heading))
+                .or_default()
+                .push(Text::from(&brief.item));
+            continue;
+        }
         let same = by_rule.entry((one.finding.rule.id, one.finding.severity)).or_default();
         if same.len() < options.limit(FULL) {
             writeln!(out, "{}\n", diagnostic::render(report, one, same.is_empty()))?;
@@ -117,7 +132,22 @@ fn findings(
         }
         writeln!(out)?;
     }
+    for ((rule, heading), items) in briefs {
+        let title = paint(style::of(Severity::Note), format!("note[{rule}]"));
+        let hint = paint(DIM, "--verbose shows where");
+        writeln!(out, "{title}: {heading}: {}; {hint}\n", some_of(&items, LISTED))?;
+    }
     Ok(())
+}
+
+fn below_floor(out: &mut dyn Write, report: &Report, options: Options) -> io::Result<()> {
+    let findings: Vec<_> = report.hidden(HiddenBy::Floor).collect();
+    if !options.verbose || findings.is_empty() {
+        return Ok(());
+    }
+    writeln!(out, "{}", paint(BOLD, "Under the floor, so not reported"))?;
+    findings.iter().try_for_each(|finding| writeln!(out, "  {}", short::line(finding)))?;
+    writeln!(out)
 }
 
 fn label(severity: Severity) -> String {
@@ -157,9 +187,12 @@ pub(super) fn damage(out: &mut dyn Write, trace: &TraceReport, options: Options)
     }
 }
 
+/// Why these rules did not check everything.
+type Reason = (String, Vec<&'static str>);
+
 /// Without `--verbose`, rules that one step would enable share an entry.
-fn skipped(out: &mut dyn Write, report: &Report, options: Options) -> io::Result<()> {
-    let mut skipped = IndexMap::<String, (String, Vec<_>)>::new();
+fn skipped(report: &Report, options: Options) -> Vec<Reason> {
+    let mut skipped = IndexMap::<String, Reason>::new();
     for (reason, rules) in report.skipped() {
         let reason = reason.to_string();
         let step =
@@ -168,16 +201,25 @@ fn skipped(out: &mut dyn Write, report: &Report, options: Options) -> io::Result
         let entry = skipped.entry(step).and_modify(|entry| entry.0 = shared);
         entry.or_insert((reason, Vec::new())).1.extend(rules);
     }
-    if skipped.is_empty() {
+    skipped.into_values().collect()
+}
+
+fn unchecked(report: &Report) -> Vec<Reason> {
+    let by_reason = report.unchecked().into_iter();
+    by_reason.map(|(reason, rules)| (reason.to_string(), rules.into_iter().collect())).collect()
+}
+
+fn reasons(out: &mut dyn Write, title: &str, all: &[Reason], options: Options) -> io::Result<()> {
+    if all.is_empty() {
         return Ok(());
     }
-    writeln!(out, "{}", paint(BOLD, "Skipped rules"))?;
-    for (reason, rules) in skipped.values().take(options.limit(ITEMS)) {
+    writeln!(out, "{}", paint(BOLD, title))?;
+    for (reason, rules) in all.iter().take(options.limit(ITEMS)) {
         let text = format!("{}: {reason}", some_of(rules, options.limit(ITEMS)));
         writeln!(out, "  {}", style::wrap(&text, 0, "    ").trim_start())?;
     }
-    if skipped.len() > options.limit(ITEMS) {
-        writeln!(out, "  {}", more(skipped.len() - ITEMS, "reason"))?;
+    if all.len() > options.limit(ITEMS) {
+        writeln!(out, "  {}", more(all.len() - ITEMS, "reason"))?;
     }
     writeln!(out)
 }

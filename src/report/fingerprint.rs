@@ -4,29 +4,32 @@
 
 use rustc_hash::FxHashMap;
 use trace_lint_rules::Finding;
-use trace_lint_trace::{Frame, Outcome};
+use trace_lint_trace::stack::{file_name, own_frames};
+use trace_lint_trace::{Frame, Outcome, Place};
 use twox_hash::XxHash64;
 
-use super::file_name;
-use super::locate::own_frames;
-
-/// `CAUSE-N` for each of one trace's findings. Those of equal cause count up in source order.
-pub fn fingerprint(findings: &[Finding], outcome: &Outcome) -> Vec<String> {
-    let frames = |finding: &Finding| own_frames(outcome.frames(finding.place().stack));
-    let mut order: Vec<usize> = (0..findings.len()).collect();
-    order.sort_by_cached_key(|&index| {
-        let lines = frames(&findings[index]).iter().map(|frame| (frame.line, frame.column));
-        (lines.collect::<Vec<_>>(), findings[index].place().line)
+/// `CAUSE-N` for each caller of each of one trace's findings. Those of equal cause count up in
+/// source order.
+pub fn fingerprints(findings: &[&Finding], outcome: &Outcome) -> Vec<Vec<String>> {
+    let frames = |place: Place| own_frames(outcome.frames(place.stack));
+    let mut callers = Vec::new();
+    for (finding, own) in findings.iter().enumerate() {
+        callers.extend((0..).zip(&own.callers).map(|(caller, own)| (finding, caller, own.place)));
+    }
+    callers.sort_by_cached_key(|&(.., place)| {
+        let lines = frames(place).iter().map(|frame| (frame.line, frame.column));
+        (lines.collect::<Vec<_>>(), place.line)
     });
-    let mut fingerprints = vec![String::new(); findings.len()];
+    let mut all: Vec<_> =
+        findings.iter().map(|one| vec![String::new(); one.callers.len()]).collect();
     let mut seen = FxHashMap::<u64, u32>::default();
-    for index in order {
-        let cause = cause(&findings[index], frames(&findings[index]));
+    for (finding, caller, place) in callers {
+        let cause = cause(findings[finding], frames(place));
         let number = seen.entry(cause).or_default();
         *number += 1;
-        fingerprints[index] = format!("{cause:016x}-{number}");
+        all[finding][caller] = format!("{cause:016x}-{number}");
     }
-    fingerprints
+    all
 }
 
 /// The part that findings share if only their lines tell them apart.

@@ -1,12 +1,13 @@
 //! Turns a rule's finding into the report's: calls become places in the program's source.
 
-use std::path::Path;
-
 use rustc_hash::FxHashMap;
+use trace_lint_rules::Severity;
+use trace_lint_trace::stack::{own_frames, source_frame};
 use trace_lint_trace::{self as trace, Outcome, Place, StackId, Trace};
 
-use super::{CallSite, Finding, Frame, History, Location, Related, file_name};
-use crate::sources::{self, SourceFile, Sources};
+use super::fingerprint::fingerprints;
+use super::{CallSite, Caller, Finding, Frame, History, Location, Related};
+use crate::sources::{SourceFile, Sources};
 use crate::text::{Text, shortened};
 
 const SOURCE_RADIUS: u32 = 3;
@@ -18,30 +19,6 @@ pub struct Locator<'a> {
     outcome: &'a Outcome,
     sources: &'a Sources,
     files: FxHashMap<&'a str, Option<SourceFile>>,
-}
-
-/// The frames up to the program's entry. Those of the C runtime beyond it differ between machines.
-pub(super) fn own_frames(frames: &[trace::Frame]) -> &[trace::Frame] {
-    let is_runtime = |frame: &trace::Frame| {
-        let module = file_name(&frame.module);
-        ["libc.so", "libc-2.", "libpthread", "ld-linux", "ld-musl"]
-            .iter()
-            .any(|name| module.starts_with(name))
-            || frame.function == "_start"
-    };
-    let end = frames
-        .iter()
-        .position(|frame| frame.function == "main")
-        .map_or(frames.len(), |main| main + 1);
-    &frames[..frames[..end].iter().rposition(|frame| !is_runtime(frame)).map_or(0, |last| last + 1)]
-}
-
-/// The first frame with a source line. One in a system header, such as that of the C++ bindings,
-/// is nothing that the user can edit, so it comes last.
-fn source_frame(frames: &[trace::Frame]) -> Option<usize> {
-    (0..frames.len())
-        .filter(|&index| !frames[index].file.is_empty() && frames[index].line > 0)
-        .min_by_key(|&index| sources::is_system_file(&frames[index].file))
 }
 
 fn known(text: &str) -> Option<Text> {
@@ -58,10 +35,20 @@ impl<'a> Locator<'a> {
         Self { trace, name, outcome, sources, files: FxHashMap::default() }
     }
 
-    pub fn finding(
+    pub fn findings(
+        &mut self,
+        all: &[&trace_lint_rules::Finding],
+        trace_index: usize,
+    ) -> Vec<Finding> {
+        let fingerprints = fingerprints(all, self.outcome);
+        all.iter().zip(fingerprints).map(|(one, own)| self.finding(one, own, trace_index)).collect()
+    }
+
+    /// `fingerprints` has one for each caller.
+    fn finding(
         &mut self,
         finding: &trace_lint_rules::Finding,
-        fingerprint: String,
+        fingerprints: Vec<String>,
         trace_index: usize,
     ) -> Finding {
         let diagnostic = &finding.diagnostic;
@@ -70,8 +57,18 @@ impl<'a> Locator<'a> {
             handle: format!("{:#x}", object.handle),
             events: self.related(&object.events),
         });
+        let (objects, fingerprint) = (objects.collect(), fingerprints[0].clone());
+        let callers =
+            finding.callers.iter().zip(fingerprints).filter(|_| finding.callers.len() > 1);
+        let callers = callers.map(|(caller, fingerprint)| {
+            let Location { stack, frame, .. } = self.location(caller.place);
+            Caller { stack, count: caller.count, fingerprint, frame: frame.unwrap_or(0) }
+        });
         Finding {
-            objects: objects.collect(),
+            objects,
+            callers: callers.collect(),
+            is_proposal: finding.is_proposal,
+            brief: diagnostic.brief.clone().filter(|_| finding.severity == Severity::Note),
             rule: finding.rule,
             severity: finding.severity,
             message: diagnostic.message.as_str().into(),
@@ -83,8 +80,8 @@ impl<'a> Locator<'a> {
             at: self.location(finding.place()),
             kernel: finding.kernel.as_ref().map(Text::from),
             count: finding.count,
-            saving_ns: diagnostic.saving.map(|saving| saving.ns),
-            saving_is_upper_bound: diagnostic.saving.is_some_and(|saving| saving.is_upper_bound),
+            saving_ns: finding.saving.map(|saving| saving.ns),
+            saving_is_upper_bound: finding.saving.is_some_and(|saving| saving.is_upper_bound),
             fingerprint,
             occurrences: finding.occurrences.iter().map(|&place| place.into()).collect(),
             related: self.related(&diagnostic.related),
@@ -151,10 +148,8 @@ impl<'a> Locator<'a> {
 
     fn frame(&mut self, frame: &'a trace::Frame) -> Frame {
         let sources = self.sources;
-        let file = (!frame.file.is_empty()).then(|| match self.file(&frame.file) {
-            Some(file) => Text::path(&file.path),
-            None => Text::path(sources.shorten(Path::new(&frame.file))),
-        });
+        let file = (!frame.file.is_empty())
+            .then(|| Text::path(sources.shown_path(&frame.file, self.file(&frame.file))));
         Frame {
             function: known(&frame.function),
             file,

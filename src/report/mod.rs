@@ -6,18 +6,16 @@ mod phrases;
 pub mod tables;
 mod time;
 
-use std::cmp::Reverse;
-
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use serde::{Serialize, Serializer};
-use trace_lint_rules::{Meta, Severity};
+use trace_lint_rules::{Brief, Meta, Severity};
 use trace_lint_trace::Place;
 
 use crate::baseline::Known;
 use crate::text::Text;
-pub use fingerprint::{cause_of, fingerprint};
+pub use fingerprint::cause_of;
 pub use locate::Locator;
-pub use phrases::{estimate, file_name, share, some_of};
+pub use phrases::{estimate, share};
 use tables::Tables;
 pub use time::{Time, Times};
 
@@ -27,7 +25,7 @@ pub const VERSION: u32 = 1;
 pub struct Report {
     pub version: u32,
     pub traces: Vec<TraceReport>,
-    /// Errors first, then by saving.
+    /// The most urgent first.
     pub findings: Vec<Finding>,
     /// Those that the baseline has, so that this report can be the next one.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -41,6 +39,7 @@ pub struct TraceReport {
     pub error: Option<Text>,
     pub format: Option<&'static str>,
     pub application: Option<Text>,
+    pub api_families: Vec<&'static str>,
     pub records: u64,
     pub threads: usize,
     pub problems: Vec<Problem>,
@@ -49,21 +48,41 @@ pub struct TraceReport {
     pub cut: Option<Text>,
     pub devices: Vec<Device>,
     pub launches: u64,
-    pub kernel_ns: u64,
+    pub kernel_ns: Option<u64>,
+    /// The recorder timed a sample of the launches, and worked out the times of the others.
+    pub kernel_ns_is_estimate: bool,
     pub bytes_moved: u64,
     pub time: Option<Times>,
     pub suppressed: u64,
     #[serde(skip)]
     pub hidden: Vec<Hidden>,
     pub skipped_rules: Vec<SkippedRule>,
+    pub unchecked: Vec<Unchecked>,
     pub summary: Tables,
 }
 
 /// A finding that is not reported.
 pub struct Hidden {
     pub finding: Finding,
-    /// Otherwise the baseline has it.
-    pub is_suppressed: bool,
+    pub reason: HiddenBy,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum HiddenBy {
+    Suppression,
+    Baseline,
+    /// It would save too little.
+    Floor,
+}
+
+impl HiddenBy {
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Suppression => "Suppressed",
+            Self::Baseline => "In the baseline",
+            Self::Floor => "Saves too little",
+        }
+    }
 }
 
 #[derive(Serialize)]
@@ -83,6 +102,12 @@ pub struct Device {
 #[derive(Serialize)]
 pub struct SkippedRule {
     pub rule: &'static str,
+    pub reason: Text,
+}
+
+#[derive(Serialize)]
+pub struct Unchecked {
+    pub rules: Vec<&'static str>,
     pub reason: Text,
 }
 
@@ -109,9 +134,34 @@ pub struct Finding {
     pub saving_ns: Option<u64>,
     pub saving_is_upper_bound: bool,
     pub fingerprint: String,
+    /// The call stacks that lead to the line, if there are several. The first is the finding's own.
+    pub callers: Vec<Caller>,
     pub occurrences: Vec<Occurrence>,
     pub related: Vec<Related>,
     pub objects: Vec<History>,
+    /// It is about wasted time, not about a bug.
+    #[serde(skip)]
+    pub is_proposal: bool,
+    #[serde(skip)]
+    pub brief: Option<Brief>,
+}
+
+#[derive(Serialize)]
+pub struct Caller {
+    /// Innermost first.
+    pub stack: Vec<Frame>,
+    pub count: u64,
+    pub fingerprint: String,
+    /// The position in `stack` of the frame with the finding's line.
+    #[serde(skip)]
+    pub frame: usize,
+}
+
+impl Caller {
+    /// The frames that lead to the finding's line.
+    pub fn frames(&self) -> &[Frame] {
+        self.stack.get(self.frame + 1..).unwrap_or_default()
+    }
 }
 
 /// Where a call was made.
@@ -224,14 +274,13 @@ impl<'r> Merged<'r> {
     }
 }
 
-/// Sorts errors first, then by saving.
-fn urgency(severity: Severity, saving_ns: Option<u64>) -> impl Ord {
-    Reverse((severity == Severity::Error, saving_ns, severity))
+fn urgency(finding: &Finding, saving_ns: Option<u64>) -> impl Ord + use<> {
+    trace_lint_rules::Finding::urgency(finding.severity, finding.is_proposal, saving_ns)
 }
 
 impl Report {
     pub fn new(traces: Vec<TraceReport>, mut findings: Vec<Finding>, known: Vec<Known>) -> Self {
-        findings.sort_by_key(|finding| urgency(finding.severity, finding.saving_ns));
+        findings.sort_by_key(|finding| urgency(finding, finding.saving_ns));
         Self { version: VERSION, traces, findings, known_findings: known }
     }
 
@@ -246,7 +295,7 @@ impl Report {
                 .or_insert(Merged { finding, others: Vec::new() });
         }
         let mut merged: Vec<_> = merged.into_values().collect();
-        merged.sort_by_cached_key(|one| urgency(one.finding.severity, one.saving_ns()));
+        merged.sort_by_cached_key(|one| urgency(one.finding, one.saving_ns()));
         merged
     }
 
@@ -276,12 +325,34 @@ impl Report {
         }
         by_reason
     }
+
+    /// Rules by the reason that they may have missed something.
+    pub fn unchecked(&self) -> IndexMap<&Text, IndexSet<&'static str>> {
+        let mut by_reason = IndexMap::<_, IndexSet<_>>::new();
+        for unchecked in self.traces.iter().flat_map(|trace| &trace.unchecked) {
+            by_reason.entry(&unchecked.reason).or_default().extend(&unchecked.rules);
+        }
+        by_reason
+    }
+
+    pub fn hidden(&self, reason: HiddenBy) -> impl Iterator<Item = &Finding> {
+        let all = self.traces.iter().flat_map(|trace| &trace.hidden);
+        all.filter(move |hidden| hidden.reason == reason).map(|hidden| &hidden.finding)
+    }
 }
 
 impl TraceReport {
     /// Lines that could not be read count as a warning, since they may hide anything.
     pub fn damage(&self) -> Option<Severity> {
         (!self.problems.is_empty()).then_some(Severity::Warning)
+    }
+
+    /// Whether the rule has seen all of the run, so that its silence means something.
+    pub fn has_checked(&self, rule: &Meta) -> bool {
+        self.problems.is_empty()
+            && self.cut.is_none()
+            && self.skipped_rules.iter().all(|skipped| skipped.rule != rule.id)
+            && self.unchecked.iter().all(|unchecked| !unchecked.rules.contains(&rule.id))
     }
 }
 

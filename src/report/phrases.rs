@@ -1,6 +1,7 @@
 //! The wording that the text and HTML reports share.
 
 use trace_lint_rules::words;
+use trace_lint_trace::stack::file_name;
 
 use super::{Finding, Frame, Report, TraceReport};
 use crate::text::Text;
@@ -18,10 +19,14 @@ impl Report {
 
     /// The verdict on a report without findings.
     pub fn nothing_found(&self) -> String {
-        let is_whole =
-            self.traces.iter().all(|trace| trace.problems.is_empty() && trace.cut.is_none());
+        let is_whole = |trace: &TraceReport| trace.problems.is_empty() && trace.cut.is_none();
+        let limit = match self.traces.iter().all(is_whole) {
+            false => " in what could be read",
+            true if self.skipped().is_empty() && self.unchecked().is_empty() => "",
+            true => " in what was checked",
+        };
         let new = if self.known_findings.is_empty() { "" } else { " new" };
-        format!("No{new} findings{}", if is_whole { "" } else { " in what could be read" })
+        format!("No{new} findings{limit}")
     }
 
     /// What the findings leave out, in a phrase each.
@@ -63,17 +68,8 @@ impl TraceReport {
             words::grouped(self.launches),
             if self.launches == 1 { "launch" } else { "launches" },
             if devices.is_empty() { "" } else { " on " },
-            some_of(&devices, 3),
+            words::some_of(&devices, 3),
         )
-    }
-}
-
-/// `a, b and 5 more`.
-pub fn some_of(items: &[impl ToString], limit: usize) -> String {
-    let shown: Vec<_> = items.iter().take(limit).map(ToString::to_string).collect();
-    match items.len() - shown.len() {
-        0 => shown.join(", "),
-        rest => format!("{} and {} more", shown.join(", "), words::grouped(rest as u64)),
     }
 }
 
@@ -108,6 +104,16 @@ impl Finding {
     }
 }
 
+/// A C++ function's parameters can fill several lines, and say nothing of where the call is.
+fn without_long_parameters(function: &Text) -> Text {
+    let name = function.raw();
+    let mut openings = name.match_indices('(').map(|(at, _)| at);
+    match openings.find(|&at| !name[at..].starts_with("(anonymous")) {
+        Some(at) if name.len() - at > 40 => format!("{}(…)", &name[..at]).into(),
+        _ => function.clone(),
+    }
+}
+
 impl std::fmt::Display for Frame {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let place = match (&self.file, self.line, &self.module) {
@@ -116,15 +122,10 @@ impl std::fmt::Display for Frame {
                 module.as_ref().map(|module| Text::from(file_name(module.raw())).to_string())
             }
         };
-        match (&self.function, place) {
+        match (self.function.as_ref().map(without_long_parameters), place) {
             (Some(function), Some(place)) => write!(f, "{function} ({place})"),
             (Some(function), None) => write!(f, "{function}"),
             (None, place) => f.write_str(place.as_deref().unwrap_or("an unknown function")),
         }
     }
-}
-
-/// Of a path from any operating system.
-pub fn file_name(path: &str) -> &str {
-    path.rsplit(['/', '\\']).next().unwrap_or(path)
 }

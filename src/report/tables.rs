@@ -128,7 +128,7 @@ impl Tables {
             Table::new(
                 "kernels",
                 "Kernels",
-                summary.kernels.iter().map(|row| kernel(row, summary.kernel_ns)),
+                summary.kernels.iter().map(|row| kernel(row, summary)),
             ),
             Table::new("transfers", "Transfers", summary.transfers.iter().map(transfer)),
             Table::new("contexts", "Contexts", contexts.clone().map(context)),
@@ -179,13 +179,16 @@ fn api(row: &ApiRow, all_ns: u64) -> Vec<Field> {
     [head, times(&row.calls, all_ns)].concat()
 }
 
-fn kernel(row: &KernelRow, all_ns: u64) -> Vec<Field> {
+fn kernel(row: &KernelRow, summary: &Summary) -> Vec<Field> {
     let head = vec![
         ("name", "Kernel", text(&row.name)),
         ("device", "Device", text(&row.device)),
         ("launches", "Launches", Cell::Count(row.launches.count)),
     ];
-    [head, times(&row.launches, all_ns)].concat()
+    let estimated = ("estimated", "Estimated", Cell::Count(row.launches.estimated));
+    let estimated = summary.has_estimates.then_some(estimated);
+    let times = times(&row.launches, summary.kernel_ns.unwrap_or(0));
+    head.into_iter().chain(times).chain(estimated).collect()
 }
 
 fn moved(tally: &Tally) -> Vec<Field> {

@@ -22,38 +22,41 @@ pub struct MarkedRange {
     pub time: Time,
 }
 
+/// What the device did is `None` in a trace without device times.
 #[derive(Clone, Copy, Serialize)]
 pub struct Time {
     pub total_ns: u64,
-    pub kernels_ns: u64,
-    pub transfers_ns: u64,
+    pub kernels_ns: Option<u64>,
+    pub transfers_ns: Option<u64>,
     pub builds_ns: u64,
     pub host_waiting_ns: u64,
-    pub idle_ns: u64,
+    pub idle_ns: Option<u64>,
     pub avoidable_ns: u64,
 }
 
 impl Time {
     pub fn plus(self, other: Self) -> Self {
         let sum = |part: fn(&Self) -> u64| part(&self).saturating_add(part(&other));
+        let known =
+            |part: fn(&Self) -> Option<u64>| Some(part(&self)?.saturating_add(part(&other)?));
         Self {
             total_ns: sum(|time| time.total_ns),
-            kernels_ns: sum(|time| time.kernels_ns),
-            transfers_ns: sum(|time| time.transfers_ns),
+            kernels_ns: known(|time| time.kernels_ns),
+            transfers_ns: known(|time| time.transfers_ns),
             builds_ns: sum(|time| time.builds_ns),
             host_waiting_ns: sum(|time| time.host_waiting_ns),
-            idle_ns: sum(|time| time.idle_ns),
+            idle_ns: known(|time| time.idle_ns),
             avoidable_ns: sum(|time| time.avoidable_ns),
         }
     }
 
     /// They add up to the total.
-    pub fn parts(&self) -> [(&'static str, u64); 5] {
+    pub fn parts(&self) -> [(&'static str, Option<u64>); 5] {
         [
             ("kernels", self.kernels_ns),
             ("transfers", self.transfers_ns),
-            ("builds", self.builds_ns),
-            ("host waiting", self.host_waiting_ns),
+            ("builds", Some(self.builds_ns)),
+            ("host waiting", Some(self.host_waiting_ns)),
             ("device idle", self.idle_ns),
         ]
     }
@@ -73,11 +76,14 @@ impl Times {
                 "Device idle",
                 avoidable,
             ];
-            let ns = [time.total_ns]
+            let ns = [Some(time.total_ns)]
                 .into_iter()
                 .chain(time.parts().map(|(_, ns)| ns))
-                .chain([time.avoidable_ns]);
-            headings.into_iter().zip(ns).map(|(heading, ns)| ("", heading, Cell::Ns(ns)))
+                .chain([Some(time.avoidable_ns)]);
+            headings
+                .into_iter()
+                .zip(ns)
+                .map(|(heading, ns)| ("", heading, ns.map_or(Cell::Missing, Cell::Ns)))
         };
         let rows = self.marked_ranges.iter().map(|range| {
             let head = [
@@ -89,21 +95,22 @@ impl Times {
         Table::new("marked_ranges", "Marked ranges", rows)
     }
 
-    pub fn new(report: &TimeReport) -> Self {
+    pub fn new(report: &TimeReport, has_device_times: bool) -> Self {
         let time = |time: &Breakdown| Time {
             total_ns: time.total_ns,
-            kernels_ns: time.kernels_ns,
-            transfers_ns: time.transfers_ns,
+            kernels_ns: has_device_times.then_some(time.kernels_ns),
+            transfers_ns: has_device_times.then_some(time.transfers_ns),
             builds_ns: time.builds_ns,
             host_waiting_ns: time.host_waiting_ns,
-            idle_ns: time.idle_ns,
+            idle_ns: has_device_times.then_some(time.idle_ns),
             avoidable_ns: time.avoidable_ns,
         };
-        let marked = report.marked.iter().map(|range| MarkedRange {
-            name: range.name.as_str().into(),
-            count: range.count,
-            time: time(&range.time),
-        });
+        let marked =
+            report.marked.iter().filter(|range| range.count > 0).map(|range| MarkedRange {
+                name: range.name.as_str().into(),
+                count: range.count,
+                time: time(&range.time),
+            });
         Self {
             whole: time(&report.whole),
             avoidable_is_upper_bound: report.is_upper_bound,

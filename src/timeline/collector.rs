@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 use trace_lint_trace::api::{Api, Arg, CommandKind, Effect};
-use trace_lint_trace::model::{Command, HsaCommand, Model, Name, Observer};
+use trace_lint_trace::model::{Command, Model, Name, Observer, Route};
 use trace_lint_trace::{Call, DeviceTimes};
 
 use super::{Class, LaneKey, Span, Timeline};
@@ -25,13 +25,12 @@ pub struct Collector {
 
 fn class(call: &Call) -> Class {
     use CommandKind::*;
-    match (call.api(), call.api().effect()) {
-        _ if call.status.is_error() && call.returned => Class::Failed,
-        (Api::Finish | Api::WaitForEvents, _) => Class::Wait,
-        (Api::BuildProgram | Api::CompileProgram | Api::LinkProgram, _) => Class::Build,
-        (Api::HsaAmdMemoryAsyncCopy | Api::HsaAmdMemoryAsyncCopyRect, _) => Class::Transfer,
-        (_, Effect::Enqueue(Launch | NativeKernel)) => Class::Kernel,
-        (_, Effect::Enqueue(Read | Write | Copy | Fill | Map | Unmap | Migrate)) => Class::Transfer,
+    match (call.api().effect(), call.api()) {
+        _ if call.failed() => Class::Failed,
+        (Effect::Wait, _) => Class::Wait,
+        (_, api) if api.compiles() => Class::Build,
+        (Effect::Enqueue(Launch | HostFunction | Replay), _) => Class::Kernel,
+        (Effect::Enqueue(Read | Write | Copy | Fill | Map | Unmap | Migrate), _) => Class::Transfer,
         _ => Class::Call,
     }
 }
@@ -133,19 +132,19 @@ impl Observer for Collector {
 
     fn command(&mut self, model: &Model, call: &Call, command: &Command) {
         let Some(times) = on_host_clock(command.times) else { return };
-        let number = command.queue.number;
-        let name = || format!("queue {number}, {}", model.device(command.device()).name());
-        let lane = self.timeline.lane(LaneKey::Queue(number), name);
-        self.push_command(model, call, lane, command.launch.map(|launch| launch.name), times);
-    }
-
-    fn hsa_command(&mut self, model: &Model, call: &Call, command: &HsaCommand) {
-        let Some(times) = on_host_clock(command.times) else { return };
-        let has_copies = command.kernel.is_none();
-        let work = if has_copies { "copies to" } else { "kernels on" };
-        let name = || format!("{work} {}", model.device(command.device).name());
-        let key = LaneKey::Device { device: command.device, has_copies };
-        let lane = self.timeline.lane(key, name);
-        self.push_command(model, call, lane, command.kernel, times);
+        let (device, kernel) = (command.device(), command.kernel_name());
+        let name = model.device(device).name();
+        let lane = match command.queue.route {
+            Route::Queue { queue, .. } => {
+                self.timeline.lane(LaneKey::Queue(queue), || format!("queue {queue}, {name}"))
+            }
+            Route::Devices(..) => {
+                let has_copies = kernel.is_none();
+                let work = if has_copies { "copies to" } else { "kernels on" };
+                self.timeline
+                    .lane(LaneKey::Device { device, has_copies }, || format!("{work} {name}"))
+            }
+        };
+        self.push_command(model, call, lane, kernel, times);
     }
 }

@@ -38,7 +38,7 @@ fn a_fingerprint_survives_a_new_recording_of_an_edited_program() {
     project
         .run("later.atp --baseline base.json --fail-on note")
         .exits(0)
-        .prints("No new findings; 2 findings already in the baseline");
+        .prints("No new findings in what was checked; 2 findings already in the baseline");
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use crate::api::{Api, Arg, Effect, Status};
+use crate::api::{Api, Arg, ArgKind, Effect, ObjectKind, Status};
 use crate::device::DeviceKind;
 
 /// A call stack in [`crate::Outcome::frames`].
@@ -115,6 +115,17 @@ pub enum Value<'a> {
     Text(Cow<'a, str>),
 }
 
+impl Value<'_> {
+    /// A number or a list of them, else nothing.
+    pub fn numbers(&self) -> &[u64] {
+        match self {
+            Self::Number(number) => std::slice::from_ref(number),
+            Self::List(numbers) => numbers,
+            _ => &[],
+        }
+    }
+}
+
 /// When a command ran, on the host's clock. Only times that can be trusted get here.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct DeviceTimes {
@@ -217,24 +228,10 @@ impl<'a> Call<'a> {
         }
     }
 
-    /// Whether it is an OpenCL call that the table lacks, and named as queries are.
-    pub fn is_unknown_query(&self) -> bool {
-        self.api() == Api::Unknown && self.name().starts_with("clGet")
-    }
-
-    pub fn is_hsa_query(&self) -> bool {
-        self.name().ends_with("_get_info")
-    }
-
     /// False for markers, callbacks and the like.
     #[inline]
     pub fn is_record(&self) -> bool {
         self.api().effect() != Effect::Pseudo
-    }
-
-    #[inline]
-    pub fn succeeded(&self) -> bool {
-        self.returned && !self.status.is_error()
     }
 
     #[inline]
@@ -298,6 +295,16 @@ impl<'a> Call<'a> {
             Stored::Null => Some(&[]),
             _ => None,
         }
+    }
+
+    /// Every handle among the arguments. A null one is 0, and a null list has none.
+    pub fn handles(&self) -> impl Iterator<Item = (ObjectKind, u64)> + '_ {
+        let args = self.api().signature().args.iter();
+        args.filter_map(|&arg| Some((arg, arg.handle_kind()?))).flat_map(|(arg, kind)| {
+            let is_null = matches!(arg.kind(), ArgKind::Handle(_)) && self.number(arg) == Some(0);
+            let handles = if is_null { &[0] } else { self.list(arg).unwrap_or_default() };
+            handles.iter().map(move |&handle| (kind, handle))
+        })
     }
 
     pub fn text(&self, arg: Arg) -> Option<Cow<'a, str>> {

@@ -41,6 +41,8 @@ pub struct TraceInfo {
     pub window: Option<Window>,
     /// The version of a Python interpreter whose frames the recorder could not read.
     pub unknown_interpreter: Option<String>,
+    /// The signal, such as `SIGSEGV`, if a fault of the program's own ended it.
+    pub crash: Option<&'static str>,
     pub coverage: Coverage,
     /// The devices that the header lists, used or not, with their handles where known.
     pub devices: Vec<(Option<u64>, DeviceFacts)>,
@@ -56,6 +58,49 @@ pub struct Window {
     pub start: Option<u64>,
     /// Set if the process was still running at this time.
     pub end: Option<u64>,
+}
+
+/// What a trace can show follows from who wrote it. Ask these, not the format.
+impl TraceInfo {
+    /// Whether a call that the trace lacks was not made, unless the trace is damaged. Other tools
+    /// leave out the extension calls that they do not know.
+    pub fn shows_every_call(&self) -> bool {
+        self.format == Format::Recorded
+    }
+
+    pub fn shows_qualifiers(&self) -> bool {
+        self.format == Format::Recorded
+    }
+
+    /// Whether the time that the tracing itself took is known.
+    pub fn shows_overhead(&self) -> bool {
+        self.format == Format::Recorded
+    }
+
+    /// Whether a whole call can go missing without a sign.
+    pub fn can_lose_calls(&self) -> bool {
+        self.format == Format::InterceptLog
+    }
+
+    /// The legacy profiler writes on a timer and when a context is released, but not at exit.
+    pub(crate) fn is_written_late(&self) -> bool {
+        self.format == Format::LegacyAtp
+    }
+
+    /// In nanoseconds.
+    pub fn clock_resolution(&self) -> u64 {
+        match self.format {
+            Format::Recorded => 0,
+            // The performance counter of older Windows ticks about every 300 ns.
+            Format::LegacyAtp => 400,
+            Format::InterceptLog => 1000,
+        }
+    }
+
+    /// About how many times as long a trivial call takes as it would untraced.
+    pub fn slowdown_of_polls(&self) -> u64 {
+        if self.format == Format::InterceptLog { 10 } else { 1 }
+    }
 }
 
 /// Which data the trace has.
@@ -163,6 +208,11 @@ pub struct Outcome {
 
 impl Outcome {
     const MAX_PROBLEMS: usize = 100;
+
+    /// Whether the trace reaches the program's normal end, undamaged.
+    pub fn is_whole(&self) -> bool {
+        self.cut.is_none() && self.damaged_from.is_none()
+    }
 
     /// Innermost first. Empty where the trace has no call site.
     pub fn frames(&self, stack: StackId) -> &[Frame] {

@@ -1,16 +1,20 @@
 //! Reads traces of OpenCL and HSA calls and replays them into a model of the traced program.
 //!
-//! [`Trace`] turns a file into a time-ordered stream of [`Call`]s, and [`model::Model`] turns that
-//! stream into objects, commands and waits.
+//! [`Trace`] turns a file into a time-ordered stream of [`Call`]s. Each call's [`family`] lowers it
+//! to an [`operation`], and the [`model`] turns those into objects, commands and waits.
 
 pub mod api;
 mod call;
 pub mod device;
+pub mod family;
 mod info;
 pub mod model;
+pub mod operation;
 mod read;
 pub mod script;
+pub mod stack;
 pub mod summary;
+pub mod words;
 
 pub use call::{Call, Details, DeviceTimes, Execution, Place, StackId, Value};
 pub use info::{

@@ -200,7 +200,7 @@ fn answers(script: &str) -> Vec<BTreeSet<usize>> {
 }
 
 #[test]
-fn an_overflowed_clock_keeps_its_order_and_tells_recent_commands_apart() {
+fn two_long_chains_on_one_queue_stay_apart() {
     let before = answers(
         "O = CreateCommandQueue properties=1
         EnqueueTask queue=O event=Even
@@ -210,13 +210,11 @@ fn an_overflowed_clock_keeps_its_order_and_tells_recent_commands_apart() {
             EnqueueTask queue=O wait_list=Odd event=Odd
         end",
     );
-    let last = &before[401];
-    assert!((1..401).step_by(2).all(|odd| last.contains(&odd)));
-    assert!(last.contains(&2) && !last.contains(&398) && !last.contains(&400));
+    assert_eq!(before[401], (1..401).step_by(2).collect());
 }
 
 #[test]
-fn a_chain_through_more_queues_than_a_clock_holds_stays_ordered() {
+fn a_chain_through_many_queues_stays_ordered() {
     let before = answers(
         "EnqueueTask event=E
         repeat 200
@@ -240,7 +238,7 @@ proptest! {
     #![proptest_config(seeded(500))]
 
     #[test]
-    fn the_order_is_exact_within_the_clocks_bounds(steps in steps(2, 80)) {
+    fn the_order_is_exact(steps in steps(2, 80)) {
         let [naive, model] = both(&steps);
         prop_assert_eq!(naive, model);
     }
@@ -250,8 +248,8 @@ proptest! {
     #![proptest_config(seeded(8))]
 
     #[test]
-    fn beyond_the_bounds_no_order_is_lost(steps in steps(0, 900)) {
+    fn the_order_is_exact_with_hundreds_of_commands_in_flight(steps in steps(0, 900)) {
         let [naive, model] = both(&steps);
-        prop_assert!(naive.iter().zip(&model).all(|(naive, model)| naive.is_subset(model)));
+        prop_assert_eq!(naive, model);
     }
 }

@@ -8,56 +8,58 @@ pub static META: Meta = Meta {
     id: "aliased-kernel-arguments",
     category: Category::Correctness,
     severity: Severity::Warning,
-    on_by_default: true,
     needs: &[Need::Qualifiers],
-    thresholds: &[],
     summary: "A launch gets one image under two access qualifiers, or the same memory in a \
               `restrict` argument and a writable one.",
-    why: "`restrict` promises the compiler that no other argument reaches the same bytes, so it may \
-          keep stale values in registers. Image caches make the same assumption.",
+    why: "`restrict` promises the compiler that no other argument reaches the same bytes, so it \
+          may keep stale values in registers. Image caches make the same assumption.",
     fix: "Pass separate memory, or drop `restrict` from the kernel.",
     silent_when: "Neither argument is `restrict`, as in an ordinary in-place kernel; both are \
-                  `const`; or the sub-buffers are disjoint. The kernel's indices may never meet, so \
-                  only the image case is an error.",
+                  `const`; or they are disjoint sub-buffers, or different pointers into one \
+                  allocation. The kernel's indices may never meet, so only the image case is an \
+                  error.",
     basis: "OpenCL specification, `clSetKernelArg`; C99, section 6.7.3.1.",
+    ..Meta::DEFAULT
 };
-
-/// Pairs are compared among this many arguments.
-const MAX_COMPARED: usize = 64;
 
 #[derive(Default)]
 pub struct AliasedKernelArguments;
 
-fn check(
-    cx: &mut Context,
-    command: &Command,
-    launch: &Launch,
-    first: &Access,
-    second: &Access,
-) -> Option<()> {
-    let indices = [first.argument?, second.argument?];
+fn check(cx: &mut Context, command: &Command, launch: &Launch, pair: [&Access; 2]) -> Option<()> {
+    let ([first, second], model) = (pair, cx.model);
+    let indices = [first.argument()?, second.argument()?];
     let (a, b) = (launch.kernel.declaration(indices[0])?, launch.kernel.declaration(indices[1])?);
-    let is_image_clash = first.object == second.object
-        && a.access.is_some()
-        && b.access.is_some()
-        && a.access != b.access;
+    let is_image_clash =
+        first.object == second.object && a.access.zip(b.access).is_some_and(|(a, b)| a != b);
+    // Both arguments get the same global offset, so it cannot keep them apart.
+    let bytes = pair.map(|access| Access { is_part: false, ..*access }.sure_bytes());
     let breaks_restrict = (a.is_restrict || b.is_restrict)
         && first.writes.max(second.writes) != Touch::No
-        && first.bytes.overlaps(&second.bytes);
-    let model = cx.model;
+        && bytes[0].overlaps(&bytes[1]);
     let object = model.object(first.object).filter(|_| is_image_clash || breaks_restrict)?;
-    cx.report(Cause::at(command.place).kernel(launch.name).variant(indices), || {
+    cx.report(Cause::at(command.place).kernel(launch.name).variant(&indices[..]), || {
         let [a, b] = indices.map(|index| words::argument(launch.kernel, index));
         let name = model.name(launch.name);
         let diagnostic = if is_image_clash {
-            let message = format!("kernel `{name}` gets one image as {a} and {b}, under different access qualifiers");
-            Diagnostic::new(message, "write to a second image, and swap the two between launches").severity(Severity::Error)
+            let message = format!(
+                "kernel `{name}` gets one image as {a} and {b}, under different access qualifiers"
+            );
+            Diagnostic::new(message, "write to a second image, and swap the two between launches")
+                .severity(Severity::Error)
         } else {
-            let message = format!("kernel `{name}` gets the same memory as {a} and {b}, though one is `restrict` and one is writable");
-            Diagnostic::new(message, "pass separate buffers, or drop `restrict` from these arguments")
+            let message = format!(
+                "kernel `{name}` gets the same memory as {a} and {b}, though one is `restrict` and \
+                 one is writable"
+            );
+            Diagnostic::new(
+                message,
+                "pass separate buffers, or drop `restrict` from these arguments",
+            )
         };
-        let settings = launch.kernel.bound().filter(|(index, _)| indices.contains(index));
-        settings.fold(diagnostic, |d, (index, argument)| d.related(argument.set_at, format!("argument {index} was set here"))).object(object)
+        let both = launch.bound().filter(|(index, _)| indices.contains(index));
+        both.fold(diagnostic.object(object), |diagnostic, (index, argument)| {
+            diagnostic.related(argument.set_at, format!("argument {index} was set here"))
+        })
     });
     Some(())
 }
@@ -69,11 +71,9 @@ impl Rule for AliasedKernelArguments {
 
     fn command(&mut self, cx: &mut Context, _: &Call, command: &Command) {
         let Some(launch) = &command.launch else { return };
-        for (position, second) in command.accesses.iter().enumerate().take(MAX_COMPARED) {
-            for first in
-                command.accesses[..position].iter().filter(|first| first.root == second.root)
-            {
-                check(cx, command, launch, first, second);
+        for (position, second) in command.accesses.iter().enumerate() {
+            for first in command.accesses[..position].iter().filter(|it| it.root == second.root) {
+                check(cx, command, launch, [first, second]);
             }
         }
     }

@@ -1,5 +1,6 @@
 use trace_lint_trace::Call;
-use trace_lint_trace::api::{Api, Arg, Effect, ObjectKind};
+use trace_lint_trace::api::{Api, Effect};
+use trace_lint_trace::operation::CallbackFor;
 
 use crate::{Category, Cause, Context, Diagnostic, Meta, Need, Rule, Severity};
 
@@ -7,16 +8,16 @@ pub static META: Meta = Meta {
     id: "blocking-call-in-callback",
     category: Category::Correctness,
     severity: Severity::Error,
-    on_by_default: true,
     needs: &[Need::Callbacks],
-    thresholds: &[],
     summary: "An event or destructor callback waits, builds, or creates a context or a queue.",
     why: "The behaviour is undefined. Drivers run callbacks on their own threads, often the one \
           that would complete the awaited command, so the program can hang.",
     fix: "Use the non-blocking form with a callback of its own and `clFlush`, or hand the work to \
           one of the program's threads.",
-    silent_when: "The call is non-blocking, or the trace does not show where callbacks begin and end.",
+    silent_when: "The call is non-blocking, or the trace does not show where callbacks begin and \
+                  end.",
     basis: "OpenCL specification, `clSetEventCallback` and `clSetMemObjectDestructorCallback`.",
+    ..Meta::DEFAULT
 };
 
 #[derive(Default)]
@@ -24,32 +25,34 @@ pub struct BlockingCallInCallback;
 
 impl Rule for BlockingCallInCallback {
     fn watches(&self, api: Api) -> bool {
-        matches!(api, Api::Finish | Api::WaitForEvents)
-            || matches!(api.effect(), Effect::Create(ObjectKind::Context | ObjectKind::Queue))
-            || api.has(Arg::Blocking)
-            || api.has(Arg::Options)
+        matches!(
+            api.effect(),
+            Effect::Wait | Effect::Enqueue(_) | Effect::Create(_) | Effect::Build
+        )
     }
 
     fn call(&mut self, cx: &mut Context, call: &Call) {
         let Some(callback) = cx.model.callback(call.place) else { return };
-        let kind = match callback.registered_by {
-            Api::SetEventCallback => "an event",
-            Api::SetMemObjectDestructorCallback
-            | Api::SetContextDestructorCallback
-            | Api::SetProgramReleaseCallback => "a destructor",
-            _ => return,
+        let kind = match callback.reason {
+            CallbackFor::Event { .. } => "an event",
+            CallbackFor::Destruction(_) => "a destructor",
+            CallbackFor::Command | CallbackFor::Other => return,
         };
-        let is_asynchronous = call.number(Arg::Blocking) == Some(0)
-            || (call.api().has(Arg::Options) && call.handle(Arg::Callback).is_some());
-        if is_asynchronous || callback.entered > call.place.time {
+        // A call that began before the callback is the one that the driver runs it from.
+        if !call.can_block() || callback.entered > call.place.time {
             return;
         }
         cx.report(Cause::at(call.place), || {
-            let diagnostic = Diagnostic::new(
-                format!("`{}` can block, and is called inside {kind} callback", call.api().name()),
-                "hand this work to one of the program's own threads, or use a non-blocking form with a callback of its own and `clFlush`",
+            let (name, flush) = (call.api().name(), call.api().vocabulary().flush);
+            let help = format!(
+                "hand this work to one of the program's own threads, or use a non-blocking form \
+                 with a callback of its own and {flush}"
             );
-            callback.registered_at.into_iter().fold(diagnostic, |diagnostic, place| diagnostic.related(place, "the callback was registered here"))
+            Diagnostic::new(
+                format!("`{name}` can block, and is called inside {kind} callback"),
+                help,
+            )
+            .related(callback.registered_at, "the callback was registered here")
         });
     }
 }

@@ -1,240 +1,392 @@
-use rustc_hash::FxHashMap;
-use trace_lint_trace::api::constants::*;
-use trace_lint_trace::api::{Api, Arg, CommandKind, Effect, ObjectKind, Status};
-use trace_lint_trace::model::{Clock, Command, Model, Object, QueueId};
-use trace_lint_trace::{Call, Value};
+use std::cell::RefCell;
+use std::rc::Rc;
 
-use super::failure_cause;
-use crate::{Category, Cause, Context, Diagnostic, Meta, Rule, Severity, words};
+use indexmap::IndexMap;
+use rustc_hash::{FxHashMap, FxHashSet};
+use trace_lint_trace::api::{Api, Arg, Effect, ObjectKind, Status};
+use trace_lint_trace::family::{Failure, Family};
+use trace_lint_trace::model::{Command, LIMIT, Model, Object, ObjectId, Wait};
+use trace_lint_trace::operation::{Answer, Description, Operation, Work};
+use trace_lint_trace::{Call, Place, StackId, Value};
+
+use crate::{Category, Cause, Context, Diagnostic, GroupId, Groups, Meta, Rule, Severity, words};
 
 pub static META: Meta = Meta {
     id: "failed-call",
     category: Category::Correctness,
     severity: Severity::Error,
-    on_by_default: true,
-    needs: &[],
-    thresholds: &[],
+    api_families: Family::ALL,
     summary: "A call returned an error, or a command ended with one.",
     why: "A failed call does nothing. Unless the program handles that, it goes on with a null \
           handle or with data that was never computed.",
-    fix: "Remove the cause, which the finding names where the trace shows it, and check the status.",
+    fix: "Remove the cause, which the finding names where the trace shows it, and check the \
+          status.",
     silent_when: "The failure is a probe: no device of a type, a query that the driver does not \
                   support, a rejected binary followed by a source build, or an attempt that \
                   succeeds when it is retried with smaller sizes or other options. A command that \
                   the program cancels through a user event is left alone too. Releasing a null \
-                  handle is a note.",
+                  handle is a note. Calls that fail because of an earlier failure, as on the null \
+                  handle that it left, are listed in that one's finding.",
     basis: "OpenCL specification, each function's list of errors.",
+    ..Meta::DEFAULT
 };
 
-/// A thread that fails this often with no success between is not retrying.
-const MAX_PENDING: usize = 64;
+const MAX_LOG_LINES: usize = 10;
 
 /// The later success that would show a failure to have been a probe.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy)]
 enum Retry {
     /// The same call on the same kernel, if any, with a size below this.
     Smaller {
-        api: Api,
         kernel: Option<u64>,
         size: u64,
     },
     /// The same call with other properties or another format.
-    Again(Api),
+    Again,
     /// A build of this program with other options.
     Rebuild(u64),
     SourceBuild,
 }
 
-struct Pending {
-    retry: Retry,
-    cause: Cause,
+/// What a failure leaves the program without, so that later calls fail too.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Lack {
+    Object(ObjectKind),
+    ArgumentOf(ObjectId),
+    BuildOf(ObjectId),
+    Results,
+}
+
+/// A failure that others can follow from.
+enum Origin {
+    /// It may be a probe. It is reported if no retry succeeds, or if another call fails over it.
+    Unreported(Cause, Box<Diagnostic>),
+    Reported(GroupId),
+}
+
+type SharedOrigin = Rc<RefCell<Origin>>;
+type Retries = Vec<(Retry, SharedOrigin)>;
+
+struct Failed {
     diagnostic: Diagnostic,
+    /// By site, the first call that failed because of it, and how.
+    followers: IndexMap<(StackId, Api), (Place, String)>,
 }
 
 #[derive(Default)]
 pub struct FailedCall {
-    /// By thread, since a retry is the thread's own.
-    pending: FxHashMap<u64, Vec<Pending>>,
-}
-
-fn is_probe(call: &Call) -> bool {
-    match call.status.0 {
-        CL_DEVICE_NOT_FOUND | CL_PLATFORM_NOT_FOUND_KHR | CL_KERNEL_ARG_INFO_NOT_AVAILABLE => true,
-        // A driver answers so for a property that it does not have.
-        CL_INVALID_VALUE | CL_INVALID_OPERATION | CL_INVALID_GL_OBJECT => {
-            call.api().effect() == Effect::Query && call.api() != Api::GetEventProfilingInfo
-        }
-        HSA_STATUS_ERROR_INVALID_ARGUMENT => call.is_hsa_query(),
-        _ => call.is_unknown_query(),
-    }
+    failures: Groups<Failed>,
+    /// By thread, and by the function whose success settles them; `None` stands for a build.
+    retries: IndexMap<(u64, Option<Api>), Retries>,
+    lacks: FxHashMap<Lack, SharedOrigin>,
+    /// The functions that have listed platforms or devices.
+    listings: FxHashSet<Api>,
 }
 
 /// What a retry would make smaller. The driver's own choice of work-group counts as the least.
-fn size(call: &Call) -> u64 {
-    let product =
-        |sizes: &[u64]| sizes.iter().fold(1, |all: u64, &size| all.saturating_mul(size.max(1)));
-    let image = call.list(Arg::ImageDescription).and_then(|fields| fields.get(1..5));
-    let work_group = call.list(Arg::LocalSize).filter(|sizes| !sizes.is_empty());
-    call.number(Arg::Size).or(work_group.or(image).map(product)).unwrap_or(0)
-}
-
-fn is_from_source(program: Option<&Object>) -> bool {
-    program.is_some_and(|program| program.created.api == Api::CreateProgramWithSource)
-}
-
-fn retry_of(model: &Model, call: &Call) -> Option<Retry> {
-    let api = call.api();
-    let smaller = Retry::Smaller { api, kernel: call.handle(Arg::Kernel), size: size(call) };
-    match (api.effect(), call.status.0) {
-        (Effect::Create(ObjectKind::Program), _)
-            if api.has(Arg::Binaries) || api.has(Arg::Data) =>
-        {
-            Some(Retry::SourceBuild)
-        }
-        _ if api == Api::BuildProgram => Some(match model.argument(call, Arg::Program) {
-            Some(program) if !is_from_source(Some(program)) => Retry::SourceBuild,
-            _ => Retry::Rebuild(call.handle(Arg::Program)?),
-        }),
-        (
-            Effect::Create(_),
-            CL_INVALID_QUEUE_PROPERTIES | CL_IMAGE_FORMAT_NOT_SUPPORTED | CL_DEVICE_NOT_AVAILABLE,
-        ) => Some(Retry::Again(api)),
-        (
-            Effect::Enqueue(CommandKind::Launch),
-            CL_INVALID_WORK_GROUP_SIZE | CL_INVALID_WORK_ITEM_SIZE | CL_OUT_OF_RESOURCES,
-        ) => Some(smaller),
-        (Effect::Create(ObjectKind::Memory | ObjectKind::Svm), status) => {
-            let is_too_large = [
-                CL_INVALID_BUFFER_SIZE,
-                CL_INVALID_IMAGE_SIZE,
-                CL_MEM_OBJECT_ALLOCATION_FAILURE,
-                CL_OUT_OF_RESOURCES,
-                CL_OUT_OF_HOST_MEMORY,
-                Status::UNKNOWN_ERROR.0,
-            ];
-            is_too_large.contains(&status).then_some(smaller)
-        }
-        _ => None,
+fn size(operation: &Operation) -> u64 {
+    match operation {
+        Operation::Create(creation) => match creation.description {
+            Description::Memory(memory) => memory.size.unwrap_or(u64::MAX),
+            _ => 0,
+        },
+        Operation::Enqueue(enqueue) => match enqueue.work {
+            Work::Launch { grid, .. } => grid.group_size().unwrap_or(0),
+            _ => 0,
+        },
+        _ => 0,
     }
+}
+
+fn is_from_source(program: Option<&Object>) -> Option<bool> {
+    Some(program?.program()?.is_from_source)
 }
 
 impl Retry {
+    fn of(model: &Model, call: &Call, failure: Failure) -> Option<(Self, Option<Api>)> {
+        let (operation, same_call) = (call.operation(), Some(call.api()));
+        Some(match (failure, &operation) {
+            (_, Operation::Build(build)) if build.is_complete => {
+                match is_from_source(model.argument(call, Arg::Program)) {
+                    Some(false) => (Self::SourceBuild, None),
+                    _ => (Self::Rebuild(call.handle(Arg::Program)?), None),
+                }
+            }
+            (Failure::BadBinary, _) => (Self::SourceBuild, None),
+            (Failure::Unsupported, Operation::Create(_)) => (Self::Again, same_call),
+            (Failure::TooLarge, _) => (
+                Self::Smaller { kernel: call.handle(Arg::Kernel), size: size(&operation) },
+                same_call,
+            ),
+            _ => return None,
+        })
+    }
+
     /// Whether `success` is the retry; `None` if it has no bearing.
     fn is_met_by(self, model: &Model, success: &Call) -> Option<bool> {
-        let is_build = success.api() == Api::BuildProgram;
         match self {
-            Self::Smaller { api, kernel, size: failed } => (api == success.api())
-                .then(|| kernel == success.handle(Arg::Kernel) && size(success) < failed),
-            Self::Again(api) => (api == success.api()).then_some(true),
-            Self::Rebuild(program) => {
-                is_build.then(|| success.handle(Arg::Program) == Some(program))
+            Self::Smaller { kernel, size: failed } => {
+                Some(kernel == success.handle(Arg::Kernel) && size(&success.operation()) < failed)
             }
+            Self::Again => Some(true),
+            Self::Rebuild(program) => Some(success.handle(Arg::Program) == Some(program)),
             Self::SourceBuild => {
-                (is_build && is_from_source(model.argument(success, Arg::Program))).then_some(true)
+                is_from_source(model.argument(success, Arg::Program)).filter(|&is| is)
             }
         }
     }
 }
 
-fn ended_with(status: Status, what: &str) -> Diagnostic {
+fn word(model: &Model, call: &Call, failure: Failure) -> Diagnostic {
+    let kernel = model.argument(call, Arg::Kernel).and_then(|kernel| kernel.kernel()?.name);
+    let of = kernel.map_or(String::new(), |name| format!(" for kernel `{}`", model.name(name)));
+    let message = format!("`{}`{of} failed with {}", call.name(), call.status_name());
+    let diagnostic = match call.explain(model) {
+        Some(why) => {
+            let diagnostic = Diagnostic::new(format!("{message}: {}", why.cause), why.help);
+            let diagnostic = why.objects.into_iter().fold(diagnostic, Diagnostic::created);
+            why.related.into_iter().fold(diagnostic, |it, (place, label)| it.related(place, label))
+        }
+        None if call.api().compiles() => {
+            let log = call.details.and_then(|details| model.info().build_logs.get(&details.log?));
+            let lines =
+                log.into_iter().flat_map(|log| log.lines()).filter(|it| !it.trim().is_empty());
+            let help = format!("read the compiler's log: {}", call.api().vocabulary().build_log);
+            let diagnostic = Diagnostic { log: log.cloned(), ..Diagnostic::new(message, help) };
+            lines.take(MAX_LOG_LINES).fold(diagnostic, Diagnostic::note)
+        }
+        None => Diagnostic::new(
+            message,
+            "the trace does not show the cause; check the sizes, flags and objects that this \
+             call is given, and handle its status",
+        ),
+    };
+    // Clean-up code often releases what it may never have created, as it would with `free`.
+    let is_harmless = matches!(failure, Failure::Invalid(_))
+        && matches!(call.operation(), Operation::Release { object: (_, 0), .. });
+    Diagnostic { severity: is_harmless.then_some(Severity::Note), ..diagnostic.about_failure() }
+}
+
+fn ended_with(call: &Call, status: Status, what: &str) -> Diagnostic {
+    let message = format!("{what} ended with {}", call.api().family().status_name(status));
     let help = "check the event's status after the wait; the command's results are undefined";
-    Diagnostic::new(format!("{what} ended with {status}"), help).about_failure()
+    Diagnostic::new(message, help).about_failure()
+}
+
+impl FailedCall {
+    fn add(
+        &mut self,
+        cx: &mut Context,
+        cause: Cause,
+        word: impl FnOnce() -> Diagnostic,
+    ) -> GroupId {
+        self.failures
+            .add(cx, cause, || Failed { diagnostic: word(), followers: IndexMap::new() })
+            .id
+    }
+
+    fn report(&mut self, cx: &mut Context, origin: &SharedOrigin) -> GroupId {
+        let origin = &mut *origin.borrow_mut();
+        let group = match origin {
+            Origin::Unreported(cause, diagnostic) => {
+                self.add(cx, *cause, || std::mem::take(diagnostic))
+            }
+            Origin::Reported(group) => *group,
+        };
+        *origin = Origin::Reported(group);
+        group
+    }
+
+    fn follow(&mut self, cx: &mut Context, origin: &SharedOrigin, at: Place, label: String) {
+        let group = self.report(cx, origin);
+        if let Some(group) = self.failures.get_mut(group) {
+            group.data.followers.entry((at.stack, at.api)).or_insert((at, label));
+        }
+    }
+
+    /// The earlier failure that explains this one.
+    fn origin_of(&self, model: &Model, call: &Call, failure: Failure) -> Option<SharedOrigin> {
+        let of =
+            |arg, lack: fn(ObjectId) -> Lack| self.lacks.get(&lack(model.argument(call, arg)?.id));
+        let of_kind = |kind| self.lacks.get(&Lack::Object(kind));
+        let origin = match failure {
+            Failure::UnsetArguments => of(Arg::Kernel, Lack::ArgumentOf),
+            Failure::NotBuilt => of(Arg::Program, Lack::BuildOf),
+            Failure::Invalid(ObjectKind::Platform | ObjectKind::Device) => {
+                of_kind(ObjectKind::Device)
+            }
+            _ if call.api().effect() == Effect::Create(ObjectKind::Context) => {
+                of_kind(ObjectKind::Device)
+            }
+            Failure::Invalid(_) => {
+                let mut absent =
+                    call.handles().filter(|&(kind, it)| model.find(kind, it).is_none());
+                absent.find_map(|(kind, _)| of_kind(kind))
+            }
+            _ => None,
+        };
+        origin.or(self.lacks.get(&Lack::Results).filter(|_| call.can_block())).cloned()
+    }
+
+    fn lack_after(&self, model: &Model, call: &Call) -> Option<Lack> {
+        match call.operation() {
+            Operation::Create(creation) => Some(Lack::Object(creation.kind)),
+            Operation::Enqueue(_) => Some(Lack::Object(ObjectKind::Event)),
+            Operation::SetArgument { .. } => {
+                Some(Lack::ArgumentOf(model.argument(call, Arg::Kernel)?.id))
+            }
+            Operation::Build(_) => Some(Lack::BuildOf(model.argument(call, Arg::Program)?.id)),
+            // Without a platform there is no device either.
+            _ if call.api().has(Arg::Listed) && !self.listings.contains(&call.api()) => {
+                Some(Lack::Object(ObjectKind::Device))
+            }
+            _ => None,
+        }
+    }
+
+    fn succeeded(&mut self, cx: &mut Context, call: &Call) {
+        let (api, model) = (call.api(), cx.model);
+        if api.has(Arg::Listed) {
+            self.listings.insert(api);
+            self.lacks.remove(&Lack::Object(ObjectKind::Device));
+        } else if let Effect::Create(kind) = api.effect() {
+            // The probe was followed by another way to get such an object.
+            let is_probe =
+                |origin: &SharedOrigin| matches!(*origin.borrow(), Origin::Unreported(..));
+            if self.lacks.get(&Lack::Object(kind)).is_some_and(is_probe) {
+                self.lacks.remove(&Lack::Object(kind));
+            }
+        }
+        let key = (call.place.thread, (api.effect() != Effect::Build).then_some(api));
+        let Some(retries) = self.retries.get_mut(&key) else { return };
+        let settled = retries.extract_if(.., |(retry, _)| retry.is_met_by(model, call).is_some());
+        let unmet: Vec<_> =
+            settled.filter(|it| it.0.is_met_by(model, call) == Some(false)).collect();
+        unmet.iter().for_each(|(_, origin)| _ = self.report(cx, origin));
+    }
+
+    /// Without our recorder, only a poll shows that a command failed.
+    fn polled(&mut self, cx: &mut Context, call: &Call, status: Status) {
+        let Some(object) = cx.model.argument(call, Arg::Event) else { return };
+        if call.details.is_none() && !cx.model.has_cancelled() {
+            let what = format!("the command of `{}`", object.created.api.name());
+            let cause = Cause::at(call.place).variant(status);
+            self.add(cx, cause, || ended_with(call, status, &what).created(object));
+        }
+    }
 }
 
 impl Rule for FailedCall {
     fn watches(&self, api: Api) -> bool {
-        matches!(api, Api::BuildProgram | Api::GetEventInfo | Api::EnqueueNDRangeKernel)
-            || matches!(api.effect(), Effect::Create(_))
+        matches!(api.effect(), Effect::Build | Effect::Poll | Effect::Create(_))
+            || api.effect().launches()
+            || api.has(Arg::Listed)
     }
 
     fn call(&mut self, cx: &mut Context, call: &Call) {
-        if !call.succeeded() {
-            return;
-        }
-        if call.api() == Api::GetEventInfo {
-            return polled(cx, call);
-        }
-        let Some(pending) = self.pending.get_mut(&call.place.thread) else { return };
-        let model = cx.model;
-        for settled in
-            pending.extract_if(.., |failure| failure.retry.is_met_by(model, call).is_some())
-        {
-            if settled.retry.is_met_by(model, call) == Some(false) {
-                cx.report(settled.cause, || settled.diagnostic);
+        match call.api().effect() {
+            _ if !call.succeeded() => {}
+            Effect::Poll => {
+                if let Operation::Poll { answer: Answer::Failed(status), .. } = call.operation() {
+                    self.polled(cx, call, status);
+                }
             }
+            _ => self.succeeded(cx, call),
         }
     }
 
     fn failed(&mut self, cx: &mut Context, call: &Call) {
-        if is_probe(call) {
+        let (model, Some(failure)) = (cx.model, call.failure()) else { return };
+        if failure == Failure::NoAnswer
+            || (failure == Failure::CommandFailed && model.has_cancelled())
+        {
             return;
         }
-        let model = cx.model;
         let kernel = model.argument(call, Arg::Kernel).and_then(|kernel| kernel.kernel()?.name);
         let is_null = call.arguments().next().is_some_and(|(_, first)| first == Value::Null);
-        let variant = (call.status.0, call.name(), is_null);
-        let cause = Cause::at(call.place).kernel(kernel).variant(variant);
-        let word = || {
-            let of =
-                kernel.map_or(String::new(), |name| format!(" for kernel `{}`", model.name(name)));
-            failure_cause::explain(
-                model,
-                call,
-                format!("`{}`{of} failed with {}", call.name(), call.status),
-            )
-            .about_failure()
+        let cause =
+            Cause::at(call.place).kernel(kernel).variant((call.status, (&*call.name(), is_null)));
+        let retry = Retry::of(model, call, failure);
+        // Neither a clean-up nor a further search for devices shows that the program needed one.
+        let is_optional = matches!(call.api().effect(), Effect::Release(_) | Effect::Query);
+        let origin = match self.origin_of(model, call, failure) {
+            Some(origin) if is_optional && matches!(*origin.borrow(), Origin::Unreported(..)) => {
+                origin
+            }
+            Some(origin) => {
+                let label =
+                    format!("so `{}` failed here, with {}", call.name(), call.status_name());
+                self.follow(cx, &origin, call.place, label);
+                origin
+            }
+            None if retry.is_some() || matches!(failure, Failure::NotFound(_)) => {
+                let diagnostic = Box::new(word(model, call, failure));
+                let origin = Rc::new(RefCell::new(Origin::Unreported(cause, diagnostic)));
+                if let Some((retry, by)) = retry {
+                    let waiting = self.retries.entry((call.place.thread, by)).or_default();
+                    // A thread that fails this often with no success between is not retrying.
+                    match waiting.len() {
+                        LIMIT => _ = self.report(cx, &origin),
+                        _ => waiting.push((retry, origin.clone())),
+                    }
+                }
+                origin
+            }
+            None => {
+                let group = self.add(cx, cause, || word(model, call, failure));
+                Rc::new(RefCell::new(Origin::Reported(group)))
+            }
         };
-        let Some(retry) = retry_of(model, call) else { return cx.report(cause, word) };
-        let pending = self.pending.entry(call.place.thread).or_default();
-        pending.push(Pending { retry, cause, diagnostic: word() });
-        if pending.len() > MAX_PENDING {
-            let oldest = pending.remove(0);
-            cx.report(oldest.cause, || oldest.diagnostic);
-        }
+        self.lacks.extend(self.lack_after(model, call).map(|lack| (lack, origin)));
     }
 
     fn command(&mut self, cx: &mut Context, call: &Call, command: &Command) {
+        let Some(status) = call.details.and_then(|details| details.failed) else { return };
         // An error status on a user event is the way to cancel the commands behind it.
-        let Some(status) =
-            call.details.and_then(|details| details.failed).filter(|_| command.gate.is_none())
-        else {
+        if command.is_held || command.is_replayed {
             return;
-        };
-        let (model, kernel) = (cx.model, command.launch.map(|launch| launch.name));
-        let cause = Cause::at(call.place).kernel(kernel).variant(status.0);
-        cx.report(cause, || ended_with(status, &words::command(model, call.place, kernel)));
+        }
+        let what = words::command(cx.model, call.place, command.kernel_name());
+        let diagnostic = ended_with(call, status, &what);
+        if let Some(origin) = self.lacks.get(&Lack::Results).cloned() {
+            return self.follow(
+                cx,
+                &origin,
+                call.place,
+                format!("after it, {}", diagnostic.message),
+            );
+        }
+        let cause = Cause::at(call.place).kernel(command.kernel_name()).variant(status);
+        let group = self.add(cx, cause, || diagnostic);
+        self.lacks.insert(Lack::Results, Rc::new(RefCell::new(Origin::Reported(group))));
+    }
+
+    fn wait(&mut self, _: &mut Context, _: &Call, _: &Wait) {
+        self.lacks.remove(&Lack::Results);
+    }
+
+    fn tracks(&self, kind: ObjectKind) -> bool {
+        matches!(kind, ObjectKind::Kernel | ObjectKind::Program)
+    }
+
+    fn released(&mut self, _: &mut Context, _: &Call, object: &Object) {
+        self.lacks.remove(&Lack::ArgumentOf(object.id));
+        self.lacks.remove(&Lack::BuildOf(object.id));
     }
 
     fn finish(&mut self, cx: &mut Context) {
-        let mut pending: Vec<Pending> =
-            self.pending.drain().flat_map(|(_, pending)| pending).collect();
-        pending.sort_by_key(|failure| failure.cause.place.line);
-        pending.into_iter().for_each(|failure| cx.report(failure.cause, || failure.diagnostic));
+        for (_, origin) in std::mem::take(&mut self.retries).into_values().flatten() {
+            self.report(cx, &origin);
+        }
+        for (group, Failed { diagnostic, followers }) in self.failures.drain().map(|it| it.split())
+        {
+            let followers = followers.into_values();
+            cx.report_group(
+                group,
+                followers.fold(diagnostic, |it, (at, label)| it.related(at, label)),
+            );
+        }
     }
-}
-
-/// Without our recorder, only a poll shows that a command failed.
-fn polled(cx: &mut Context, call: &Call) {
-    let Value::Number(answer) = call.value(Arg::ParamValue) else { return };
-    let status = Status(answer as i32);
-    if call.details.is_some()
-        || status.0 >= 0
-        || call.number(Arg::ParamName) != Some(CL_EVENT_COMMAND_EXECUTION_STATUS)
-    {
-        return;
-    }
-    let Some(object) = cx.model.argument(call, Arg::Event) else { return };
-    let has_user_event = |after: &Clock| after.newest().any(|id| id.queue == QueueId::USER_EVENTS);
-    if object
-        .event()
-        .is_some_and(|event| event.is_user_event() || event.after().is_some_and(has_user_event))
-    {
-        return;
-    }
-    let what = format!("the command of `{}`", object.created.api.name());
-    cx.report(Cause::at(call.place).variant(status.0), || {
-        ended_with(status, &what).created(object)
-    });
 }
 
 #[cfg(test)]

@@ -1,88 +1,72 @@
-use std::collections::VecDeque;
-
 use trace_lint_trace::api::CommandKind;
-use trace_lint_trace::model::{Command, CommandId, HostAccess};
+use trace_lint_trace::model::{Bytes, Command, InFlight, limit_reached};
 use trace_lint_trace::{Call, Place};
 
-use super::ordering_fix;
+use crate::patterns::ordering_fix;
 use crate::{Category, Cause, Context, Diagnostic, Meta, Need, Rule, Severity};
 
 pub static META: Meta = Meta {
     id: "host-memory-reused-in-flight",
     category: Category::Correctness,
     severity: Severity::Error,
-    on_by_default: true,
     needs: &[Need::Ordering],
-    thresholds: &[],
     summary: "Two unordered transfers share host memory, and one of them fills it.",
     why: "A non-blocking transfer owns its host memory until it is complete. Which bytes end up \
           where depends on timing.",
     fix: "Order the two with an event, or give each its own host memory.",
     silent_when: "Both only read the host memory; rectangles interleave without touching; or an \
-                  unset user event may yet order them. The latest 64 unfinished transfers are compared.",
+                  unset user event may yet order them.",
     basis: "OpenCL specification, `clEnqueueReadBuffer` and `clEnqueueWriteBuffer`.",
+    ..Meta::DEFAULT
 };
-
-const REMEMBERED: usize = 64;
-
-struct Transfer {
-    id: CommandId,
-    gate: Option<CommandId>,
-    host: HostAccess,
-    place: Place,
-}
 
 #[derive(Default)]
 pub struct HostMemoryReusedInFlight {
-    /// Oldest first.
-    unfinished: VecDeque<Transfer>,
+    /// By whether they fill the host memory.
+    transfers: InFlight<(), bool, (Bytes, bool, Place)>,
 }
 
 impl Rule for HostMemoryReusedInFlight {
     fn follows(&self, kind: CommandKind) -> bool {
-        matches!(kind, CommandKind::Read | CommandKind::Write)
+        kind.is_transfer()
     }
 
     fn command(&mut self, cx: &mut Context, _: &Call, command: &Command) {
-        let Some(host) = command.host else { return };
-        let order = cx.model.order();
-        while self.unfinished.front().is_some_and(|oldest| order.is_complete(oldest.id)) {
-            self.unfinished.pop_front();
-        }
-        let rival = self.unfinished.iter().rfind(|earlier| {
-            (host.is_written || earlier.host.is_written)
-                && host.bytes.spans_meet(&earlier.host.bytes)
-                && command.races_with(order, earlier.id, earlier.gate)
-                && host.bytes.overlaps(&earlier.host.bytes)
-        });
+        let (model, Some(host)) = (cx.model, command.host) else { return };
+        let order = model.order();
+        let rival = self.transfers.find_unordered(
+            order,
+            command,
+            ((), host.bytes.span()),
+            |fills| fills || host.is_written,
+            |past| host.bytes.overlaps(&past.value.0) && !past.may_be_ordered_with(order, command),
+        );
         if let Some(earlier) = rival {
-            cx.report(Cause::at(command.place).variant(earlier.place.api.name()), || {
-                let verb = |host: HostAccess| if host.is_written { "fills" } else { "sends" };
-                let (api, other) = (command.place.api.name(), earlier.place.api.name());
+            let (_, earlier_fills, place) = earlier.value;
+            cx.report(Cause::at(command.place).variant(place.api.name()), || {
+                let verb = |fills| if fills { "fills" } else { "sends" };
+                let (this, does) = (command.place.api.name(), verb(host.is_written));
+                let (that, still) = (place.api.name(), verb(earlier_fills));
+                let fix = ordering_fix(model, earlier.command, command);
                 Diagnostic::new(
                     format!(
-                        "`{api}` {} host memory that an unfinished `{other}` still {}",
-                        verb(host),
-                        verb(earlier.host)
+                        "`{this}` {does} host memory that an unfinished `{that}` still {still}"
                     ),
-                    format!(
-                        "{}; or give each its own host memory",
-                        ordering_fix(earlier.id.queue == command.id.queue)
-                    ),
+                    format!("{fix}; or give each its own host memory"),
                 )
-                .related(earlier.place, "nothing orders this transfer before it")
+                .related(place, "nothing orders this transfer before it")
             });
         }
         if !command.blocking {
-            if self.unfinished.len() == REMEMBERED {
-                self.unfinished.pop_front();
-            }
-            self.unfinished.push_back(Transfer {
-                id: command.id,
-                gate: command.gate,
-                host,
-                place: command.place,
-            });
+            let key = ((), host.is_written, host.bytes.span());
+            let value = (host.bytes, host.is_written, command.place);
+            self.transfers.add(order, command, key, value, |old, new| old.0 == new.0);
+        }
+    }
+
+    fn finish(&mut self, cx: &mut Context) {
+        if self.transfers.has_overflowed() {
+            cx.unchecked(&limit_reached("unfinished commands"));
         }
     }
 }

@@ -1,6 +1,7 @@
-use trace_lint_trace::api::{Api, Arg, CommandKind, Effect, ObjectKind};
-use trace_lint_trace::model::{Object, ObjectMap};
-use trace_lint_trace::{Call, Format, Place};
+use rustc_hash::FxHashMap;
+use trace_lint_trace::api::{Api, Arg, Effect, ObjectKind};
+use trace_lint_trace::model::{Object, ObjectId};
+use trace_lint_trace::{Call, Place};
 
 use crate::{Category, Cause, Context, Diagnostic, Meta, Need, Rule, Severity};
 
@@ -8,72 +9,91 @@ pub static META: Meta = Meta {
     id: "kernel-argument-race",
     category: Category::Correctness,
     severity: Severity::Error,
-    on_by_default: true,
     needs: &[Need::HostTimes],
-    thresholds: &[],
-    summary: "Two threads set the arguments of one kernel at the same time, or one does while another launches it.",
-    why: "Setting arguments is the one part of OpenCL that is not thread-safe. A launch can get the \
-          other thread's buffers.",
+    summary: "Two threads set the arguments of one kernel or clone it at the same time, or one \
+              sets them while another launches it.",
+    why: "Setting arguments and cloning are the only parts of OpenCL that are not thread-safe. A \
+          launch can get the other thread's buffers.",
     fix: "Give each thread its own kernel object, or hold a lock from the first `clSetKernelArg` \
           to the return of the launch.",
-    silent_when: "The calls merely alternate, since a lock is invisible in a trace; the threads use \
-                  clones; or the overlap is within the clock's resolution.",
+    silent_when: "The calls merely alternate, since a lock is invisible in a trace; the threads \
+                  use clones; or the overlap is within the clock's resolution.",
     basis: "OpenCL specification, appendix A, Multiple Host Threads.",
+    ..Meta::DEFAULT
 };
+
+#[derive(Clone, Copy, PartialEq)]
+enum Use {
+    Set,
+    Clone,
+    Launch,
+}
+
+impl Use {
+    fn of(api: Api) -> Option<Self> {
+        match api.effect() {
+            Effect::SetArgument => Some(Self::Set),
+            Effect::Create(ObjectKind::Kernel) if api.has(Arg::Kernel) => Some(Self::Clone),
+            effect => effect.launches().then_some(Self::Launch),
+        }
+    }
+
+    fn conflicts_with(self, other: Self) -> bool {
+        self == Self::Set || other == Self::Set || (self, other) == (Self::Clone, Self::Clone)
+    }
+}
+
+/// With the call's place and end.
+type TimedUse = (Use, Place, u64);
 
 #[derive(Default)]
 pub struct KernelArgumentRace {
-    /// For each kernel, the place and end of its latest setting call and of its latest launch.
-    /// Calls come in order of their ends, so a call that misses these overlaps no earlier one.
-    latest: ObjectMap<[Option<(Place, u64)>; 2]>,
-}
-
-fn is_launch(api: Api) -> bool {
-    api.effect() == Effect::Enqueue(CommandKind::Launch)
-}
-
-fn clock_resolution(format: Format) -> u64 {
-    match format {
-        Format::Recorded => 0,
-        // The performance counter of older Windows ticks about every 300 ns.
-        Format::LegacyAtp => 400,
-        Format::InterceptLog => 1000,
-    }
+    /// For each kernel, its latest use of each kind. Calls come in order of their ends, so a call
+    /// that misses these overlaps no earlier one.
+    latest: FxHashMap<ObjectId, [Option<TimedUse>; 3]>,
 }
 
 impl Rule for KernelArgumentRace {
     fn watches(&self, api: Api) -> bool {
-        is_launch(api) || (api.effect() == Effect::Special && api.has(Arg::Kernel))
+        Use::of(api).is_some()
     }
 
     fn call(&mut self, cx: &mut Context, call: &Call) {
-        if !cx.model.info().coverage.may_have_threads {
-            return cx.unsubscribe();
-        }
         let (model, place) = (cx.model, call.place);
-        let kernel = model.argument(call, Arg::Kernel);
-        let Some(object) = kernel.filter(|object| object.is_live() && call.succeeded()) else {
+        if !model.info().coverage.may_have_threads || !call.succeeded() {
             return;
-        };
-        let resolution = clock_resolution(model.info().format);
-        let latest = self.latest.get_or_insert_with(object.id, Default::default);
-        let rivals = if is_launch(place.api) { &latest[..1] } else { &latest[..] };
-        let rival = rivals.iter().flatten().copied().find(|&(other, end)| {
-            other.thread != place.thread
-                && end > place.time + resolution
-                && call.end > other.time + resolution
+        }
+        let kernel = model.argument(call, Arg::Kernel).filter(|object| object.is_live());
+        let Some((object, own)) = kernel.zip(Use::of(place.api)) else { return };
+        let (latest, slack) =
+            (self.latest.entry(object.id).or_default(), model.info().clock_resolution());
+        let rival = latest.iter().flatten().copied().find(|&(theirs, other, end)| {
+            let overlaps = end > place.time.saturating_add(slack)
+                && call.end > other.time.saturating_add(slack);
+            other.thread != place.thread && overlaps && own.conflicts_with(theirs)
         });
-        latest[usize::from(is_launch(place.api))] = Some((place, call.end));
-        let Some((other, _)) = rival else { return };
+        latest[own as usize] = Some((own, place, call.end));
+        let Some((theirs, other, _)) = rival else { return };
         // Whichever of the two ends first, the finding is at the call that sets.
-        let (setter, rival) = if is_launch(place.api) { (other, place) } else { (place, other) };
+        let (culprit, rival) =
+            if own != Use::Set && theirs == Use::Set { (other, place) } else { (place, other) };
         let name = object.kernel().and_then(|kernel| kernel.name);
-        cx.report(Cause::at(setter).kernel(name), || {
-            let of = name.map_or("a kernel".to_owned(), |name| format!("kernel `{}`", model.name(name)));
+        cx.report(Cause::at(culprit).kernel(name), || {
+            let kernel =
+                name.map_or("a kernel".to_owned(), |it| format!("kernel `{}`", model.name(it)));
+            let (what, help) = if own == Use::Clone && theirs == Use::Clone {
+                let help =
+                    "make the clones on one thread, or hold a lock around the call".to_owned();
+                (format!("{kernel} is cloned"), help)
+            } else {
+                let source = place.api.vocabulary().new_kernel;
+                let help = format!("give each thread its own kernel object, from {source}");
+                (format!("an argument of {kernel} is set"), help)
+            };
             let api = rival.api.name();
             Diagnostic::new(
-                format!("an argument of {of} is set while another thread is in `{api}` on the same object"),
-                "give each thread its own kernel object, from `clCreateKernel` or `clCloneKernel`",
+                format!("{what} while another thread is in `{api}` on the same object"),
+                help,
             )
             .related(rival, "the other thread's call")
             .created(object)
@@ -85,11 +105,11 @@ impl Rule for KernelArgumentRace {
     }
 
     fn released(&mut self, _: &mut Context, _: &Call, object: &Object) {
-        self.latest.remove(object.id);
+        self.latest.remove(&object.id);
     }
 
     fn gap(&mut self, _: &mut Context) {
-        self.latest.clear();
+        self.latest = FxHashMap::default();
     }
 }
 

@@ -1,7 +1,9 @@
 use trace_lint_trace::Call;
-use trace_lint_trace::api::constants::*;
+use trace_lint_trace::api::constants::{CL_INVALID_OPERATION, MAP_FLAGS, MEM_FLAGS};
 use trace_lint_trace::api::{Arg, CommandKind, Effect, Status};
+use trace_lint_trace::family::opencl::forbidding_flag;
 use trace_lint_trace::model::{Command, Object};
+use trace_lint_trace::operation::{Enqueue, Operation, Permission, Work};
 
 use crate::{Category, Cause, Context, Diagnostic, Meta, Rule, Severity};
 
@@ -9,70 +11,63 @@ pub static META: Meta = Meta {
     id: "map-conflicts-with-flags",
     category: Category::Correctness,
     severity: Severity::Error,
-    on_by_default: true,
-    needs: &[],
-    thresholds: &[],
+    supersedes: &["failed-call"],
     summary: "The host maps, reads or writes a memory object in a way that its flags forbid.",
-    why: "`CL_MEM_HOST_NO_ACCESS`, `CL_MEM_HOST_READ_ONLY` and `CL_MEM_HOST_WRITE_ONLY` are promises \
-          to the driver, which must refuse a call that breaks them. Sub-buffers inherit them.",
+    why: "`CL_MEM_HOST_NO_ACCESS`, `CL_MEM_HOST_READ_ONLY` and `CL_MEM_HOST_WRITE_ONLY` are \
+          promises to the driver, which must refuse a call that breaks them. Sub-buffers inherit \
+          them.",
     fix: "Drop the flag where the object is created, or do without that access.",
     silent_when: "Only `CL_MEM_READ_ONLY` or `CL_MEM_WRITE_ONLY` is set, as these bind kernels; or \
                   the command is a copy or a fill, which is no host access.",
-    basis: "OpenCL specification, `clEnqueueMapBuffer`, `clEnqueueReadBuffer` and `clEnqueueWriteBuffer`.",
+    basis: "OpenCL specification, `clEnqueueMapBuffer`, `clEnqueueReadBuffer` and \
+            `clEnqueueWriteBuffer`.",
+    ..Meta::DEFAULT
 };
 
 #[derive(Default)]
 pub struct MapConflictsWithFlags;
 
-fn check(cx: &mut Context, call: &Call, object: &Object) {
-    let Some(memory) = object.memory() else { return };
-    let map_flags = call.number(Arg::MapFlags).unwrap_or(0);
-    let access = match call.api().effect() {
-        Effect::Enqueue(CommandKind::Read) => CL_MAP_READ,
-        Effect::Enqueue(CommandKind::Write) => CL_MAP_WRITE,
-        Effect::Enqueue(CommandKind::Map) => map_flags,
-        _ => return,
+fn check(cx: &mut Context, call: &Call, object: &Object) -> Option<()> {
+    let allowed = object.memory()?.properties.host_access?;
+    let wanted = match (call.api().effect(), call.operation()) {
+        (Effect::Enqueue(CommandKind::Read), _) => Permission::READ,
+        (Effect::Enqueue(CommandKind::Write), _) => Permission::WRITE,
+        (_, Operation::Enqueue(Enqueue { work: Work::Map { mode, .. }, .. })) => mode.access,
+        _ => return None,
     };
-    let Some(flag) = memory.forbidding(access) else { return };
+    let flag = forbidding_flag(allowed).filter(|_| !allowed.allows(wanted))?;
     cx.report(Cause::at(call.place).variant(flag), || {
-        let with = if map_flags == 0 {
-            String::new()
-        } else {
-            format!(" with `{}`", MAP_FLAGS.flags(map_flags))
-        };
-        let (api, noun, flag) = (call.api().name(), memory.noun(), MEM_FLAGS.flags(flag));
+        let with = call.number(Arg::MapFlags).map(|it| format!(" with `{}`", MAP_FLAGS.flags(it)));
+        let (api, noun, flag) = (call.api().name(), object.noun(), MEM_FLAGS.flags(flag));
         let diagnostic = Diagnostic::new(
-            format!("`{api}`{with} conflicts with the {noun}'s `{flag}`"),
+            format!("`{api}`{} conflicts with the {noun}'s `{flag}`", with.unwrap_or_default()),
             format!("create the {noun} without `{flag}`, or do without this access"),
-        );
-        match call.status.is_error() {
-            true => {
-                diagnostic.note(format!("the call failed with {}", call.status)).about_failure()
-            }
+        )
+        .created(object);
+        match call.failed() {
+            true => diagnostic.failed(call),
             false => diagnostic.note("this driver let the call pass; others refuse it"),
         }
-        .created(object)
     });
+    Some(())
 }
 
 impl Rule for MapConflictsWithFlags {
     fn follows(&self, kind: CommandKind) -> bool {
-        matches!(kind, CommandKind::Read | CommandKind::Write | CommandKind::Map)
+        kind.is_transfer() || kind == CommandKind::Map
     }
 
     fn failed(&mut self, cx: &mut Context, call: &Call) {
         // Any other code means that something else is wrong with the call as well.
-        if let (Status(CL_INVALID_OPERATION) | Status::UNKNOWN_ERROR, Some(object)) =
-            (call.status, cx.model.argument(call, Arg::Mem))
+        if let Status(CL_INVALID_OPERATION) | Status::UNKNOWN_ERROR = call.status
+            && let Some(object) = cx.model.argument(call, Arg::Mem)
         {
             check(cx, call, object);
         }
     }
 
     fn command(&mut self, cx: &mut Context, call: &Call, command: &Command) {
-        if let [access] = command.accesses
-            && let Some(object) = cx.model.object(access.object)
-        {
+        if let Some(object) = command.accesses.first().and_then(|it| cx.model.object(it.object)) {
             check(cx, call, object);
         }
     }

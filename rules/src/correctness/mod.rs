@@ -3,11 +3,11 @@
 mod aliased_kernel_arguments;
 mod blocking_call_in_callback;
 mod failed_call;
-mod failure_cause;
 mod host_memory_reused_in_flight;
 mod kernel_argument_race;
 mod map_conflicts_with_flags;
 mod overlapping_host_pointers;
+mod program_crash;
 mod stale_mapped_pointer;
 mod unacquired_shared_object;
 mod unawaited_read;
@@ -17,11 +17,7 @@ mod unset_kernel_argument;
 mod use_while_mapped;
 mod write_only_buffer_as_input;
 
-use trace_lint_trace::model::Touch;
-
-use crate::Severity;
-
-crate::registry::rules! {
+crate::engine::rules! {
     aliased_kernel_arguments::AliasedKernelArguments,
     blocking_call_in_callback::BlockingCallInCallback,
     failed_call::FailedCall,
@@ -29,6 +25,7 @@ crate::registry::rules! {
     kernel_argument_race::KernelArgumentRace,
     map_conflicts_with_flags::MapConflictsWithFlags,
     overlapping_host_pointers::OverlappingHostPointers,
+    program_crash::ProgramCrash,
     stale_mapped_pointer::StaleMappedPointer,
     unacquired_shared_object::UnacquiredSharedObject,
     unawaited_read::UnawaitedRead,
@@ -37,21 +34,6 @@ crate::registry::rules! {
     unset_kernel_argument::UnsetKernelArgument,
     use_while_mapped::UseWhileMapped,
     write_only_buffer_as_input::WriteOnlyBufferAsInput,
-}
-
-/// A transfer certainly touches its bytes. A kernel need not, so it proves no error.
-pub(crate) fn severity_of(touch: Touch) -> Severity {
-    if touch == Touch::Yes { Severity::Error } else { Severity::Warning }
-}
-
-/// The smallest change that puts the command at hand after an earlier one.
-pub(crate) fn ordering_fix(is_same_queue: bool) -> &'static str {
-    if is_same_queue {
-        "the queue is out-of-order: put the earlier command's event in this one's wait list"
-    } else {
-        "put the earlier command's event in this one's wait list, and `clFlush` the earlier \
-         command's queue"
-    }
 }
 
 #[cfg(test)]

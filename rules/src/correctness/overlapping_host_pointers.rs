@@ -1,20 +1,16 @@
 use rustc_hash::FxHashMap;
-use trace_lint_trace::api::constants::CL_MEM_USE_HOST_PTR;
-use trace_lint_trace::api::{CommandKind, ObjectKind};
-use trace_lint_trace::model::{Command, Object, ObjectId, Touch};
+use trace_lint_trace::api::ObjectKind;
+use trace_lint_trace::model::{Access, Command, Object, ObjectId, Touch};
+use trace_lint_trace::operation::Placement;
 use trace_lint_trace::{Call, Place, StackId};
 
-use super::severity_of;
-use crate::subscriptions::Interest;
+use crate::patterns::severity_of;
 use crate::{Category, Cause, Context, Diagnostic, Groups, Meta, Rule, Severity, words};
 
 pub static META: Meta = Meta {
     id: "overlapping-host-pointers",
     category: Category::Correctness,
     severity: Severity::Warning,
-    on_by_default: true,
-    needs: &[],
-    thresholds: &[],
     summary: "Commands use two `CL_MEM_USE_HOST_PTR` objects whose host memory overlaps.",
     why: "The driver may keep a copy of each on the device, and then neither sees what is written \
           to the other. The result is undefined.",
@@ -23,6 +19,7 @@ pub static META: Meta = Meta {
                   them. If both are only read, the finding is a note. It is an error only where \
                   transfers prove both uses.",
     basis: "OpenCL specification, the memory flag `CL_MEM_USE_HOST_PTR`.",
+    ..Meta::DEFAULT
 };
 
 #[derive(Clone, Copy)]
@@ -36,9 +33,8 @@ struct Use {
 #[derive(Default)]
 pub struct OverlappingHostPointers {
     used: FxHashMap<ObjectId, Use>,
-    /// With where the two were created, so that a pair's gravest finding replaces its others.
+    /// With where the two were created.
     found: Groups<([StackId; 2], Diagnostic)>,
-    interest: Interest,
 }
 
 fn severity(a: Use, b: Use) -> Severity {
@@ -48,65 +44,51 @@ fn severity(a: Use, b: Use) -> Severity {
     }
 }
 
+impl OverlappingHostPointers {
+    fn check(&mut self, cx: &mut Context, command: &Command, access: &Access) -> Option<()> {
+        let model = cx.model;
+        let object = model.object(access.root).filter(|object| object.is_live())?;
+        let memory = object.memory().filter(|it| it.properties.placement == Placement::Borrowed)?;
+        let fresh = Use { place: command.place, touch: Touch::No, writes: Touch::No };
+        let known = self.used.entry(object.id).or_insert(fresh);
+        // An earlier command has shown as much.
+        if access.touch() <= known.touch && access.writes <= known.writes {
+            return None;
+        }
+        let (touch, writes) = (known.touch.max(access.touch()), known.writes.max(access.writes));
+        *known = Use { place: command.place, touch, writes };
+        let now = *known;
+        let others = model.borrowing(memory.address_range()?).filter(|&other| other != object.id);
+        let others =
+            others.filter_map(|other| Some((model.object(other)?, *self.used.get(&other)?)));
+        let (other, used) = others.max_by_key(|(_, used)| severity(now, *used))?;
+        let (severity, kernel) = (severity(now, used), command.kernel_name());
+        self.found.add(cx, Cause::at(command.place).kernel(kernel).variant(severity), || {
+            let mut origins = [object.created.stack, other.created.stack];
+            origins.sort();
+            let (subject, noun) =
+                (words::command(model, command.place, kernel), words::a(object.noun()));
+            let diagnostic = Diagnostic::new(
+                format!("{subject} uses {noun} whose host memory overlaps that of another in use"),
+                "create one buffer over the whole range, and use it or its sub-buffers in both \
+                 places",
+            )
+            .created(object)
+            .related(other.created, "the other was created here")
+            .related(used.place, "and used here");
+            (origins, diagnostic.object(other).severity(severity))
+        });
+        Some(())
+    }
+}
+
 impl Rule for OverlappingHostPointers {
+    fn command(&mut self, cx: &mut Context, _: &Call, command: &Command) {
+        command.touching().for_each(|access| _ = self.check(cx, command, access));
+    }
+
     fn tracks(&self, kind: ObjectKind) -> bool {
         kind == ObjectKind::Memory
-    }
-
-    fn created(&mut self, cx: &mut Context, _: &Call, object: &Object) {
-        if object.memory().is_some_and(|memory| memory.has(CL_MEM_USE_HOST_PTR)) {
-            self.interest.rouse(cx);
-        }
-    }
-
-    fn follows(&self, _: CommandKind) -> bool {
-        self.interest.is_roused()
-    }
-
-    fn command(&mut self, cx: &mut Context, _: &Call, command: &Command) {
-        let model = cx.model;
-        if !model.has_host_backed_memory() {
-            return;
-        }
-        for access in command.accesses.iter().filter(|access| access.touches()) {
-            let Some(object) = model.object(access.root).filter(|object| object.is_live()) else {
-                continue;
-            };
-            let Some(range) =
-                object.memory().filter(|m| m.has(CL_MEM_USE_HOST_PTR)).and_then(|m| m.host_range())
-            else {
-                continue;
-            };
-            let fresh = Use { place: command.place, touch: Touch::No, writes: Touch::No };
-            let known = self.used.entry(object.id).or_insert(fresh);
-            let before = *known;
-            let now = Use {
-                place: command.place,
-                touch: before.touch.max(access.touch()),
-                writes: before.writes.max(access.writes),
-            };
-            if (now.touch, now.writes) == (before.touch, before.writes) {
-                continue;
-            }
-            *known = now;
-            let others = model.host_backed_in(range).filter(|&other| other != object.id);
-            let others =
-                others.filter_map(|other| Some((model.object(other)?, *self.used.get(&other)?)));
-            let Some((other, used)) = others.max_by_key(|(_, used)| severity(now, *used)) else {
-                continue;
-            };
-            let severity = severity(now, used);
-            let kernel = command.launch.map(|launch| launch.name);
-            self.found.add(Cause::at(command.place).kernel(kernel).variant(severity), || {
-                let mut origins = [object.created.stack, other.created.stack];
-                origins.sort();
-                let subject = words::command(model, command.place, kernel);
-                let message = format!("{subject} uses {} whose host memory overlaps that of another in use", words::a(object.noun()));
-                let diagnostic = Diagnostic::new(message, "create one buffer over the whole range, and use it or its sub-buffers in both places");
-                let diagnostic = diagnostic.created(object).related(other.created, "the other was created here").object(other);
-                (origins, diagnostic.related(used.place, "and used here").severity(severity))
-            });
-        }
     }
 
     fn released(&mut self, _: &mut Context, _: &Call, object: &Object) {
@@ -114,17 +96,20 @@ impl Rule for OverlappingHostPointers {
     }
 
     fn gap(&mut self, _: &mut Context) {
-        self.used.clear();
+        self.used = FxHashMap::default();
     }
 
+    /// The gravest finding of a pair of objects stands for its others.
     fn finish(&mut self, cx: &mut Context) {
-        let groups: Vec<_> = self.found.drain().collect();
-        for group in &groups {
-            let (origins, diagnostic) = &group.data;
-            if groups.iter().all(|other| {
-                other.data.0 != *origins || other.data.1.severity <= diagnostic.severity
-            }) {
-                cx.report_group(group.clone(), diagnostic.clone());
+        let groups: Vec<_> = self.found.drain().map(|group| group.split()).collect();
+        let mut gravest = FxHashMap::default();
+        for (_, (origins, diagnostic)) in &groups {
+            let known = gravest.entry(*origins).or_insert(None);
+            *known = diagnostic.severity.max(*known);
+        }
+        for (group, (origins, diagnostic)) in groups {
+            if diagnostic.severity == gravest[&origins] {
+                cx.report_group(group, diagnostic);
             }
         }
     }

@@ -1,10 +1,8 @@
-use std::collections::VecDeque;
-
-use trace_lint_trace::Call;
 use trace_lint_trace::api::CommandKind;
-use trace_lint_trace::api::constants::CL_MEM_ALLOC_HOST_PTR;
 use trace_lint_trace::device::DeviceKind;
-use trace_lint_trace::model::{Command, Mapping};
+use trace_lint_trace::model::{AddressMap, Command, CommandId, Mapping, Model, Object};
+use trace_lint_trace::operation::Placement;
+use trace_lint_trace::{Call, Place};
 
 use crate::{Category, Cause, Context, Diagnostic, Meta, Need, Rule, Severity};
 
@@ -12,82 +10,93 @@ pub static META: Meta = Meta {
     id: "stale-mapped-pointer",
     category: Category::Correctness,
     severity: Severity::Error,
-    on_by_default: true,
     needs: &[Need::Ordering],
-    thresholds: &[],
     summary: "A transfer's host pointer lies in a mapping that has been unmapped.",
     why: "After the unmap the memory is the driver's again. It may be freed, moved or given to \
           another mapping.",
-    fix: "Keep the buffer mapped until the transfer is complete, or map it again and use the new pointer.",
-    silent_when: "The memory is the program's own, as under `CL_MEM_USE_HOST_PTR` or SVM; the range \
-                  is mapped again; or the buffer was released, so that the address may be reused. \
-                  Where the driver may have mapped a temporary copy, the finding is a warning.",
+    fix: "Keep the buffer mapped until the transfer is complete, or map it again and use the new \
+          pointer.",
+    silent_when: "The memory is the program's own, as under `CL_MEM_USE_HOST_PTR` or SVM; the \
+                  range is mapped again; or the buffer was released, so that the address may be \
+                  reused. Where the driver may have mapped a temporary copy, the finding is a \
+                  warning.",
     basis: "OpenCL specification, Accessing Mapped Regions of a Memory Object.",
+    ..Meta::DEFAULT
 };
-
-const REMEMBERED: usize = 64;
 
 #[derive(Default)]
 pub struct StaleMappedPointer {
-    /// The latest mappings that were closed, each with its unmap.
-    closed: VecDeque<Mapping>,
+    /// By their unmap, the closed mappings whose addresses have not been mapped again.
+    closed: AddressMap<CommandId, (Mapping, Place)>,
+    /// At this many, those of released buffers are dropped.
+    sweep_at: usize,
+}
+
+impl StaleMappedPointer {
+    fn remember(&mut self, model: &Model, command: &Command, mapping: &Mapping) {
+        let replaced = self.closed.overlapping(mapping.host_range());
+        for (unmap, range) in replaced.map(|(id, old)| (id, old.0.host_range())).collect::<Vec<_>>()
+        {
+            self.closed.remove(range, unmap);
+        }
+        let is_the_drivers =
+            model.memory(mapping.object).is_some_and(|it| it.address == 0 && it.size.is_some());
+        if command.kind == CommandKind::Unmap && is_the_drivers {
+            self.closed.insert(mapping.host_range(), command.id, (*mapping, command.place));
+        }
+        if self.closed.len() > self.sweep_at {
+            self.closed.retain(|(old, _)| model.object(old.object).is_some_and(Object::is_live));
+            self.sweep_at = 2 * self.closed.len() + 64;
+        }
+    }
 }
 
 impl Rule for StaleMappedPointer {
     fn follows(&self, kind: CommandKind) -> bool {
-        matches!(
-            kind,
-            CommandKind::Read | CommandKind::Write | CommandKind::Map | CommandKind::Unmap
-        )
+        kind.is_transfer() || matches!(kind, CommandKind::Map | CommandKind::Unmap)
     }
 
     fn command(&mut self, cx: &mut Context, _: &Call, command: &Command) {
         let model = cx.model;
         if let Some(mapping) = command.mapping {
-            let range = mapping.host_range();
-            self.closed
-                .retain(|old| old.host_range().end <= range.start || range.end <= old.address);
-            let is_the_drivers = model
-                .memory(mapping.object)
-                .is_some_and(|memory| memory.host_address == 0 && memory.size.is_some());
-            if command.kind == CommandKind::Unmap && is_the_drivers {
-                self.closed.truncate(REMEMBERED - 1);
-                self.closed
-                    .push_front(Mapping { unmap: Some((command.id, command.place)), ..*mapping });
-            }
-            return;
+            return self.remember(model, command, mapping);
         }
         let Some(address) = command.host.map(|host| host.bytes.span().start) else { return };
-        let Some(mapping) =
-            self.closed.iter().find(|mapping| mapping.host_range().contains(&address))
-        else {
+        let Some((unmap, &(mapping, unmapped_at))) = self.closed.containing(address).next() else {
             return;
         };
-        let Some((unmap, unmapped_at)) = mapping.unmap else { return };
-        let Some(object) = model.object(mapping.object).filter(|object| object.is_live()) else {
-            return;
-        };
+        let Some(object) = model.object(mapping.object).filter(|it| it.is_live()) else { return };
         // A second mapping of the same region may still be open.
-        if !command.follows(model.order(), unmap) || model.mapped_at(address).is_some() {
+        if !command.follows(model.order(), unmap) || model.mapped_at(address).next().is_some() {
             return;
         }
         cx.report(Cause::at(command.place), || {
+            let api = command.place.api.name();
             let diagnostic = Diagnostic::new(
-                format!("`{}` uses a pointer whose mapping has been unmapped", command.place.api.name()),
-                "move the unmap after this transfer, or map the buffer again and use the new pointer",
-            );
-            let diagnostic = diagnostic.related(mapping.mapped_at, "mapped here").related(unmapped_at, "unmapped here").object(object);
-            let is_in_place = model.device(command.device()).kind == DeviceKind::Cpu
-                || object.memory().is_some_and(|memory| memory.has(CL_MEM_ALLOC_HOST_PTR));
-            if is_in_place && !object.memory().is_some_and(|memory| memory.is_image()) {
+                format!("`{api}` uses a pointer whose mapping has been unmapped"),
+                "move the unmap after this transfer, or map the buffer again and use the new \
+                 pointer",
+            )
+            .related(mapping.mapped_at, "mapped here")
+            .related(unmapped_at, "unmapped here")
+            .object(object);
+            let is_on_cpu = model.device(command.device()).kind == DeviceKind::Cpu;
+            let is_mapped_in_place = object.memory().is_some_and(|memory| {
+                !memory.is_image()
+                    && (is_on_cpu || memory.properties.placement == Placement::Pinned)
+            });
+            if is_mapped_in_place {
                 return diagnostic;
             }
-            diagnostic.severity(Severity::Warning).note("if the driver freed the mapping, the program may have allocated the same address since")
+            diagnostic.severity(Severity::Warning).note(
+                "if the driver freed the mapping, the program may have allocated the same address \
+                 since",
+            )
         });
     }
 
     fn gap(&mut self, _: &mut Context) {
-        self.closed.clear();
+        self.closed = AddressMap::default();
     }
 }
 

@@ -1,6 +1,7 @@
+use std::ops::Range;
+
 use trace_lint_trace::api::CommandKind;
-use trace_lint_trace::api::constants::CL_MAP_READ;
-use trace_lint_trace::model::{Command, CommandId};
+use trace_lint_trace::model::{AddressMap, Command, CommandId, LIMIT, limit_reached};
 use trace_lint_trace::{Call, Place};
 
 use crate::{Category, Cause, Context, Diagnostic, Meta, Need, Rule, Severity};
@@ -9,82 +10,67 @@ pub static META: Meta = Meta {
     id: "unawaited-read",
     category: Category::Correctness,
     severity: Severity::Warning,
-    on_by_default: true,
     needs: &[Need::WholeRun, Need::Ordering],
-    thresholds: &[],
     summary: "The program never waits for a non-blocking read or read map.",
     why: "The host cannot know when the data has arrived. Either it uses the memory too early, or \
           the read is not needed.",
     fix: "Make the call blocking, or wait for its event before the data is used.",
     silent_when: "Any wait, poll or callback covers it; it only feeds a later, ordered upload; or \
-                  the program died. Where a legacy trace may lack its last calls, the finding is a note.",
+                  the program died. Where a legacy trace may lack its last calls, the finding is a \
+                  note.",
     basis: "OpenCL specification, `clEnqueueReadBuffer` and `clEnqueueMapBuffer`.",
+    ..Meta::DEFAULT
 };
-
-/// How many of the latest reads an upload is compared with.
-const REACH: usize = 64;
-/// Beyond this, the oldest reads are no longer followed.
-const MAX_UNFINISHED: usize = 100_000;
-
-struct Read {
-    id: CommandId,
-    place: Place,
-    host: std::ops::Range<u64>,
-    feeds_upload: bool,
-}
 
 #[derive(Default)]
 pub struct UnawaitedRead {
-    reads: Vec<Read>,
+    /// By the host memory that they fill. Some are complete by now.
+    reads: AddressMap<CommandId, (CommandId, Range<u64>, Place)>,
+    /// At this many, the complete ones are dropped.
     sweep_at: usize,
 }
 
 impl Rule for UnawaitedRead {
     fn follows(&self, kind: CommandKind) -> bool {
-        matches!(kind, CommandKind::Read | CommandKind::Write | CommandKind::Map)
+        kind.is_transfer() || kind == CommandKind::Map
     }
 
     fn command(&mut self, cx: &mut Context, _: &Call, command: &Command) {
         let order = cx.model.order();
         let host = match (command.kind, command.host, command.mapping) {
-            (CommandKind::Read, Some(host), _) => host.bytes.span(),
-            (CommandKind::Map, _, Some(mapping)) if mapping.flags & CL_MAP_READ != 0 => {
-                mapping.host_range()
-            }
             (CommandKind::Write, Some(source), _) => {
-                let source = source.bytes.span();
-                for read in self.reads.iter_mut().rev().take(REACH) {
-                    read.feeds_upload |= read.host.start < source.end
-                        && source.start < read.host.end
-                        && command.follows(order, read.id);
+                // A read that feeds a later upload needs no wait of its own.
+                let reads = self.reads.overlapping(source.bytes.span());
+                let feeding = reads.filter(|&(read, _)| command.follows(order, read));
+                for (read, range, _) in feeding.map(|(_, read)| read.clone()).collect::<Vec<_>>() {
+                    self.reads.remove(range, read);
                 }
                 return;
             }
+            _ if command.blocking => return,
+            (CommandKind::Read, Some(host), _) => host.bytes.span(),
+            (_, _, Some(mapping)) if mapping.mode.access.reads => mapping.host_range(),
             _ => return,
         };
         if self.reads.len() >= self.sweep_at {
-            self.reads.retain(|read| !order.is_complete(read.id));
-            self.reads.drain(..self.reads.len().saturating_sub(MAX_UNFINISHED));
+            self.reads.retain(|(read, ..)| !order.is_complete(*read));
+            if self.reads.len() > LIMIT {
+                cx.unchecked(&limit_reached("unfinished commands"));
+                self.reads = AddressMap::default();
+            }
             self.sweep_at = 2 * self.reads.len() + 4;
         }
-        if !command.blocking {
-            self.reads.push(Read {
-                id: command.id,
-                place: command.place,
-                host,
-                feeds_upload: false,
-            });
-        }
+        self.reads.insert(host.clone(), command.id, (command.id, host, command.place));
     }
 
     fn finish(&mut self, cx: &mut Context) {
         let (order, may_lack_last_calls) = (cx.model.order(), cx.model.may_lack_last_calls());
-        for read in
-            self.reads.iter().filter(|read| !read.feeds_upload && !order.is_complete(read.id))
-        {
-            cx.report(Cause::at(read.place), || {
+        let mut reads: Vec<_> = self.reads.overlapping(0..u64::MAX).map(|(_, read)| read).collect();
+        reads.sort_by_key(|(id, ..)| *id);
+        for &(_, _, place) in reads.into_iter().filter(|(id, ..)| !order.is_complete(*id)) {
+            cx.report(Cause::at(place), || {
                 let diagnostic = Diagnostic::new(
-                    format!("nothing ever waits for this non-blocking `{}`", read.place.api.name()),
+                    format!("nothing ever waits for this non-blocking `{}`", place.api.name()),
                     "make it blocking, or wait for its event before the data is used",
                 );
                 if may_lack_last_calls {

@@ -1,7 +1,8 @@
-use trace_lint_trace::Call;
-use trace_lint_trace::api::constants::CL_INVALID_KERNEL_ARGS;
-use trace_lint_trace::api::{Api, Arg};
-use trace_lint_trace::model::{Argument, Kernel, Model, Object};
+use rustc_hash::FxHashMap;
+use trace_lint_trace::api::{Arg, CommandKind, ObjectKind};
+use trace_lint_trace::family::Failure;
+use trace_lint_trace::model::{Argument, Binding, Kernel, Model, Name, Object};
+use trace_lint_trace::{Call, Place};
 
 use crate::{Category, Cause, Context, Diagnostic, Meta, Need, Rule, Severity, words};
 
@@ -9,84 +10,116 @@ pub static META: Meta = Meta {
     id: "unset-kernel-argument",
     category: Category::Correctness,
     severity: Severity::Error,
-    on_by_default: true,
-    needs: &[Need::Calls(&[Api::SetKernelArg, Api::SetKernelArgSVMPointer])],
-    thresholds: &[],
+    needs: &[Need::Arguments],
+    supersedes: &["failed-call"],
     summary: "A launch fails because an argument of the kernel was never set.",
     why: "The kernel does not run. Arguments belong to one kernel object, so setting them on \
           another object of the same name does not help.",
     fix: "Set every argument on the object that is launched, and check each `clSetKernelArg`.",
-    silent_when: "The trace may lack some of the kernel's `clSetKernelArg` calls; `failed-call` \
-                  then reports the launch.",
+    silent_when: "The trace may lack some of the kernel's `clSetKernelArg` calls, or one of them \
+                  failed; `failed-call` then reports the cause.",
     basis: "OpenCL specification, Executing Kernels.",
+    ..Meta::DEFAULT
 };
 
 const MAX_LISTED: usize = 16;
 
 #[derive(Default)]
-pub struct UnsetKernelArgument;
+pub struct UnsetKernelArgument {
+    /// By kernel name and index, where the argument was last set on an object that is released.
+    set_on_released: FxHashMap<(Name, u32), Place>,
+}
 
 fn argument(kernel: &Kernel, index: u32) -> Option<&Argument> {
     kernel.arguments.get(index as usize)?.as_ref()
 }
 
-fn word(model: &Model, object: &Object, kernel: &Kernel, unset: &[u32]) -> Diagnostic {
-    let name = kernel.name.map_or("(unnamed kernel)", |name| model.name(name));
-    // Without the kernel's signature, only the holes below the highest index are known.
-    let first = unset.first().copied().unwrap_or(kernel.arguments.len() as u32);
-    let listed: Vec<String> = unset.iter().map(|&index| words::argument(kernel, index)).collect();
-    let which = if listed.is_empty() { format!("argument {first}") } else { listed.join(", ") };
-    let mut diagnostic = Diagnostic::new(
-        format!("kernel `{name}` is launched without {which}"),
-        "call `clSetKernelArg` for each of its arguments before the launch",
-    );
-    diagnostic = diagnostic
-        .note("the launch failed with CL_INVALID_KERNEL_ARGS")
-        .about_failure()
-        .created(object);
-    if kernel.argument_count.is_none() {
-        diagnostic = diagnostic.note(
-            "the trace does not show how many arguments it has, so later ones may be unset too",
-        );
+impl UnsetKernelArgument {
+    /// Where this argument was last set on another kernel object of the same name.
+    fn set_elsewhere(&self, model: &Model, name: Name, index: u32) -> Option<Place> {
+        let kernels = model.live_objects().filter_map(Object::kernel);
+        let live = kernels.filter(|it| it.name == Some(name)).filter_map(|it| argument(it, index));
+        let released = self.set_on_released.get(&(name, index)).copied();
+        live.map(|argument| argument.set_at).chain(released).max_by_key(|place| place.time)
     }
-    let namesakes = model
-        .live_objects()
-        .filter_map(Object::kernel)
-        .filter(|other| other.name.is_some() && other.name == kernel.name);
-    match namesakes.filter_map(|other| argument(other, first)).max_by_key(|set| set.set_at.time) {
-        Some(set) => diagnostic.related(
-            set.set_at,
-            format!("argument {first} was set here, on another kernel object of the same name"),
-        ),
-        None => diagnostic,
+
+    fn word(
+        &self,
+        model: &Model,
+        call: &Call,
+        object: &Object,
+        kernel: &Kernel,
+        unset: &[u32],
+    ) -> Diagnostic {
+        let name = kernel.name.map_or("(unnamed kernel)", |name| model.name(name));
+        // Without the kernel's signature, only the holes below the highest index are known.
+        let first = unset.first().copied().unwrap_or(kernel.arguments.len() as u32);
+        let listed: Vec<_> = unset.iter().map(|&index| words::argument(kernel, index)).collect();
+        let which = if listed.is_empty() { format!("argument {first}") } else { listed.join(", ") };
+        let elsewhere = kernel.name.and_then(|name| self.set_elsewhere(model, name, first));
+        let help = match (elsewhere, call.api().vocabulary().set_argument) {
+            (Some(_), _) => "create the kernel once, and set its arguments on the object that is \
+                             launched; another kernel object of the same name does not share them"
+                .to_owned(),
+            (None, setter) => format!("call {setter} for each of its arguments before the launch"),
+        };
+        let diagnostic =
+            Diagnostic::new(format!("kernel `{name}` is launched without {which}"), help)
+                .failed(call)
+                .created(object)
+                .related(
+                    elsewhere,
+                    format!(
+                        "argument {first} was set here, on another kernel object of the same name"
+                    ),
+                );
+        match kernel.argument_count {
+            Some(_) => diagnostic,
+            None => diagnostic.note(
+                "the trace does not show how many arguments it has, so later ones may be unset too",
+            ),
+        }
     }
 }
 
 impl Rule for UnsetKernelArgument {
+    fn tracks(&self, kind: ObjectKind) -> bool {
+        kind == ObjectKind::Kernel
+    }
+
+    fn follows(&self, _: CommandKind) -> bool {
+        false
+    }
+
+    fn released(&mut self, _: &mut Context, _: &Call, object: &Object) {
+        let Some((kernel, name)) = object.kernel().and_then(|it| Some((it, it.name?))) else {
+            return;
+        };
+        self.set_on_released.extend(kernel.bound().map(|(index, set)| ((name, index), set.set_at)));
+    }
+
     fn failed(&mut self, cx: &mut Context, call: &Call) {
         let model = cx.model;
-        let Some(object) =
-            model.argument(call, Arg::Kernel).filter(|object| model.shows_arguments(object))
+        let object =
+            model.argument(call, Arg::Kernel).filter(|object| model.shows_arguments(object));
+        let Some(object) = object.filter(|_| call.failure() == Some(Failure::UnsetArguments))
         else {
             return;
         };
-        let Some(kernel) = object.kernel().filter(|_| call.status.0 == CL_INVALID_KERNEL_ARGS)
-        else {
-            return;
-        };
+        let Some(kernel) = object.kernel() else { return };
         let count = kernel.argument_count.unwrap_or(kernel.arguments.len() as u32);
-        let unset: Vec<u32> = (0..count)
-            .filter(|&index| argument(kernel, index).is_none())
-            .take(MAX_LISTED)
-            .collect();
-        let mut objects = kernel.bound().filter_map(|(_, set)| model.object(set.binding.object()?));
-        // The driver gives the same code for an argument that is set but released.
-        if unset.is_empty() && (kernel.argument_count.is_some() || objects.any(|o| !o.is_live())) {
+        let unset = (0..count).filter(|&index| argument(kernel, index).is_none());
+        let unset: Vec<u32> = unset.take(MAX_LISTED).collect();
+        // The driver gives the same code for an argument that it refused, or that is released.
+        let has_other_cause = kernel.bound().any(|(_, set)| {
+            let object = set.binding.object().and_then(|id| model.object(id));
+            set.binding == Binding::Refused || object.is_some_and(|object| !object.is_live())
+        });
+        if unset.is_empty() && (kernel.argument_count.is_some() || has_other_cause) {
             return;
         }
-        cx.report(Cause::at(call.place).kernel(kernel.name).variant(&unset), || {
-            word(model, object, kernel, &unset)
-        });
+        let cause = Cause::at(call.place).kernel(kernel.name).variant(&unset[..]);
+        cx.report(cause, || self.word(model, call, object, kernel, &unset));
     }
 }
 

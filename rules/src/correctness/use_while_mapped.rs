@@ -1,20 +1,20 @@
-use trace_lint_trace::Call;
 use trace_lint_trace::api::CommandKind;
-use trace_lint_trace::api::constants::CL_MEM_SVM_FINE_GRAIN_BUFFER;
-use trace_lint_trace::model::{Access, Command, Mapping, Model, Shape, Touch};
+use trace_lint_trace::model::{
+    Access, Command, CommandId, InFlight, Mapping, Model, ObjectId, Role, Touch, Use,
+};
+use trace_lint_trace::operation::Shape;
+use trace_lint_trace::{Call, Place};
 
-use super::{ordering_fix, severity_of};
-use crate::subscriptions::Interest;
+use crate::patterns::{ordering_fix, severity_of};
 use crate::{Category, Cause, Context, Diagnostic, Meta, Need, Rule, Severity, words};
 
 pub static META: Meta = Meta {
     id: "use-while-mapped",
     category: Category::Correctness,
     severity: Severity::Error,
-    on_by_default: true,
     needs: &[Need::Ordering],
-    thresholds: &[],
-    summary: "A command uses a memory object that is mapped for writing, or writes one that is mapped for reading.",
+    summary: "A command uses a memory object that is mapped for writing, or writes one that is \
+              mapped for reading.",
     why: "The result is undefined. It often works where the host and the device share memory, and \
           gives stale data on a discrete GPU, where only the unmap copies the host's writes.",
     fix: "Enqueue the unmap first, and order the command after it.",
@@ -22,67 +22,107 @@ pub static META: Meta = Meta {
                   pointer is just the host side of a transfer; the two are disjoint sibling \
                   sub-buffers; the memory is fine-grained SVM; or a user event holds the command \
                   back. A kernel argument may be unused, so a launch is only a warning.",
-    basis: "OpenCL specification, Accessing Mapped Regions of a Memory Object, and `clEnqueueSVMUnmap`.",
+    basis: "OpenCL specification, Accessing Mapped Regions of a Memory Object, and \
+            `clEnqueueSVMUnmap`.",
+    ..Meta::DEFAULT
 };
 
 #[derive(Default)]
 pub struct UseWhileMapped {
-    interest: Interest,
+    /// By root, and by whether they were for writing: the mappings whose unmap may be unfinished.
+    unmaps: InFlight<ObjectId, bool, (Mapping, Place)>,
 }
 
-fn conflicts(model: &Model, command: &Command, access: &Access, mapping: &Mapping) -> bool {
-    if mapping.unmap.is_some_and(|(unmap, _)| command.follows(model.order(), unmap)) {
-        return false;
+impl UseWhileMapped {
+    /// A mapping that forbids the access, with its unmap if that is enqueued.
+    fn conflict(
+        &self,
+        model: &Model,
+        command: &Command,
+        access: &Access,
+    ) -> Option<(Mapping, Option<(CommandId, Place)>)> {
+        let root = model.memory(access.root)?;
+        let is_allocation = root.shape == Shape::Allocation;
+        // The host shares fine-grained memory without maps, and may pass any mapped pointer.
+        if (is_allocation && root.properties.is_host_visible) || access.role == Role::HostSide {
+            return None;
+        }
+        let bytes = access.sure_bytes();
+        let span =
+            if is_allocation { bytes.span() } else { model.memory(access.object)?.bytes().span() };
+        // One region makes a whole buffer mapped, with its parent and its children.
+        let forbids = |mapping: &Mapping| {
+            let is_kin = mapping.object == access.object
+                || [mapping.object, access.object].contains(&access.root);
+            (is_kin && !is_allocation) || mapping.bytes.overlaps(&bytes)
+        };
+        // Without qualifiers, a kernel may well only read.
+        let only_reads = access.writes < Touch::Likely;
+        if let Some(open) =
+            model.mappings(access.root, span.clone(), only_reads).find(|it| forbids(it))
+        {
+            return Some((*open, None));
+        }
+        let is_wanted = |for_writing| for_writing || !only_reads;
+        let is_it = |closing: &Use<(Mapping, Place)>| forbids(&closing.value.0);
+        let closing = self.unmaps.find_unordered(
+            model.order(),
+            command,
+            (access.root, span),
+            is_wanted,
+            is_it,
+        )?;
+        Some((closing.value.0, Some((closing.command, closing.value.1))))
     }
-    // Without qualifiers, a kernel may well only read.
-    if !mapping.is_for_writing() && access.writes < Touch::Likely {
-        return false;
-    }
-    let Some(root) =
-        model.memory(access.root).filter(|root| !root.has(CL_MEM_SVM_FINE_GRAIN_BUFFER))
-    else {
-        return false;
-    };
-    // One region makes a whole buffer mapped, with its parent and its children.
-    let is_kin =
-        mapping.object == access.object || [mapping.object, access.object].contains(&access.root);
-    (is_kin && root.shape != Shape::Svm) || mapping.bytes.overlaps(&access.bytes)
 }
 
 impl Rule for UseWhileMapped {
     fn follows(&self, kind: CommandKind) -> bool {
-        kind == CommandKind::Map || self.interest.is_roused()
+        kind != CommandKind::Map
     }
 
     fn command(&mut self, cx: &mut Context, _: &Call, command: &Command) {
-        self.interest.rouse(cx);
-        // The unmap may yet be enqueued before the user event lets the command go.
-        if matches!(command.kind, CommandKind::Map | CommandKind::Unmap) || command.gate.is_some() {
-            return;
-        }
         let model = cx.model;
-        if !model.has_mappings() {
+        if command.kind == CommandKind::Unmap {
+            let Some(&mapping) = command.mapping else { return };
+            let Some(memory) = model.memory(mapping.object) else { return };
+            let key = (mapping.root, mapping.mode.access.writes, mapping.taken(memory));
+            let is_same = |old: &(Mapping, _), new: &(Mapping, _)| {
+                old.0.object == new.0.object && old.0.bytes == new.0.bytes
+            };
+            return self.unmaps.add(model.order(), command, key, (mapping, command.place), is_same);
+        }
+        // The unmap may yet be enqueued before the user event lets the command go.
+        if command.is_held {
             return;
         }
-        let found = command.accesses.iter().filter(|access| access.touches()).find_map(|access| {
-            let mapping = model
-                .mappings(access.root)
-                .rfind(|mapping| conflicts(model, command, access, mapping))?;
-            Some((access, mapping, model.object(mapping.object)?))
-        });
-        let Some((access, mapping, object)) = found else { return };
-        let kernel = command.launch.map(|launch| launch.name);
-        cx.report(Cause::at(command.place).kernel(kernel), || {
-            let (verb, mode) = if mapping.is_for_writing() { ("uses", "writing") } else { ("writes", "reading") };
-            let message = format!("{} {verb} {} that is mapped for {mode}", words::command(model, command.place, kernel), words::a(object.noun()));
-            let diagnostic = match mapping.unmap {
-                None => Diagnostic::new(message, "unmap it before this command, and map it again afterwards if the host still needs it"),
-                Some((unmap, place)) => Diagnostic::new(message, ordering_fix(unmap.queue == command.id.queue))
+        let found =
+            command.touching().find_map(|it| Some((it, self.conflict(model, command, it)?)));
+        let Some((access, (mapping, unmap))) = found else { return };
+        let Some(object) = model.object(mapping.object).filter(|it| it.is_live()) else { return };
+        cx.report(Cause::at(command.place).kernel(command.kernel_name()), || {
+            let (verb, mode) = if mapping.mode.access.writes {
+                ("uses", "writing")
+            } else {
+                ("writes", "reading")
+            };
+            let subject = words::command(model, command.place, command.kernel_name());
+            let message =
+                format!("{subject} {verb} {} that is mapped for {mode}", words::a(object.noun()));
+            let diagnostic = match unmap {
+                None => Diagnostic::new(
+                    message,
+                    "unmap it before this command, and map it again afterwards if the host still \
+                     needs it",
+                ),
+                Some((id, place)) => Diagnostic::new(message, ordering_fix(model, id, command))
                     .related(place, "nothing orders this earlier unmap before it"),
             };
-            let is_certain = !command.has_unseen_dependencies;
-            let touch = if is_certain { access.touch() } else { Touch::May };
-            diagnostic.related(mapping.mapped_at, "mapped here").object(object).severity(severity_of(touch))
+            let touch = if command.has_unseen_dependencies { Touch::May } else { access.touch() };
+            diagnostic
+                .related(mapping.mapped_at, "mapped here")
+                .object(object)
+                .severity(severity_of(touch))
         });
     }
 }

@@ -1,7 +1,7 @@
 use trace_lint_trace::Call;
 use trace_lint_trace::api::CommandKind;
-use trace_lint_trace::api::constants::CL_MEM_WRITE_ONLY;
 use trace_lint_trace::model::{Command, Touch};
+use trace_lint_trace::operation::Permission;
 
 use crate::{Category, Cause, Context, Diagnostic, Meta, Need, Rule, Severity, words};
 
@@ -9,16 +9,16 @@ pub static META: Meta = Meta {
     id: "write-only-buffer-as-input",
     category: Category::Correctness,
     severity: Severity::Warning,
-    on_by_default: true,
     needs: &[Need::Qualifiers],
-    thresholds: &[],
-    summary: "A `CL_MEM_WRITE_ONLY` object is launched as a `const`, `constant` or `read_only` argument.",
+    summary: "A `CL_MEM_WRITE_ONLY` object is launched as a `const`, `constant` or `read_only` \
+              argument.",
     why: "A kernel that reads such an object gets undefined values, since the driver need not \
           bring its contents to the device.",
     fix: "Create it with `CL_MEM_READ_WRITE`.",
     silent_when: "Only the host reads it, since the flag binds kernels alone; or the argument's \
                   qualifiers are unknown. The argument may be unused, so this is a warning.",
     basis: "OpenCL specification, the memory flag `CL_MEM_WRITE_ONLY`.",
+    ..Meta::DEFAULT
 };
 
 #[derive(Default)]
@@ -32,19 +32,25 @@ impl Rule for WriteOnlyBufferAsInput {
     fn command(&mut self, cx: &mut Context, _: &Call, command: &Command) {
         let (model, Some(launch)) = (cx.model, &command.launch) else { return };
         for access in command.accesses.iter().filter(|access| access.writes == Touch::No) {
-            let (Some(object), Some(index)) = (model.object(access.object), access.argument) else {
+            let Some((object, index)) = model.object(access.object).zip(access.argument()) else {
                 continue;
             };
-            if object.memory().is_some_and(|memory| memory.has(CL_MEM_WRITE_ONLY)) {
-                cx.report(Cause::at(command.place).kernel(launch.name).variant(index), || {
-                    let (name, noun, argument) = (model.name(launch.name), object.noun(), words::argument(launch.kernel, index));
-                    Diagnostic::new(
-                        format!("kernel `{name}` takes a `CL_MEM_WRITE_ONLY` {noun} as its read-only {argument}"),
-                        format!("create the {noun} with `CL_MEM_READ_WRITE`; the flag says what kernels do, not the host"),
-                    )
-                    .created(object)
-                });
+            if object.memory().and_then(|it| it.properties.kernel_access) != Some(Permission::WRITE)
+            {
+                continue;
             }
+            cx.report(Cause::at(command.place).kernel(launch.name).variant(index), || {
+                let (name, noun) = (model.name(launch.name), object.noun());
+                let argument = words::argument(launch.kernel, index);
+                let message = format!(
+                    "kernel `{name}` takes a `CL_MEM_WRITE_ONLY` {noun} as its read-only {argument}"
+                );
+                let help = format!(
+                    "create the {noun} with `CL_MEM_READ_WRITE`; the flag says what kernels do, \
+                     not the host"
+                );
+                Diagnostic::new(message, help).created(object)
+            });
         }
     }
 }

@@ -1,135 +1,90 @@
 use rustc_hash::FxHashMap;
-use trace_lint_trace::api::{Api, Arg, CommandKind, ObjectKind};
-use trace_lint_trace::model::{Command, CommandId, Object, ObjectId, Wait};
+use trace_lint_trace::api::{Arg, ObjectKind};
+use trace_lint_trace::model::{Command, CommandId, Object, Wait};
 use trace_lint_trace::{Call, Place};
 
-use crate::subscriptions::Interest;
 use crate::{Category, Cause, Context, Diagnostic, Meta, Need, Rule, Severity};
 
 pub static META: Meta = Meta {
     id: "abandoned-user-event",
     category: Category::Lifetime,
     severity: Severity::Error,
-    on_by_default: true,
-    needs: &[Need::Calls(&[Api::SetUserEventStatus])],
-    thresholds: &[],
-    summary: "A user event that something waits for is released, or the program ends in a wait on it, without a status.",
+    needs: &[Need::UserEvents],
+    summary: "A user event that something waits for is released, or the program ends in a wait on \
+              it, without a status.",
     why: "The commands behind it never run, and any wait for them hangs.",
     fix: "Call `clSetUserEventStatus` on every path. A negative status cancels the commands.",
     silent_when: "Nothing waits for it, or an error status was set. If another thread could still \
                   have set it when the program was ended, the finding is a warning.",
     basis: "OpenCL specification, `clReleaseEvent` and `clSetUserEventStatus`.",
+    ..Meta::DEFAULT
 };
-
-const HELP: &str = "call `clSetUserEventStatus` first: with `CL_COMPLETE` to let the commands run, or with a negative status to cancel them";
-
-struct UserEvent {
-    object: ObjectId,
-    first_waiter: Option<Place>,
-}
 
 #[derive(Default)]
 pub struct AbandonedUserEvent {
-    live: FxHashMap<CommandId, UserEvent>,
+    /// Of live user events, the first command that waits for each.
+    waiters: FxHashMap<CommandId, Place>,
     /// The waits that never returned, and the user events that they needed.
     hung: Vec<(Place, CommandId)>,
-    interest: Interest,
 }
 
-fn command_of(object: &Object) -> Option<CommandId> {
-    object.event().filter(|event| event.is_user_event())?.command
+fn user_event(object: &Object) -> Option<CommandId> {
+    object.event()?.user_event()
 }
 
 impl Rule for AbandonedUserEvent {
-    fn watches(&self, api: Api) -> bool {
-        api == Api::CreateUserEvent
-    }
-
-    fn call(&mut self, cx: &mut Context, _: &Call) {
-        self.interest.rouse(cx);
-    }
-
-    fn tracks(&self, kind: ObjectKind) -> bool {
-        kind == ObjectKind::Event && self.interest.is_roused()
-    }
-
-    fn created(&mut self, _: &mut Context, _: &Call, object: &Object) {
-        if let Some(id) = command_of(object) {
-            self.live.insert(id, UserEvent { object: object.id, first_waiter: None });
-        }
-    }
-
-    fn follows(&self, _: CommandKind) -> bool {
-        self.interest.is_roused()
-    }
-
     fn command(&mut self, cx: &mut Context, call: &Call, command: &Command) {
-        if command.gate.is_none() {
-            return;
-        }
-        for &handle in call.list(Arg::WaitList).unwrap_or_default() {
-            if let Some(event) = cx
-                .model
-                .find(ObjectKind::Event, handle)
-                .and_then(command_of)
-                .and_then(|id| self.live.get_mut(&id))
-            {
-                event.first_waiter.get_or_insert(command.place);
+        if command.is_held {
+            let handles = call.list(Arg::WaitList).unwrap_or_default().iter();
+            for id in handles.filter_map(|&it| user_event(cx.model.find(ObjectKind::Event, it)?)) {
+                self.waiters.entry(id).or_insert(command.place);
             }
         }
     }
 
+    fn tracks(&self, kind: ObjectKind) -> bool {
+        kind == ObjectKind::Event
+    }
+
     fn released(&mut self, cx: &mut Context, call: &Call, object: &Object) {
-        let Some(id) = command_of(object) else { return };
-        let Some(waiter) = self.live.remove(&id).and_then(|event| event.first_waiter) else {
-            return;
-        };
-        if cx.model.is_counted(object) && !cx.model.order().is_complete(id) {
+        let Some(id) = user_event(object) else { return };
+        let Some(waiter) = self.waiters.remove(&id) else { return };
+        if cx.model.is_counted(object) && !cx.model.order().is_set(id) {
             cx.report(Cause::at(call.place), || {
-                Diagnostic::new(
-                    "a user event is released without a status, while a command waits for it",
-                    HELP,
-                )
-                .created(object)
-                .related(waiter, "this command can never run")
+                let message =
+                    "a user event is released without a status, while a command waits for it";
+                Diagnostic::new(message, call.api().vocabulary().set_user_event)
+                    .created(object)
+                    .related(waiter, "this command can never run")
             });
         }
     }
 
-    fn wait(&mut self, cx: &mut Context, call: &Call, wait: &Wait) {
-        if !call.returned {
-            self.hung.extend(
-                cx.model.order().unset_user_event(wait.commands).map(|id| (call.place, id)),
-            );
-        }
+    fn wait(&mut self, _: &mut Context, call: &Call, wait: &Wait) {
+        self.hung.extend(wait.user_events.iter().map(|&id| (call.place, id)));
     }
 
     fn finish(&mut self, cx: &mut Context) {
-        let is_only_thread = cx.outcome.is_some_and(|outcome| outcome.threads == 1);
-        for &(wait, id) in &self.hung {
+        let (model, is_only_thread) = (cx.model, cx.outcome.is_some_and(|it| it.threads == 1));
+        for &(wait, id) in self.hung.iter().filter(|(_, id)| !model.order().is_set(*id)) {
             // One that was released has been reported there.
-            let Some(event) = self.live.get(&id).filter(|_| !cx.model.order().is_complete(id))
-            else {
+            let Some(object) = model.live_objects().find(|it| user_event(it) == Some(id)) else {
                 continue;
             };
-            let Some(object) = cx.model.object(event.object) else { continue };
             cx.report(Cause::at(wait), || {
+                let name = wait.api.name();
                 let message = format!(
-                    "the program ended inside `{}`, waiting for a user event that has no status",
-                    wait.api.name()
+                    "the program ended inside `{name}`, waiting for a user event that has no status"
                 );
-                let diagnostic = Diagnostic::new(message, HELP).created(object);
-                let diagnostic = event
-                    .first_waiter
-                    .into_iter()
-                    .fold(diagnostic, |d, waiter| d.related(waiter, "this command waits for it"));
+                let diagnostic = Diagnostic::new(message, wait.api.vocabulary().set_user_event)
+                    .created(object)
+                    .related(self.waiters.get(&id).copied(), "this command waits for it");
                 if is_only_thread {
-                    diagnostic
-                } else {
-                    diagnostic
-                        .severity(Severity::Warning)
-                        .note("another thread might still have set it")
+                    return diagnostic;
                 }
+                diagnostic
+                    .severity(Severity::Warning)
+                    .note("another thread might still have set it")
             });
         }
     }

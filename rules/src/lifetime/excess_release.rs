@@ -1,5 +1,6 @@
 use trace_lint_trace::Call;
 use trace_lint_trace::api::Effect;
+use trace_lint_trace::family::Family;
 use trace_lint_trace::model::Object;
 
 use super::with_life_of;
@@ -9,16 +10,17 @@ pub static META: Meta = Meta {
     id: "excess-release",
     category: Category::Lifetime,
     severity: Severity::Error,
-    on_by_default: true,
-    needs: &[],
-    thresholds: &[],
+    api_families: Family::ALL,
+    supersedes: &["failed-call"],
     summary: "An object is released more often than it was created and retained.",
     why: "The extra release frees memory twice, or takes away a reference that the driver or \
           another object still counts on.",
     fix: "Remove one release, or retain the object for its second owner.",
     silent_when: "The object is a root device, or was created before the trace began; or retains \
                   may be missing from a filtered or damaged trace.",
-    basis: "OpenCL specification, the `clRelease` functions; the HSA runtime's destroy and free functions.",
+    basis: "OpenCL specification, the `clRelease` functions; the HSA runtime's destroy and free \
+            functions.",
+    ..Meta::DEFAULT
 };
 
 #[derive(Default)]
@@ -26,25 +28,15 @@ pub struct ExcessRelease;
 
 impl Rule for ExcessRelease {
     fn stale(&mut self, cx: &mut Context, call: &Call, object: &Object) {
-        if matches!(call.api().effect(), Effect::Release(_)) {
-            let model = cx.model;
-            cx.report(Cause::at(call.place), || {
-                let message = format!(
-                    "`{}` releases {} that has no reference left",
-                    call.api().name(),
-                    words::a(object.noun())
-                );
-                with_life_of(
-                    model,
-                    Diagnostic::new(
-                        message,
-                        "remove this release, or retain the object where its second owner gets it",
-                    ),
-                    object,
-                    call,
-                )
-            });
-        }
+        let (model, Effect::Release(_)) = (cx.model, call.api().effect()) else { return };
+        cx.report(Cause::at(call.place), || {
+            let (name, noun) = (call.api().name(), words::a(object.noun()));
+            let diagnostic = Diagnostic::new(
+                format!("`{name}` releases {noun} that has no reference left"),
+                "remove this release, or retain the object where its second owner gets it",
+            );
+            with_life_of(model, diagnostic, object, call)
+        });
     }
 }
 

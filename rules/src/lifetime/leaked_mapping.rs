@@ -1,27 +1,36 @@
 use trace_lint_trace::Call;
-use trace_lint_trace::api::{Api, ObjectKind};
+use trace_lint_trace::api::ObjectKind;
 use trace_lint_trace::model::Object;
+use trace_lint_trace::operation::Placement;
 
-use crate::{Category, Cause, Context, Diagnostic, Meta, Need, Rule, Severity, words};
+use crate::{Category, Cause, Context, Diagnostic, Groups, Meta, Need, Rule, Severity, words};
 
 pub static META: Meta = Meta {
     id: "leaked-mapping",
     category: Category::Lifetime,
     severity: Severity::Warning,
-    on_by_default: true,
-    needs: &[Need::Calls(&[Api::EnqueueUnmapMemObject])],
-    thresholds: &[],
+    needs: &[Need::Unmaps],
+    counts_faults: true,
     summary: "A memory object loses its last reference while it is still mapped.",
     why: "The mapping can never be closed. Some drivers then keep the object and its host copy for \
           good, and others free the memory under the mapped pointer.",
     fix: "Enqueue the unmap before the release. There is no need to wait for it.",
-    silent_when: "An unmap is enqueued, even if it is unfinished; the flags forbid the map; or the mapping is long-lived, as \
-                  that of a staging buffer is, but closed in the end.",
+    silent_when: "An unmap is enqueued, even if it is unfinished; the flags forbid the map; or the \
+                  mapping is long-lived but closed in the end. A `CL_MEM_ALLOC_HOST_PTR` buffer \
+                  that is mapped once and for life, as a staging buffer is, gives a note, unless \
+                  one caller makes ten or more.",
     basis: "OpenCL specification, Unmapping Mapped Memory Objects.",
+    ..Meta::DEFAULT
 };
 
+/// A program that leaves this many staging buffers mapped makes them in a loop.
+const MANY: u64 = 10;
+
 #[derive(Default)]
-pub struct LeakedMapping;
+pub struct LeakedMapping {
+    /// With whether all were staging buffers.
+    leaks: Groups<(Diagnostic, bool)>,
+}
 
 impl Rule for LeakedMapping {
     fn tracks(&self, kind: ObjectKind) -> bool {
@@ -31,26 +40,36 @@ impl Rule for LeakedMapping {
     fn released(&mut self, cx: &mut Context, call: &Call, object: &Object) {
         let model = cx.model;
         let Some(memory) = object.memory().filter(|_| model.is_counted(object)) else { return };
-        let Some(open) = model
-            .mappings(memory.root)
-            .find(|mapping| mapping.object == object.id && mapping.unmap.is_none())
-        else {
-            return;
-        };
+        let mut mappings = model.mappings(memory.root, memory.bytes().span(), false);
+        let Some(open) = mappings.find(|mapping| mapping.object == object.id) else { return };
         // The fault is the map itself, which `map-conflicts-with-flags` reports.
-        if memory.forbidding(open.flags).is_some() {
+        if memory.properties.host_access.is_some_and(|allowed| !allowed.allows(open.mode.access)) {
             return;
         }
-        cx.report(Cause::at(call.place), || {
-            let message =
-                format!("{} is released while it is still mapped", words::a(object.noun()));
-            Diagnostic::new(
-                message,
-                "call `clEnqueueUnmapMemObject` before this release, once for each map",
+        let group = self.leaks.add(cx, Cause::at(call.place), || {
+            let (noun, unmap) = (words::a(object.noun()), open.mapped_at.api.vocabulary().unmap);
+            let diagnostic = Diagnostic::new(
+                format!("{noun} is released while it is still mapped"),
+                format!("call {unmap} before this release, once for each map"),
+            );
+            (
+                diagnostic
+                    .related(open.mapped_at, "this mapping is never unmapped")
+                    .created(object),
+                true,
             )
-            .related(open.mapped_at, "this mapping is never unmapped")
-            .created(object)
         });
+        group.data.1 &= memory.properties.placement == Placement::Pinned && memory.usage.maps <= 1;
+    }
+
+    fn finish(&mut self, cx: &mut Context) {
+        for (group, (mut diagnostic, is_staging)) in self.leaks.drain().map(|group| group.split()) {
+            if is_staging && group.callers.iter().all(|caller| caller.count < MANY) {
+                diagnostic =
+                    diagnostic.only_a_note("it is mapped for life, as a staging buffer is");
+            }
+            cx.report_group(group, diagnostic);
+        }
     }
 }
 

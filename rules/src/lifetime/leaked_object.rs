@@ -1,10 +1,14 @@
+use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
-use trace_lint_trace::api::{Api, Effect, ObjectKind};
-use trace_lint_trace::model::{Name, Object, ObjectId};
+use trace_lint_trace::api::{Effect, ObjectKind};
+use trace_lint_trace::family::Family;
+use trace_lint_trace::model::{Name, Object};
 use trace_lint_trace::{Call, StackId};
 
 use super::survivors;
-use crate::{Category, Context, Diagnostic, Group, Meta, Need, Rule, Severity, Threshold, words};
+use crate::{
+    Brief, Category, Context, Diagnostic, Group, Meta, Need, Rule, Severity, Threshold, words,
+};
 
 const REPEATS: Threshold = Threshold {
     name: "repeats",
@@ -16,76 +20,109 @@ pub static META: Meta = Meta {
     id: "leaked-object",
     category: Category::Lifetime,
     severity: Severity::Warning,
-    on_by_default: true,
+    api_families: Family::ALL,
     needs: &[Need::WholeRun],
     thresholds: &[REPEATS],
+    counts_faults: true,
     summary: "At the end, an object has had more creations and retains than releases.",
     why: "Each holds memory in the driver, and often on the device, until the process ends. A leak \
           in a loop ends a long run with `CL_OUT_OF_HOST_MEMORY` or `CL_OUT_OF_RESOURCES`.",
-    fix: "Release each object after its last use. Where an event is not needed, pass `NULL` for it.",
-    silent_when: "The object is a root device, was created before the trace began, or was passed to \
-                  an extension function; or its releases were filtered out. One-off objects that are \
-                  kept until exit give a note, as do a call that fails more often than not, and a \
-                  legacy trace that may lack its last calls.",
-    basis: "OpenCL specification, the `clRelease` functions; the HSA runtime's destroy and free functions.",
+    fix: "Release each object after its last use. Where an event is not needed, pass `NULL` for \
+          it.",
+    silent_when: "The object is a root device, was created before the trace began, or was passed \
+                  to an extension function; or its releases were filtered out. These give a note: \
+                  one-off objects that are kept until exit; a cache or a pool, whose objects \
+                  differ or stay in use; a call that fails more often than not; and a legacy trace \
+                  that may lack its last calls.",
+    basis: "OpenCL specification, the `clRelease` functions; the HSA runtime's destroy and free \
+            functions.",
+    ..Meta::DEFAULT
 };
-
-/// Telling objects apart stops at this many likenesses.
-const MAX_LIKENESSES: usize = 1024;
 
 /// What objects have in common if one statement made them for one purpose, again and again. A
 /// cache of programs or a model's layers differ in it.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Likeness {
-    Kernel(Name),
+    Kernel(Name, Option<u64>),
     Program(u64),
     Size(u64),
     Any,
 }
 
 fn likeness(object: &Object) -> Option<Likeness> {
-    match object.kind {
-        ObjectKind::Kernel => object.kernel()?.name.map(Likeness::Kernel),
-        ObjectKind::Program => object.program()?.hash.map(Likeness::Program),
-        _ => Some(
-            object.memory().and_then(|memory| memory.size).map_or(Likeness::Any, Likeness::Size),
-        ),
-    }
+    Some(match (object.kernel(), object.program(), object.memory().and_then(|it| it.size)) {
+        (Some(kernel), ..) => Likeness::Kernel(kernel.name?, kernel.code.hash),
+        (_, Some(program), _) => Likeness::Program(program.code.hash.or(program.hash)?),
+        (.., size) => size.map_or(Likeness::Any, Likeness::Size),
+    })
 }
 
-#[derive(Default)]
-struct Leak {
-    first: Option<ObjectId>,
-    alike: FxHashMap<Likeness, u64>,
-    bytes: u64,
-    is_repeated: bool,
-    /// One-off objects from a place that has no source line.
-    is_anonymous: bool,
+/// The time of the latest command that used it.
+fn last_use(object: &Object) -> Option<u64> {
+    let of_queue = || Some(object.queue()?.last_launch?.1.time);
+    let of_kernel = || Some(object.kernel()?.last_launch?.1);
+    object
+        .memory()
+        .and_then(|it| it.usage.last_use)
+        .map(|it| it.1)
+        .or_else(of_kernel)
+        .or_else(of_queue)
+}
+
+fn bytes(objects: &[&Object]) -> u64 {
+    let roots =
+        objects.iter().filter_map(|it| it.memory()).filter(|memory| memory.parent.is_none());
+    roots.filter_map(|memory| memory.size).fold(0, u64::saturating_add)
+}
+
+/// Whether they are left behind by a loop, so that a longer run would leave more.
+fn is_leak_in_loop(group: &Group<Vec<&Object>>, repeats: u64) -> bool {
+    let objects = &group.data;
+    // A loop is done with each round's object, while a cache goes on using its old ones.
+    let newest = objects.last().map(|object| object.created.time);
+    if 2 * objects.iter().filter(|object| last_use(object) > newest).count() > objects.len() {
+        return false;
+    }
+    let repeats = if objects[0].kind == ObjectKind::Event { repeats / 2 } else { repeats };
+    let mut alike = FxHashMap::<_, u64>::default();
+    for key in objects.iter().filter_map(|it| Some((it.created.stack, likeness(it)?))) {
+        *alike.entry(key).or_default() += 1;
+    }
+    let most = group.callers.iter().map(|caller| caller.count).max().unwrap_or(0);
+    alike.values().any(|&count| count >= repeats)
+        || (bytes(objects) > 0 && most >= repeats.saturating_mul(10))
+}
+
+fn word(objects: &[&Object]) -> Diagnostic {
+    let (first, creator) = (objects[0], objects[0].created.api);
+    let size = Some(bytes(objects)).filter(|&bytes| bytes > 0);
+    let size = size.map_or(String::new(), |bytes| format!(" ({})", words::bytes(bytes)));
+    let what = words::count(objects.len() as u64, first.noun()) + &size;
+    let verb = if objects.len() == 1 { "is" } else { "are" };
+    let release = creator.releaser(first.kind).map_or("its release function", |api| api.name());
+    let help = match creator.effect() {
+        Effect::Enqueue(_) => format!(
+            "call `{release}` on each event once it is no longer needed, or {} where it is not \
+             needed at all",
+            creator.vocabulary().omit_event
+        ),
+        _ => format!(
+            "call `{release}` after the last use, once for the creation and once for each retain"
+        ),
+    };
+    let recounted = Some(first.counted()).filter(|&place| place != first.created);
+    let left = words::count(first.references.into(), "reference");
+    let diagnostic =
+        Diagnostic::new(format!("{what} from `{}` {verb} never released", creator.name()), help)
+            .object(first)
+            .related(recounted, format!("the last retain or release left {left}"));
+    Diagnostic { brief: Some(Brief { heading: "left at exit", item: what }), ..diagnostic }
 }
 
 #[derive(Default)]
 pub struct LeakedObject {
     /// How often the call at each site has failed.
     failures: FxHashMap<StackId, u64>,
-}
-
-fn help(object: &Object) -> String {
-    let creator = object.created.api;
-    let releases = || Api::ALL.iter().filter(|api| api.effect() == Effect::Release(object.kind));
-    let release = match creator {
-        Api::HsaAmdMemoryPoolAllocate => Some(&Api::HsaAmdMemoryPoolFree),
-        Api::CreateSubDevices => Some(&Api::ReleaseDevice),
-        _ => releases().next(),
-    };
-    let release = release.map_or("its release function", |api| api.name());
-    match creator.effect() {
-        Effect::Enqueue(_) => format!(
-            "call `{release}` on each event once it is no longer needed, or pass `NULL` where it is not needed at all"
-        ),
-        _ => format!(
-            "call `{release}` after the last use, once for the creation and once for each retain"
-        ),
-    }
 }
 
 impl Rule for LeakedObject {
@@ -96,86 +133,50 @@ impl Rule for LeakedObject {
     }
 
     fn finish(&mut self, cx: &mut Context) {
-        let model = cx.model;
-        let may_lack_last_calls = model.may_lack_last_calls();
-        let mut leaks = survivors(model, |leak: &mut Leak, object| {
-            leak.first.get_or_insert(object.id);
-            let owned = object
-                .memory()
-                .filter(|memory| memory.root == object.id)
-                .and_then(|memory| memory.size);
-            leak.bytes = leak.bytes.saturating_add(owned.unwrap_or(0));
-            if let Some(likeness) = likeness(object).filter(|_| leak.alike.len() < MAX_LIKENESSES) {
-                *leak.alike.entry(likeness).or_default() += 1;
-            }
-        });
-        if let Some(api) = model
-            .info()
-            .coverage
-            .filtered
-            .iter()
-            .find(|api| matches!(api.effect(), Effect::Retain(_) | Effect::Release(_)))
+        let (model, may_lack_last_calls) = (cx.model, cx.model.may_lack_last_calls());
+        let mut filtered = model.info().coverage.filtered.iter();
+        if let Some(api) =
+            filtered.find(|api| matches!(api.effect(), Effect::Retain(_) | Effect::Release(_)))
         {
             cx.skip(&format!(
                 "{} was filtered out, so objects of that kind are not checked",
                 api.name()
             ));
         }
-        let mut findings: Vec<Group<Leak>> = Vec::new();
-        for mut group in leaks.drain() {
-            let is_event = group.data.first.and_then(|id| model.object(id)?.event()).is_some();
-            let repeats = cx.threshold(&REPEATS) / if is_event { 2 } else { 1 };
-            group.data.is_repeated = group.data.alike.values().any(|&alike| alike >= repeats)
-                || (group.data.bytes > 0 && group.count >= repeats.saturating_mul(10));
+        let mut leaks = IndexMap::<_, (Group<Vec<&Object>>, bool)>::new();
+        for group in survivors(cx).drain() {
+            let (place, is_in_loop) =
+                (group.cause.place, is_leak_in_loop(&group, cx.threshold(&REPEATS)));
             // A library's caches would give many notes that read alike and point nowhere.
-            let frames =
-                cx.outcome.map_or(&[][..], |outcome| outcome.frames(group.cause.place.stack));
-            group.data.is_anonymous =
-                !group.data.is_repeated && frames.iter().all(|frame| frame.file.is_empty());
-            let is_twin = |other: &&mut Group<Leak>| {
-                other.data.is_anonymous && other.cause.place.api == group.cause.place.api
+            let frames = cx.outcome.map_or(&[][..], |outcome| outcome.frames(place.stack));
+            let is_anonymous = !is_in_loop && frames.iter().all(|frame| frame.file.is_empty());
+            let key = if is_anonymous {
+                Err((place.api, cx.is_suppressed(&group.cause)))
+            } else {
+                Ok(group.id)
             };
-            match findings.iter_mut().find(is_twin).filter(|_| group.data.is_anonymous) {
-                Some(twin) => {
+            match leaks.get_mut(&key) {
+                Some((twin, _)) => {
                     twin.count += group.count;
-                    twin.data.bytes = twin.data.bytes.saturating_add(group.data.bytes);
+                    twin.callers.extend(group.callers);
+                    twin.data.extend(group.data);
                 }
-                None => findings.push(group),
+                None => _ = leaks.insert(key, (group, is_in_loop)),
             }
         }
-        for group in findings {
-            let Some(object) = group.data.first.and_then(|id| model.object(id)) else { continue };
-            let size = if group.data.bytes > 0 {
-                format!(" ({})", words::bytes(group.data.bytes))
-            } else {
-                String::new()
-            };
-            let verb = if group.count == 1 { "is" } else { "are" };
-            let message = format!(
-                "{}{size} from `{}` {verb} never released",
-                words::count(group.count, object.noun()),
-                object.created.api.name()
-            );
-            let mut diagnostic = Diagnostic::new(message, help(object)).object(object);
-            if object.counted() != object.created {
-                diagnostic = diagnostic.related(
-                    object.counted(),
-                    format!(
-                        "the last retain or release left {}",
-                        words::count(object.references.into(), "reference")
-                    ),
-                );
-            }
+        for (group, is_in_loop) in leaks.into_values() {
+            let mut diagnostic = word(&group.data);
+            diagnostic.brief.take_if(|_| is_in_loop);
+            let failures = group.callers.iter().filter_map(|it| self.failures.get(&it.place.stack));
             if may_lack_last_calls {
                 diagnostic = diagnostic.may_be_among_lost_calls("release");
-            } else if self.failures.get(&group.cause.place.stack) > Some(&group.count) {
-                diagnostic = diagnostic.severity(Severity::Note).note(
+            } else if failures.sum::<u64>() > group.count {
+                diagnostic = diagnostic.only_a_note(
                     "this call fails more often than not, so the program may expect no object",
                 );
-            } else if !group.data.is_repeated {
+            } else if !is_in_loop {
                 diagnostic = diagnostic
-                    .severity(Severity::Note)
-                    .note("this is harmless if the program means to keep it until it exits");
+                    .only_a_note("this is harmless if the program means to keep it until it exits");
             }
             cx.report_group(group, diagnostic);
         }

@@ -9,12 +9,12 @@ mod released_kernel_argument;
 mod svm_freed_in_use;
 mod use_after_release;
 
-use trace_lint_trace::model::{Model, Object, ObjectId};
-use trace_lint_trace::{Call, Format};
+use trace_lint_trace::Call;
+use trace_lint_trace::model::{Model, Object};
 
-use crate::{Cause, Diagnostic, Groups, Severity};
+use crate::{Cause, Context, Diagnostic, Groups, Severity};
 
-crate::registry::rules! {
+crate::engine::rules! {
     abandoned_user_event::AbandonedUserEvent,
     excess_release::ExcessRelease,
     growing_object_count::GrowingObjectCount,
@@ -25,19 +25,14 @@ crate::registry::rules! {
     use_after_release::UseAfterRelease,
 }
 
-/// Groups the objects that the program is known to hold still by where they were created, and
-/// shows each to `visit`, oldest first.
-fn survivors<T: Default>(model: &Model, mut visit: impl FnMut(&mut T, &Object)) -> Groups<T> {
-    let mut ids: Vec<ObjectId> = model
-        .live_objects()
-        .filter(|object| model.is_counted(object))
-        .map(|object| object.id)
-        .collect();
-    // They come in long sorted runs, which only the stable sort makes use of.
-    ids.sort();
+/// The objects that the program is known to hold still, by where they were created, oldest first.
+fn survivors<'m>(cx: &mut Context<'m>) -> Groups<Vec<&'m Object>> {
+    let model = cx.model;
+    let mut objects: Vec<_> = model.live_objects().filter(|it| model.is_counted(it)).collect();
+    objects.sort_by_key(|object| object.id);
     let mut groups = Groups::default();
-    for object in ids.into_iter().filter_map(|id| model.object(id)) {
-        visit(&mut groups.add(Cause::at(object.created), T::default).data, object);
+    for object in objects {
+        groups.add(cx, Cause::at(object.created), Vec::new).data.push(object);
     }
     groups
 }
@@ -47,14 +42,15 @@ fn with_life_of(model: &Model, diagnostic: Diagnostic, object: &Object, call: &C
     let diagnostic = diagnostic
         .created(object)
         .related(object.counted(), "its last reference was released here");
-    match call {
-        Call { returned: false, .. } => diagnostic.note("the program ended inside this call"),
-        _ if call.status.is_error() => {
-            diagnostic.note(format!("the call failed with {}", call.status)).about_failure()
-        }
-        _ if model.info().format == Format::InterceptLog => diagnostic
-            .severity(Severity::Warning)
-            .note("the driver accepted the handle, and a log cannot show that it has lost no call"),
-        _ => diagnostic,
+    if !call.returned {
+        diagnostic.note("the program ended inside this call")
+    } else if call.failed() {
+        diagnostic.failed(call)
+    } else if model.info().can_lose_calls() {
+        let reason =
+            "the driver accepted the handle, and a log cannot show that it has lost no call";
+        diagnostic.severity(Severity::Warning).note(reason)
+    } else {
+        diagnostic
     }
 }

@@ -1,90 +1,65 @@
 use trace_lint_trace::Call;
-use trace_lint_trace::api::{Api, Arg, CommandKind, Effect, ObjectKind};
-use trace_lint_trace::model::Object;
+use trace_lint_trace::api::{Api, Arg};
 
 use super::with_life_of;
-use crate::subscriptions::Interest;
 use crate::{Category, Cause, Context, Diagnostic, Meta, Need, Rule, Severity, words};
 
 pub static META: Meta = Meta {
     id: "released-kernel-argument",
     category: Category::Lifetime,
     severity: Severity::Error,
-    on_by_default: true,
     needs: &[Need::Arguments],
-    thresholds: &[],
+    supersedes: &["failed-call"],
     summary: "A kernel is launched with an argument that has been released since it was set.",
     why: "A kernel does not retain its arguments. Only the enqueue does, so the launch gets a \
-          dangling handle. In C++ this happens when a `cl::Buffer` goes out of scope after `setArg`.",
+          dangling handle. In C++ this happens when a `cl::Buffer` goes out of scope after \
+          `setArg`.",
     fix: "Release the object after the launch is enqueued, or set the argument again.",
-    silent_when: "It is released after the enqueue, which is legal; the argument is set again before \
-                  the launch; or a legacy trace's 32 bits of the value match several objects.",
+    silent_when: "It is released after the enqueue, which is legal; the argument is set again \
+                  before the launch; or a legacy trace's 32 bits of the value match several \
+                  objects.",
     basis: "OpenCL specification, `clSetKernelArg`.",
+    ..Meta::DEFAULT
 };
 
 #[derive(Default)]
-pub struct ReleasedKernelArgument {
-    interest: Interest,
-}
-
-fn check(cx: &mut Context, call: &Call) {
-    let model = cx.model;
-    let object = model.argument(call, Arg::Kernel).filter(|object| model.shows_arguments(object));
-    let Some(kernel) = object.and_then(|object| object.kernel()) else { return };
-    for (index, argument) in kernel.bound() {
-        let Some(object) = argument.binding.object().and_then(|id| model.object(id)) else {
-            continue;
-        };
-        // Another thread may have released it while this call was under way.
-        if !model.is_surely_released(object) || object.counted().time > call.place.time {
-            continue;
-        }
-        cx.report(Cause::at(call.place).kernel(kernel.name).variant(index), || {
-            let subject = words::command(model, call.place, kernel.name);
-            let message = format!(
-                "{subject} is launched with a released {} as {}",
-                object.noun(),
-                words::argument(kernel, index)
-            );
-            let diagnostic = Diagnostic::new(
-                message,
-                "keep it alive until this launch is enqueued, or set the argument again",
-            );
-            let diagnostic = with_life_of(model, diagnostic, object, call)
-                .related(argument.set_at, "the argument was set here");
-            match call.succeeded() && model.is_kept_alive(object) {
-                true => diagnostic.severity(Severity::Warning).note(
-                    "it works only while another object or an unfinished command keeps it alive",
-                ),
-                false => diagnostic,
-            }
-        });
-    }
-}
+pub struct ReleasedKernelArgument;
 
 impl Rule for ReleasedKernelArgument {
-    fn tracks(&self, kind: ObjectKind) -> bool {
-        matches!(kind, ObjectKind::Memory | ObjectKind::Svm | ObjectKind::Sampler)
-    }
-
-    fn released(&mut self, cx: &mut Context, _: &Call, _: &Object) {
-        self.interest.rouse(cx);
-    }
-
     // Not the command, since such a launch often crashes.
     fn watches(&self, api: Api) -> bool {
-        api.effect() == Effect::Enqueue(CommandKind::Launch) && self.interest.is_roused()
+        api.effect().launches()
     }
 
     fn call(&mut self, cx: &mut Context, call: &Call) {
-        if !(call.returned && call.status.is_error()) {
-            check(cx, call);
-        }
-    }
-
-    fn failed(&mut self, cx: &mut Context, call: &Call) {
-        if self.watches(call.api()) {
-            check(cx, call);
+        let model = cx.model;
+        let object =
+            model.argument(call, Arg::Kernel).filter(|object| model.shows_arguments(object));
+        let Some(kernel) = object.and_then(|object| object.kernel()) else { return };
+        for (index, argument) in kernel.bound() {
+            let Some(object) = argument.binding.object().and_then(|id| model.object(id)) else {
+                continue;
+            };
+            // Another thread may have released it while this call was under way.
+            if !model.is_surely_released(object) || object.counted().time > call.place.time {
+                continue;
+            }
+            cx.report(Cause::at(call.place).kernel(kernel.name).variant(index), || {
+                let subject = words::command(model, call.place, kernel.name);
+                let (noun, argument_name) = (object.noun(), words::argument(kernel, index));
+                let diagnostic = Diagnostic::new(
+                    format!("{subject} is launched with a released {noun} as {argument_name}"),
+                    "keep it alive until this launch is enqueued, or set the argument again",
+                );
+                let diagnostic = with_life_of(model, diagnostic, object, call)
+                    .related(argument.set_at, "the argument was set here");
+                if !call.succeeded() || !model.is_kept_alive(object) {
+                    return diagnostic;
+                }
+                let reason =
+                    "it works only while another object or an unfinished command keeps it alive";
+                diagnostic.severity(Severity::Warning).note(reason)
+            });
         }
     }
 }
@@ -113,10 +88,17 @@ mod tests {
     }
 
     #[test]
-    fn half_a_handle_binds_nothing_among_too_many_heaps() {
-        let script = "%legacy\nrepeat 20\nM$i = CreateBuffer\nend\nSetKernelArg value=A\nReleaseMemObject\nEnqueueTask !";
-        fires(&META, script);
-        silent(&META, &script.replace("repeat 20", "repeat 40"));
+    fn half_a_handle_binds_among_any_number_of_heaps() {
+        fires(
+            &META,
+            "%legacy
+            repeat 400
+                M$i = CreateBuffer
+            end
+            SetKernelArg value=A
+            ReleaseMemObject
+            EnqueueTask !",
+        );
     }
 
     #[test]

@@ -1,38 +1,35 @@
 use trace_lint_trace::api::{CommandKind, Effect, ObjectKind};
-use trace_lint_trace::model::{Command, Object, PastAccess};
+use trace_lint_trace::model::{Command, Object, PastAccess, Use};
 use trace_lint_trace::{Call, Place};
 
-use crate::correctness::{ordering_fix, severity_of};
+use crate::patterns::{ordering_fix, severity_of};
 use crate::{Category, Cause, Context, Diagnostic, Meta, Need, Rule, Severity, words};
 
 pub static META: Meta = Meta {
     id: "svm-freed-in-use",
     category: Category::Lifetime,
     severity: Severity::Error,
-    on_by_default: true,
     needs: &[Need::Ordering],
-    thresholds: &[],
-    summary: "Shared virtual memory is freed while a command may still use it, or while a buffer built on it lives.",
-    why: "Unlike `clReleaseMemObject`, `clSVMFree` does not wait for anything. The device goes on \
-          using memory that may belong to someone else by then.",
-    fix: "Wait for the commands first, or free it with `clEnqueueSVMFree` ordered after them. \
-          Release a buffer before the memory under it.",
-    silent_when: "`clEnqueueSVMFree` is ordered after the uses, or the pointer is null. A kernel \
-                  argument may be unused, so a launch is only a warning.",
+    summary: "Shared virtual memory or unified shared memory is freed while a command may still \
+              use it, or while a buffer built on it lives.",
+    why: "Unlike `clReleaseMemObject`, `clSVMFree` and `clMemFreeINTEL` do not wait for anything. \
+          The device goes on using memory that may belong to someone else by then.",
+    fix: "Wait for the commands first, or free it with `clEnqueueSVMFree` ordered after them, or \
+          with `clMemBlockingFreeINTEL`. Release a buffer before the memory under it.",
+    silent_when: "`clEnqueueSVMFree` is ordered after the uses; the free is inside its callback; \
+                  or the pointer is null. A kernel argument may be unused, so a launch is only a \
+                  warning.",
     basis: "OpenCL specification, `clSVMFree`.",
+    ..Meta::DEFAULT
 };
 
 #[derive(Default)]
 pub struct SvmFreedInUse;
 
-fn report(cx: &mut Context, free: Place, object: &Object, past: &PastAccess, help: &str) {
-    let model = cx.model;
+fn report(cx: &mut Context, free: Place, object: &Object, past: &PastAccess, help: String) {
+    let (noun, user) = (words::a(object.noun()), words::command(cx.model, past.place, past.kernel));
     cx.report(Cause::at(free).kernel(past.kernel), || {
-        let message = format!(
-            "SVM is freed while {} may still use it",
-            words::command(model, past.place, past.kernel)
-        );
-        Diagnostic::new(message, help)
+        Diagnostic::new(format!("{noun} is freed while {user} may still use it"), help)
             .related(past.place, "this command is not known to be complete")
             .created(object)
             .severity(severity_of(past.access.touch()))
@@ -41,56 +38,54 @@ fn report(cx: &mut Context, free: Place, object: &Object, past: &PastAccess, hel
 
 impl Rule for SvmFreedInUse {
     fn tracks(&self, kind: ObjectKind) -> bool {
-        kind == ObjectKind::Svm
-    }
-
-    fn follows(&self, kind: CommandKind) -> bool {
-        kind == CommandKind::SvmFree
+        kind == ObjectKind::Allocation
     }
 
     fn released(&mut self, cx: &mut Context, call: &Call, object: &Object) {
-        let model = cx.model;
-        if call.api().effect() != Effect::Release(ObjectKind::Svm) {
-            return;
+        let (model, Effect::Release(_)) = (cx.model, call.api().effect()) else { return };
+        let uses = model.accesses().unfinished(model.order(), object.id);
+        if let Some(newest) = uses.max_by_key(|past| past.command) {
+            let help =
+                format!("wait for the command first, or {}", call.api().vocabulary().free_in_order);
+            return report(cx, call.place, object, &newest.value, help);
         }
-        if let Some(past) = model.unfinished_accesses(object.id).next_back() {
-            report(
-                cx,
-                call.place,
-                object,
-                past,
-                "wait for the command first, or free the memory with `clEnqueueSVMFree` on its queue",
-            );
-        } else if object.has_dependants() {
-            let is_on_it = |buffer: &&Object| {
-                model.is_counted(buffer)
-                    && buffer.memory().is_some_and(|memory| memory.root == object.id)
-            };
-            let Some(buffer) = model.live_objects().find(is_on_it) else { return };
+        let is_on_it = |it: &&Object| {
+            model.is_counted(it) && it.memory().is_some_and(|it| it.root == object.id)
+        };
+        if let Some(buffer) =
+            object.has_dependants().then(|| model.live_objects().find(is_on_it)).flatten()
+        {
             cx.report(Cause::at(call.place), || {
-                Diagnostic::new(
-                    "SVM is freed while a buffer that is built on it still lives",
-                    "release the buffer first",
-                )
-                .created(object)
-                .created(buffer)
+                let noun = words::a(object.noun());
+                let message =
+                    format!("{noun} is freed while a buffer that is built on it still lives");
+                Diagnostic::new(message, "release the buffer first").created(object).created(buffer)
             });
         }
     }
 
+    fn follows(&self, kind: CommandKind) -> bool {
+        kind == CommandKind::Free
+    }
+
     fn command(&mut self, cx: &mut Context, _: &Call, command: &Command) {
-        let model = cx.model;
+        let (model, order) = (cx.model, cx.model.order());
+        let races = |past: &Use<PastAccess>| !past.may_be_ordered_with(order, command);
         for freed in command.accesses {
-            let past = model
-                .unfinished_accesses(freed.root)
-                .rfind(|past| command.races_with(model.order(), past.command, past.gate));
-            if let (Some(past), Some(object)) = (past, model.object(freed.object)) {
+            let past = model.accesses().find_unordered(
+                order,
+                command,
+                (freed.root, 0..u64::MAX),
+                |_| true,
+                races,
+            );
+            if let Some((past, object)) = past.zip(model.object(freed.object)) {
                 report(
                     cx,
                     command.place,
                     object,
-                    past,
-                    ordering_fix(past.command.queue == command.id.queue),
+                    &past.value,
+                    ordering_fix(model, past.command, command),
                 );
             }
         }

@@ -9,18 +9,17 @@ pub static META: Meta = Meta {
     id: "use-after-release",
     category: Category::Lifetime,
     severity: Severity::Error,
-    on_by_default: true,
-    needs: &[],
-    thresholds: &[],
+    supersedes: &["failed-call"],
     summary: "A handle is used after the program released its last reference.",
     why: "The handle points to freed memory. The call may fail, crash, or act on another object \
           that has the address by now.",
     fix: "Move the release after the last use, or retain the object for the second user.",
-    silent_when: "The address was handed out again, or may have been by a call that the trace lacks; \
-                  a query returned the handle; or the driver keeps the event for a callback. If the \
-                  call succeeded while another object or an unfinished command kept the object \
-                  alive, the finding is a note.",
+    silent_when: "The address was handed out again, or may have been by a call that the trace \
+                  lacks; a query returned the handle; or the driver keeps the event for a \
+                  callback. If the call succeeded while another object or an unfinished command \
+                  kept the object alive, the finding is a note.",
     basis: "OpenCL specification, the `clRelease` functions.",
+    ..Meta::DEFAULT
 };
 
 #[derive(Default)]
@@ -36,23 +35,16 @@ impl Rule for UseAfterRelease {
         }
         let is_kept_alive = call.succeeded() && model.is_kept_alive(object);
         cx.report(Cause::at(call.place).variant((object.noun(), is_kept_alive)), || {
-            let message = format!(
-                "`{}` uses {} after its last release",
-                call.api().name(),
-                words::a(object.noun())
-            );
-            let diagnostic = with_life_of(
-                model,
-                Diagnostic::new(message, "move the release after this call"),
-                object,
-                call,
-            );
-            match is_kept_alive {
-                true => diagnostic.severity(Severity::Note).note(
-                    "it works only because another object or an unfinished command keeps it alive",
-                ),
-                false => diagnostic,
+            let (name, noun) = (call.api().name(), words::a(object.noun()));
+            let message = format!("`{name}` uses {noun} after its last release");
+            let diagnostic = Diagnostic::new(message, "move the release after this call");
+            let diagnostic = with_life_of(model, diagnostic, object, call);
+            if !is_kept_alive {
+                return diagnostic;
             }
+            diagnostic.only_a_note(
+                "it works only because another object or an unfinished command keeps it alive",
+            )
         });
     }
 }

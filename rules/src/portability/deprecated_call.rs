@@ -14,8 +14,6 @@ pub static META: Meta = Meta {
     id: "deprecated-call",
     category: Category::Portability,
     severity: Severity::Note,
-    on_by_default: true,
-    needs: &[],
     thresholds: &[TARGET],
     summary: "A function is called that the platform's OpenCL version has deprecated.",
     why: "Headers hide deprecated functions behind macros, and a later platform may drop them.",
@@ -23,6 +21,7 @@ pub static META: Meta = Meta {
     silent_when: "The version is unknown, or the platform, the device or `target-version` is older \
                   than the deprecation. Each function is reported once.",
     basis: "OpenCL specification, appendix E.",
+    ..Meta::DEFAULT
 };
 
 fn deprecation(api: Api) -> Option<(Version, &'static str)> {
@@ -52,7 +51,7 @@ fn deprecation(api: Api) -> Option<(Version, &'static str)> {
 
 #[derive(Default)]
 pub struct DeprecatedCall {
-    calls: Groups<()>,
+    calls: Groups,
 }
 
 impl Rule for DeprecatedCall {
@@ -60,8 +59,8 @@ impl Rule for DeprecatedCall {
         deprecation(api).is_some()
     }
 
-    fn call(&mut self, _: &mut Context, call: &Call) {
-        self.calls.add(Cause::anywhere(call.place), || ());
+    fn call(&mut self, cx: &mut Context, call: &Call) {
+        self.calls.add(cx, Cause::anywhere(call.place), || ());
     }
 
     fn finish(&mut self, cx: &mut Context) {
@@ -73,18 +72,13 @@ impl Rule for DeprecatedCall {
             };
             let api = group.cause.place.api;
             let Some((since, replacement)) =
-                deprecation(api).filter(|(since, _)| *since <= version.min(target))
+                deprecation(api).filter(|it| it.0 <= version.min(target))
             else {
                 continue;
             };
             let message = format!("`{}` has been deprecated since OpenCL {since}", api.name());
-            cx.report_group(
-                group,
-                Diagnostic::new(
-                    message,
-                    format!("{replacement}, if the program can require OpenCL {since}"),
-                ),
-            );
+            let help = format!("{replacement}, if the program can require OpenCL {since}");
+            cx.report_group(group, Diagnostic::new(message, help));
         }
     }
 }

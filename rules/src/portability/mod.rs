@@ -2,6 +2,6 @@
 
 mod deprecated_call;
 
-crate::registry::rules! {
+crate::engine::rules! {
     deprecated_call::DeprecatedCall,
 }

@@ -1,10 +1,10 @@
 use rustc_hash::FxHashMap;
-use trace_lint_trace::api::constants::{CL_EVENT_COMMAND_EXECUTION_STATUS, CL_QUEUED};
-use trace_lint_trace::api::{Api, Arg, ObjectKind};
-use trace_lint_trace::model::{Object, ObjectId, Wait};
-use trace_lint_trace::{Call, Value};
+use trace_lint_trace::Call;
+use trace_lint_trace::api::{Api, Arg, CommandKind, Effect, ObjectKind};
+use trace_lint_trace::model::{CommandId, EventSource, Object, ObjectId, PerQueue, Wait};
+use trace_lint_trace::operation::{Answer, Operation};
 
-use super::unflushed::{Suspect, Unflushed};
+use super::unflushed::{Suspect, Unflushed, flushes};
 use crate::{Category, Cause, Context, Diagnostic, Meta, Need, Rule, Severity, Threshold};
 
 const POLLS: Threshold = Threshold {
@@ -17,66 +17,66 @@ pub static META: Meta = Meta {
     id: "poll-without-flush",
     category: Category::Synchronization,
     severity: Severity::Warning,
-    on_by_default: true,
-    needs: &[Need::QueryResults, Need::Ordering, Need::Calls(&[Api::ReleaseCommandQueue])],
+    needs: &[Need::QueryResults, Need::Ordering, Need::QueueReleases],
     thresholds: &[POLLS],
-    summary: "The host polls a command that is still queued, on a queue that it has not flushed.",
-    why: "Asking for a status does not flush. On a driver that holds commands back, the loop never ends.",
+    summary: "The host polls a command that is still queued, or one fresh marker after another, on \
+              a queue that it has not flushed.",
+    why: "Asking for a status does not flush. On a driver that holds commands back, the loop never \
+          ends.",
     fix: "Call `clFlush` before polling, or wait with `clWaitForEvents`.",
     silent_when: "Any call, from any thread, has flushed the queue since the enqueue; or the \
                   command waits for a user event.",
     basis: "OpenCL specification, Flush and Finish.",
+    ..Meta::DEFAULT
 };
 
 #[derive(Default)]
 pub struct PollWithoutFlush {
     polls: FxHashMap<ObjectId, u64>,
+    /// Markers all ask the same of their queue, so their polls count together. With the first.
+    marker_polls: PerQueue<Option<(CommandId, u64)>>,
     suspects: Unflushed,
 }
 
 impl Rule for PollWithoutFlush {
-    fn tracks(&self, kind: ObjectKind) -> bool {
-        kind == ObjectKind::Event
-    }
-
     fn watches(&self, api: Api) -> bool {
-        matches!(api, Api::GetEventInfo | Api::Flush | Api::ReleaseCommandQueue)
+        api.effect() == Effect::Poll || flushes(api)
     }
 
     fn call(&mut self, cx: &mut Context, call: &Call) {
-        if call.api() != Api::GetEventInfo {
+        if flushes(call.api()) {
             return self.suspects.settle(cx, call);
         }
-        if call.number(Arg::ParamName) != Some(CL_EVENT_COMMAND_EXECUTION_STATUS)
-            || call.value(Arg::ParamValue) != Value::Number(CL_QUEUED)
-        {
-            return;
-        }
+        let Operation::Poll { answer: Answer::Queued, .. } = call.operation() else { return };
         let order = cx.model.order();
-        let Some(object) = cx.model.argument(call, Arg::Event).filter(|object| object.is_live())
+        let Some(object) = cx.model.argument(call, Arg::Event).filter(|it| it.is_live()) else {
+            return;
+        };
+        let Some(&EventSource::Command(command, ref predecessors)) =
+            object.event().map(|it| &it.source)
         else {
             return;
         };
-        let Some(event) = object.event().filter(|event| !event.is_user_event()) else { return };
-        let Some(command) = event.command.filter(|&command| !order.is_flushed(command)) else {
-            return;
-        };
-        // Then it would stay queued after a flush too.
-        if event.after().is_some_and(|after| order.unset_user_event(after).is_some()) {
+        // Behind a user event, it would stay queued after a flush too.
+        if order.is_flushed(command) || order.is_held(predecessors) {
             return;
         }
-        let polls = self.polls.entry(object.id).or_default();
+        let polls = if object.created.api.effect() == Effect::Enqueue(CommandKind::Marker) {
+            let of_queue = self.marker_polls.of(command.queue);
+            of_queue.take_if(|(first, _)| order.is_flushed(*first) || order.is_complete(*first));
+            &mut of_queue.get_or_insert((command, 0)).1
+        } else {
+            self.polls.entry(object.id).or_default()
+        };
         let before = std::mem::replace(polls, *polls + u64::from(call.repeats));
         if (before + 1..=*polls).contains(&cx.threshold(&POLLS)) {
-            let diagnostic = Diagnostic::new(
-                "a command is polled while its queue has not been flushed",
-                "call `clFlush` on the queue before polling",
-            )
-            .related(object.created, "nothing flushes the queue after this command");
-            self.suspects.hold(
-                cx,
-                Suspect { command, deadline: call.end, cause: Cause::at(call.place), diagnostic },
-            );
+            let help =
+                format!("call {} on the queue before polling", call.api().vocabulary().flush);
+            let diagnostic =
+                Diagnostic::new("a command is polled while its queue has not been flushed", help)
+                    .related(object.created, "nothing flushes the queue after this command");
+            let cause = Cause::at(call.place);
+            self.suspects.hold(cx, Suspect { command, deadline: call.end, cause, diagnostic });
         }
     }
 
@@ -84,10 +84,12 @@ impl Rule for PollWithoutFlush {
         self.suspects.settle(cx, call);
     }
 
+    fn tracks(&self, kind: ObjectKind) -> bool {
+        kind == ObjectKind::Event
+    }
+
     fn released(&mut self, _: &mut Context, _: &Call, object: &Object) {
-        if !self.polls.is_empty() {
-            self.polls.remove(&object.id);
-        }
+        self.polls.remove(&object.id);
     }
 
     fn finish(&mut self, cx: &mut Context) {

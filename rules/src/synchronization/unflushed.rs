@@ -4,12 +4,10 @@
 use std::collections::VecDeque;
 
 use trace_lint_trace::Call;
-use trace_lint_trace::api::Arg;
-use trace_lint_trace::model::{CommandId, Object};
+use trace_lint_trace::api::{Api, Arg, Effect, ObjectKind};
+use trace_lint_trace::model::{CommandId, LIMIT, Object};
 
 use crate::{Cause, Context, Diagnostic};
-
-const MAX_HELD: usize = 256;
 
 pub(super) struct Suspect {
     pub command: CommandId,
@@ -19,32 +17,35 @@ pub(super) struct Suspect {
     pub diagnostic: Diagnostic,
 }
 
+/// In order of their deadlines.
 #[derive(Default)]
 pub(super) struct Unflushed(VecDeque<Suspect>);
+
+/// Whether the call flushes its queue without waiting.
+pub(super) fn flushes(api: Api) -> bool {
+    matches!(api.effect(), Effect::Flush | Effect::Release(ObjectKind::Queue))
+}
 
 impl Unflushed {
     pub fn hold(&mut self, cx: &mut Context, suspect: Suspect) {
         self.0.push_back(suspect);
-        if self.0.len() > MAX_HELD
-            && let Some(oldest) = self.0.pop_front()
-        {
+        // With one thread, no flush can be under way.
+        let limit = if cx.model.info().coverage.may_have_threads { LIMIT } else { 0 };
+        for oldest in self.0.drain(..self.0.len().saturating_sub(limit)) {
             cx.report(oldest.cause, || oldest.diagnostic);
         }
     }
 
-    /// Clears the suspects that `call`, a flush or a wait, was in time for.
-    #[inline]
+    /// Clears the suspects that `call`, a flush or a wait, began in time for.
     pub fn settle(&mut self, cx: &Context, call: &Call) {
-        if self.0.back().is_none_or(|newest| newest.deadline <= call.place.time) {
+        let late = self.0.iter().rev().take_while(|it| call.place.time < it.deadline).count();
+        if late == 0 {
             return;
         }
-        let flushes =
-            cx.model.argument(call, Arg::Queue).and_then(Object::queue).map(|queue| queue.id);
-        self.0.retain(|suspect| {
-            let is_flushed = flushes == Some(suspect.command.queue)
-                || cx.model.order().is_flushed(suspect.command);
-            !(is_flushed && call.place.time < suspect.deadline)
-        });
+        let own = cx.model.argument(call, Arg::Queue).and_then(Object::queue).map(|queue| queue.id);
+        let is_flushed = |id: CommandId| own == Some(id.queue) || cx.model.order().is_flushed(id);
+        let in_time = self.0.split_off(self.0.len() - late);
+        self.0.extend(in_time.into_iter().filter(|suspect| !is_flushed(suspect.command)));
     }
 
     pub fn finish(&mut self, cx: &mut Context) {

@@ -1,56 +1,51 @@
 use std::collections::VecDeque;
 
 use trace_lint_trace::api::Api;
-use trace_lint_trace::model::{Command, QueueId, Wait};
+use trace_lint_trace::model::{Command, CommandId, LIMIT, PerQueue, Wait};
 use trace_lint_trace::{Call, Place};
 
-use super::unflushed::{Suspect, Unflushed};
+use super::unflushed::{Suspect, Unflushed, flushes};
 use crate::{Category, Cause, Context, Diagnostic, Meta, Need, Rule, Severity};
 
 pub static META: Meta = Meta {
     id: "unflushed-cross-queue-wait",
     category: Category::Synchronization,
     severity: Severity::Warning,
-    on_by_default: true,
-    needs: &[Need::Ordering, Need::Calls(&[Api::ReleaseCommandQueue])],
-    thresholds: &[],
-    summary: "The host waits on one queue for work that depends on an event of another queue, which was never flushed.",
-    why: "A driver may hold commands back until their queue is flushed, and a wait flushes only its \
-          own queue. On such a driver the program hangs.",
+    needs: &[Need::Ordering, Need::QueueReleases],
+    summary: "The host waits on one queue for work that depends on an event of another queue, \
+              which was never flushed.",
+    why: "A driver may hold commands back until their queue is flushed, and a wait flushes only \
+          its own queue. On such a driver the program hangs.",
     fix: "Call `clFlush` on the queue that the event belongs to.",
-    silent_when: "That queue got a flush, a wait, a blocking command or a release, from any thread, \
-                  before the wait ended; or the event is a user event.",
+    silent_when: "That queue got a flush, a wait, a blocking command or a release, from any \
+                  thread, before the wait ended; or the event is a user event.",
     basis: "OpenCL specification, Flush and Finish.",
+    ..Meta::DEFAULT
 };
-
-const REMEMBERED: usize = 16;
 
 #[derive(Default)]
 pub struct UnflushedCrossQueueWait {
-    /// By queue, the number and place of its latest commands that have events.
-    with_events: Vec<VecDeque<(u32, Place)>>,
+    /// The unflushed commands that have events, oldest first. A finding shows one of them.
+    with_events: PerQueue<VecDeque<(CommandId, Place)>>,
     suspects: Unflushed,
 }
 
 impl Rule for UnflushedCrossQueueWait {
     fn watches(&self, api: Api) -> bool {
-        matches!(api, Api::Flush | Api::ReleaseCommandQueue)
+        flushes(api)
     }
 
     fn call(&mut self, cx: &mut Context, call: &Call) {
         self.suspects.settle(cx, call);
     }
 
-    fn command(&mut self, _: &mut Context, _: &Call, command: &Command) {
-        if !command.has_event {
-            return;
+    fn command(&mut self, cx: &mut Context, _: &Call, command: &Command) {
+        if command.has_event {
+            let unflushed = self.with_events.of(command.id.queue);
+            let flushed = unflushed.partition_point(|(id, _)| cx.model.order().is_flushed(*id));
+            unflushed.drain(..flushed.max(unflushed.len().saturating_sub(LIMIT)));
+            unflushed.push_back((command.id, command.place));
         }
-        let index = command.id.queue.index();
-        if self.with_events.len() <= index {
-            self.with_events.resize_with(index + 1, VecDeque::new);
-        }
-        self.with_events[index].truncate(REMEMBERED - 1);
-        self.with_events[index].push_front((command.id.number, command.place));
     }
 
     fn wait(&mut self, cx: &mut Context, call: &Call, wait: &Wait) {
@@ -58,32 +53,30 @@ impl Rule for UnflushedCrossQueueWait {
             return;
         }
         self.suspects.settle(cx, call);
-        let order = cx.model.order();
-        let Some(command) = wait
-            .commands
-            .newest()
-            .find(|id| id.queue != QueueId::USER_EVENTS && !order.is_flushed(*id))
+        let Some(&command) = wait.commands.iter().find(|&&id| !cx.model.order().is_flushed(id))
         else {
             return;
         };
-        let mut diagnostic = Diagnostic::new(
-            format!(
-                "`{}` waits for work that depends on a command of another queue, which was not flushed",
-                call.api().name()
-            ),
-            "call `clFlush` on that command's queue after enqueueing it",
+        let (name, flush) = (call.api().name(), call.api().vocabulary().flush);
+        let message = format!(
+            "`{name}` waits for work that depends on a command of another queue, which was not \
+             flushed"
         );
-        let mut places = self.with_events.get(command.queue.index()).into_iter().flatten();
-        if let Some((_, place)) = places.find(|(number, _)| *number == command.number) {
-            diagnostic = diagnostic.related(*place, "nothing flushes the queue after this command");
-        }
+        let unflushed = self.with_events.of(command.queue);
+        let position = unflushed.binary_search_by_key(&command, |(id, _)| *id);
+        let mut diagnostic = Diagnostic::new(
+            message,
+            format!("call {flush} on that command's queue after enqueueing it"),
+        )
+        .related(
+            position.ok().map(|at| unflushed[at].1),
+            "nothing flushes the queue after this command",
+        );
         if !call.returned {
             diagnostic = diagnostic.note("the program ended inside this wait");
         }
-        self.suspects.hold(
-            cx,
-            Suspect { command, deadline: call.end, cause: Cause::at(call.place), diagnostic },
-        );
+        let cause = Cause::at(call.place);
+        self.suspects.hold(cx, Suspect { command, deadline: call.end, cause, diagnostic });
     }
 
     fn finish(&mut self, cx: &mut Context) {

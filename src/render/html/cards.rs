@@ -6,11 +6,12 @@ use askama::Template;
 use askama::filters::HtmlSafe;
 use rustc_hash::FxHashMap;
 use trace_lint_rules::words;
+use trace_lint_trace::stack::file_name;
 use twox_hash::XxHash64;
 
 use super::PageContext;
 use super::prose::{cut, short_place};
-use crate::report::{Finding, Frame, Merged, Occurrence, file_name};
+use crate::report::{Finding, Frame, Merged, Occurrence};
 use crate::text::Text;
 
 /// Once the cards take this much, the further ones are brief.
@@ -22,6 +23,9 @@ const MARKED_CALL_BYTES: usize = 100;
 const LOG_CHARS: usize = 20_000;
 const KERNEL_CHARS: usize = 4000;
 const LISTED_TRACES: usize = 50;
+const LISTED_CALLERS: usize = 10;
+/// For a list of frames in which none stands out.
+const NO_FRAME: Option<usize> = None;
 
 #[derive(Template)]
 #[template(path = "card.html")]

@@ -5,10 +5,10 @@ use std::hash::Hash;
 use askama::Template;
 use askama::filters::HtmlSafe;
 use indexmap::IndexMap;
-use trace_lint_rules::words;
+use trace_lint_rules::words::{self, some_of};
 
 use super::PageContext;
-use crate::report::{Hidden, TraceReport, some_of};
+use crate::report::{Hidden, TraceReport};
 use crate::text::Text;
 
 /// The most entries of a list.
@@ -74,6 +74,13 @@ impl<'a> CoverageSection<'a> {
                 by_reason.entry(&skipped.reason).or_default().push(skipped.rule);
             }
             by_reason.into_iter().map(|(reason, rules)| (rules, reason)).collect()
+        })
+    }
+
+    fn unchecked(&self) -> Entries<(RulesAndReason<'a>, Option<String>)> {
+        self.with_traces(|trace| {
+            let unchecked = trace.unchecked.iter();
+            unchecked.map(|unchecked| (unchecked.rules.clone(), &unchecked.reason)).collect()
         })
     }
 

@@ -20,13 +20,14 @@ use trace_lint_rules::{Severity, words};
 use super::abbreviate::Abbreviations;
 use super::json;
 use crate::output::HTML_MARK;
-use crate::report::{Merged, Report, file_name};
+use crate::report::{Merged, Report};
 use crate::text::Text;
 use crate::timeline::ReducedTimeline;
 use cards::Card;
 use coverage::CoverageSection;
 use overview::Overview;
 use tables::SummarySection;
+use trace_lint_trace::stack::file_name;
 
 /// So many traces get a timeline and tables.
 pub const DETAILED_TRACES: usize = 16;

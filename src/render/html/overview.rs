@@ -36,6 +36,10 @@ impl<'a> Overview<'a> {
         times.any(|times| times.avoidable_is_upper_bound)
     }
 
+    fn has_estimates(&self) -> bool {
+        self.report.traces.iter().any(|trace| trace.kernel_ns_is_estimate)
+    }
+
     fn is_recorded(&self) -> bool {
         self.report.traces.iter().all(|trace| trace.format == Some(Format::Recorded.as_str()))
     }

@@ -7,8 +7,9 @@ use askama::filters::HtmlSafe;
 use trace_lint_rules::words;
 
 use super::PageContext;
-use crate::report::{Location, file_name};
+use crate::report::Location;
 use crate::text::Text;
+use trace_lint_trace::stack::file_name;
 
 const PROSE_CHARS: usize = 8000;
 

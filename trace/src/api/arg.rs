@@ -106,8 +106,8 @@ args! {
     Program "program" Handle(O::Program);
     Kernel "kernel" Handle(O::Kernel);
     Event "event" Handle(O::Event);
-    SsgFile "file" Handle(O::SsgFile);
-    CommandBuffer "command_buffer" Handle(O::CommandBuffer);
+    SsgFile "file" Handle(O::File);
+    CommandBuffer "command_buffer" Handle(O::Graph);
 
     Count "count" Uint;
     Capacity "capacity" Uint;

@@ -1,13 +1,22 @@
 //! One row per call: variant, name, `.atp` id, return type, effect, arguments.
+//!
+//! A line such as `[Hsa]` names the family of the rows below it.
 
 use super::{Arg, CommandKind, Effect, ObjectKind, Returns, Signature};
+use crate::family::{Family, hsa};
 
 macro_rules! effect {
     (Enqueue($kind:ident)) => {
         Effect::Enqueue(CommandKind::$kind)
     };
+    (Record($kind:ident)) => {
+        Effect::Record(CommandKind::$kind)
+    };
     ($effect:ident($kind:ident)) => {
         Effect::$effect(ObjectKind::$kind)
+    };
+    ($effect:ident($resource:path)) => {
+        Effect::$effect($resource)
     };
     ($effect:ident) => {
         Effect::$effect
@@ -15,26 +24,28 @@ macro_rules! effect {
 }
 
 macro_rules! table {
-    ($($(#[$doc:meta])* $api:ident $name:literal $id:literal $returns:ident
-        $effect:ident $(($kind:ident))? [$($arg:ident)*];)*) => {
+    ($([$family:ident] $($(#[$doc:meta])* $api:ident $name:literal $id:literal $returns:ident
+        $effect:ident $(($($kind:tt)*))? [$($arg:ident)*];)*)*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-        pub enum Api { $($(#[$doc])* $api),* }
+        pub enum Api { $($($(#[$doc])* $api,)*)* }
 
         impl Api {
-            pub const ALL: &[Api] = &[$(Api::$api),*];
+            pub const ALL: &[Api] = &[$($(Api::$api,)*)*];
         }
 
-        pub(super) static SIGNATURES: [Signature; Api::ALL.len()] = [$(Signature {
+        pub(super) static SIGNATURES: [Signature; Api::ALL.len()] = [$($(Signature {
+            family: Family::$family,
             name: $name,
             id: $id,
             returns: Returns::$returns,
-            effect: effect!($effect $(($kind))?),
+            effect: effect!($effect $(($($kind)*))?),
             args: &[$(Arg::$arg),*],
-        }),*];
+        },)*)*];
     };
 }
 
 table! {
+    [OpenCl]
     GetPlatformIDs "clGetPlatformIDs" 0 Status Query [Capacity Listed CountOut];
     GetPlatformInfo "clGetPlatformInfo" 1 Status Query [Platform ParamName ParamSize ParamValue ParamSizeOut];
     GetDeviceIDs "clGetDeviceIDs" 2 Status Query [Platform DeviceType Capacity Listed CountOut];
@@ -66,7 +77,7 @@ table! {
     CreateProgramWithBinary "clCreateProgramWithBinary" 28 Pointer Create(Program) [Context DeviceCount Devices BinaryLengths Binaries BinaryStatuses Errcode];
     RetainProgram "clRetainProgram" 29 Status Retain(Program) [Program];
     ReleaseProgram "clReleaseProgram" 30 Status Release(Program) [Program];
-    BuildProgram "clBuildProgram" 31 Status Special [Program DeviceCount Devices Options Callback UserData];
+    BuildProgram "clBuildProgram" 31 Status Build [Program DeviceCount Devices Options Callback UserData];
     UnloadCompiler "clUnloadCompiler" 32 Status Special [];
     GetProgramInfo "clGetProgramInfo" 33 Status Query [Program ParamName ParamSize ParamValue ParamSizeOut];
     GetProgramBuildInfo "clGetProgramBuildInfo" 34 Status Query [Program Device ParamName ParamSize ParamAddress ParamSizeOut];
@@ -74,19 +85,19 @@ table! {
     CreateKernelsInProgram "clCreateKernelsInProgram" 36 Status Create(Kernel) [Program Capacity Created CountOut];
     RetainKernel "clRetainKernel" 37 Status Retain(Kernel) [Kernel];
     ReleaseKernel "clReleaseKernel" 38 Status Release(Kernel) [Kernel];
-    SetKernelArg "clSetKernelArg" 39 Status Special [Kernel Index Size Value];
+    SetKernelArg "clSetKernelArg" 39 Status SetArgument [Kernel Index Size Value];
     GetKernelInfo "clGetKernelInfo" 40 Status Query [Kernel ParamName ParamSize ParamValue ParamSizeOut];
     GetKernelWorkGroupInfo "clGetKernelWorkGroupInfo" 41 Status Query [Kernel Device ParamName ParamSize ParamValue ParamSizeOut];
-    WaitForEvents "clWaitForEvents" 42 Status Special [WaitCount WaitList];
-    GetEventInfo "clGetEventInfo" 43 Status Query [Event ParamName ParamSize ParamValue ParamSizeOut];
+    WaitForEvents "clWaitForEvents" 42 Status Wait [WaitCount WaitList];
+    GetEventInfo "clGetEventInfo" 43 Status Poll [Event ParamName ParamSize ParamValue ParamSizeOut];
     CreateUserEvent "clCreateUserEvent" 44 Pointer Create(Event) [Context Errcode];
     RetainEvent "clRetainEvent" 45 Status Retain(Event) [Event];
     ReleaseEvent "clReleaseEvent" 46 Status Release(Event) [Event];
-    SetUserEventStatus "clSetUserEventStatus" 47 Status Special [Event ExecutionStatus];
-    SetEventCallback "clSetEventCallback" 48 Status Special [Event ExecutionStatus Callback UserData];
-    GetEventProfilingInfo "clGetEventProfilingInfo" 49 Status Query [Event ParamName ParamSize ParamValue ParamSizeOut];
-    Flush "clFlush" 50 Status Special [Queue];
-    Finish "clFinish" 51 Status Special [Queue];
+    SetUserEventStatus "clSetUserEventStatus" 47 Status SetUserEvent [Event ExecutionStatus];
+    SetEventCallback "clSetEventCallback" 48 Status SetCallback [Event ExecutionStatus Callback UserData];
+    GetEventProfilingInfo "clGetEventProfilingInfo" 49 Status QueryTimes [Event ParamName ParamSize ParamValue ParamSizeOut];
+    Flush "clFlush" 50 Status Flush [Queue];
+    Finish "clFinish" 51 Status Wait [Queue];
     EnqueueReadBuffer "clEnqueueReadBuffer" 52 Status Enqueue(Read) [Queue Mem Blocking Offset Size HostPtr WaitCount WaitList EventOut];
     EnqueueReadBufferRect "clEnqueueReadBufferRect" 53 Status Enqueue(Read) [Queue Mem Blocking Origin HostOrigin Region RowPitch SlicePitch HostRowPitch HostSlicePitch HostPtr WaitCount WaitList EventOut];
     EnqueueWriteBuffer "clEnqueueWriteBuffer" 54 Status Enqueue(Write) [Queue Mem Blocking Offset Size HostPtr WaitCount WaitList EventOut];
@@ -103,7 +114,7 @@ table! {
     EnqueueUnmapMemObject "clEnqueueUnmapMemObject" 65 Status Enqueue(Unmap) [Queue Mem MappedPtr WaitCount WaitList EventOut];
     EnqueueNDRangeKernel "clEnqueueNDRangeKernel" 66 Status Enqueue(Launch) [Queue Kernel Dimensions GlobalOffset GlobalSize LocalSize WaitCount WaitList EventOut];
     EnqueueTask "clEnqueueTask" 67 Status Enqueue(Launch) [Queue Kernel WaitCount WaitList EventOut];
-    EnqueueNativeKernel "clEnqueueNativeKernel" 68 Status Enqueue(NativeKernel) [Queue Callback Data Size Count Mems Locations WaitCount WaitList EventOut];
+    EnqueueNativeKernel "clEnqueueNativeKernel" 68 Status Enqueue(HostFunction) [Queue Callback Data Size Count Mems Locations WaitCount WaitList EventOut];
     EnqueueAcquireD3D10ObjectsKHR "clEnqueueAcquireD3D10ObjectsKHR" 69 Status Enqueue(Acquire) [Queue Count Mems WaitCount WaitList EventOut];
     EnqueueReleaseD3D10ObjectsKHR "clEnqueueReleaseD3D10ObjectsKHR" 70 Status Enqueue(Release) [Queue Count Mems WaitCount WaitList EventOut];
     EnqueueAcquireGLObjects "clEnqueueAcquireGLObjects" 71 Status Enqueue(Acquire) [Queue Count Mems WaitCount WaitList EventOut];
@@ -132,7 +143,7 @@ table! {
     ReleaseDevice "clReleaseDevice" 94 Status Release(Device) [Device];
     CreateImage "clCreateImage" 95 Pointer Create(Memory) [Context MemFlags ImageFormat ImageDescription HostPtr Errcode];
     CreateProgramWithBuiltInKernels "clCreateProgramWithBuiltInKernels" 96 Pointer Create(Program) [Context DeviceCount Devices Name Errcode];
-    CompileProgram "clCompileProgram" 97 Status Special [Program DeviceCount Devices Options Count Programs HeaderNames Callback UserData];
+    CompileProgram "clCompileProgram" 97 Status Build [Program DeviceCount Devices Options Count Programs HeaderNames Callback UserData];
     LinkProgram "clLinkProgram" 98 Pointer Create(Program) [Context DeviceCount Devices Options Count Programs Callback UserData Errcode];
     UnloadPlatformCompiler "clUnloadPlatformCompiler" 99 Status Special [Platform];
     GetKernelArgInfo "clGetKernelArgInfo" 100 Status Query [Kernel Index ParamName ParamSize ParamValue ParamSizeOut];
@@ -147,29 +158,29 @@ table! {
     CreateCommandQueueWithProperties "clCreateCommandQueueWithProperties" 109 Pointer Create(Queue) [Context Device Properties Errcode];
     CreatePipe "clCreatePipe" 110 Pointer Create(Memory) [Context MemFlags PacketSize PacketCount Properties Errcode];
     GetPipeInfo "clGetPipeInfo" 111 Status Query [Mem ParamName ParamSize ParamValue ParamSizeOut];
-    SVMAlloc "clSVMAlloc" 112 Pointer Create(Svm) [Context MemFlags Size Alignment];
-    SVMFree "clSVMFree" 113 Nothing Release(Svm) [Context SvmPtr];
-    EnqueueSVMFree "clEnqueueSVMFree" 114 Status Enqueue(SvmFree) [Queue Count SvmPtrs Callback UserData WaitCount WaitList EventOut];
+    SVMAlloc "clSVMAlloc" 112 Pointer Create(Allocation) [Context MemFlags Size Alignment];
+    SVMFree "clSVMFree" 113 Nothing Release(Allocation) [Context SvmPtr];
+    EnqueueSVMFree "clEnqueueSVMFree" 114 Status Enqueue(Free) [Queue Count SvmPtrs Callback UserData WaitCount WaitList EventOut];
     EnqueueSVMMemcpy "clEnqueueSVMMemcpy" 115 Status Enqueue(Copy) [Queue Blocking DstPtr SrcPtr Size WaitCount WaitList EventOut];
     EnqueueSVMMemFill "clEnqueueSVMMemFill" 116 Status Enqueue(Fill) [Queue SvmPtr Pattern PatternSize Size WaitCount WaitList EventOut];
     EnqueueSVMMap "clEnqueueSVMMap" 117 Status Enqueue(Map) [Queue Blocking MapFlags SvmPtr Size WaitCount WaitList EventOut];
     EnqueueSVMUnmap "clEnqueueSVMUnmap" 118 Status Enqueue(Unmap) [Queue SvmPtr WaitCount WaitList EventOut];
     CreateSamplerWithProperties "clCreateSamplerWithProperties" 119 Pointer Create(Sampler) [Context Properties Errcode];
-    SetKernelArgSVMPointer "clSetKernelArgSVMPointer" 120 Status Special [Kernel Index SvmPtr];
-    SetKernelExecInfo "clSetKernelExecInfo" 121 Status Special [Kernel ParamName ParamSize ParamValue];
-    SVMAllocAMD "clSVMAllocAMD" 122 Pointer Create(Svm) [Context MemFlags Size Alignment];
-    SVMFreeAMD "clSVMFreeAMD" 123 Nothing Release(Svm) [Context SvmPtr];
-    EnqueueSVMFreeAMD "clEnqueueSVMFreeAMD" 124 Status Enqueue(SvmFree) [Queue Count SvmPtrs Callback UserData WaitCount WaitList EventOut];
+    SetKernelArgSVMPointer "clSetKernelArgSVMPointer" 120 Status SetArgument [Kernel Index SvmPtr];
+    SetKernelExecInfo "clSetKernelExecInfo" 121 Status SetArgument [Kernel ParamName ParamSize ParamValue];
+    SVMAllocAMD "clSVMAllocAMD" 122 Pointer Create(Allocation) [Context MemFlags Size Alignment];
+    SVMFreeAMD "clSVMFreeAMD" 123 Nothing Release(Allocation) [Context SvmPtr];
+    EnqueueSVMFreeAMD "clEnqueueSVMFreeAMD" 124 Status Enqueue(Free) [Queue Count SvmPtrs Callback UserData WaitCount WaitList EventOut];
     EnqueueSVMMemcpyAMD "clEnqueueSVMMemcpyAMD" 125 Status Enqueue(Copy) [Queue Blocking DstPtr SrcPtr Size WaitCount WaitList EventOut];
     EnqueueSVMMemFillAMD "clEnqueueSVMMemFillAMD" 126 Status Enqueue(Fill) [Queue SvmPtr Pattern PatternSize Size WaitCount WaitList EventOut];
     EnqueueSVMMapAMD "clEnqueueSVMMapAMD" 127 Status Enqueue(Map) [Queue Blocking MapFlags SvmPtr Size WaitCount WaitList EventOut];
     EnqueueSVMUnmapAMD "clEnqueueSVMUnmapAMD" 128 Status Enqueue(Unmap) [Queue SvmPtr WaitCount WaitList EventOut];
-    SetKernelArgSVMPointerAMD "clSetKernelArgSVMPointerAMD" 129 Status Special [Kernel Index SvmPtr];
-    SetKernelExecInfoAMD "clSetKernelExecInfoAMD" 130 Status Special [Kernel ParamName ParamSize ParamValue];
-    CreateSsgFileObjectAMD "clCreateSsgFileObjectAMD" 131 Pointer Create(SsgFile) [Context MemFlags Name Errcode];
+    SetKernelArgSVMPointerAMD "clSetKernelArgSVMPointerAMD" 129 Status SetArgument [Kernel Index SvmPtr];
+    SetKernelExecInfoAMD "clSetKernelExecInfoAMD" 130 Status SetArgument [Kernel ParamName ParamSize ParamValue];
+    CreateSsgFileObjectAMD "clCreateSsgFileObjectAMD" 131 Pointer Create(File) [Context MemFlags Name Errcode];
     GetSsgFileObjectInfoAMD "clGetSsgFileObjectInfoAMD" 132 Status Query [SsgFile ParamName ParamSize ParamValue ParamSizeOut];
-    RetainSsgFileObjectAMD "clRetainSsgFileObjectAMD" 133 Status Retain(SsgFile) [SsgFile];
-    ReleaseSsgFileObjectAMD "clReleaseSsgFileObjectAMD" 134 Status Release(SsgFile) [SsgFile];
+    RetainSsgFileObjectAMD "clRetainSsgFileObjectAMD" 133 Status Retain(File) [SsgFile];
+    ReleaseSsgFileObjectAMD "clReleaseSsgFileObjectAMD" 134 Status Release(File) [SsgFile];
     EnqueueReadSsgFileAMD "clEnqueueReadSsgFileAMD" 135 Status Enqueue(Other) [Queue Mem Blocking Offset Size SsgFile SrcOffset WaitCount WaitList EventOut];
     EnqueueWriteSsgFileAMD "clEnqueueWriteSsgFileAMD" 136 Status Enqueue(Other) [Queue Mem Blocking Offset Size SsgFile DstOffset WaitCount WaitList EventOut];
     CloneKernel "clCloneKernel" 137 Pointer Create(Kernel) [Kernel Errcode];
@@ -180,7 +191,7 @@ table! {
     GetKernelSubGroupInfo "clGetKernelSubGroupInfo" 142 Status Query [Kernel Device ParamName Size Data ParamSize ParamValue ParamSizeOut];
     SetDefaultDeviceCommandQueue "clSetDefaultDeviceCommandQueue" 143 Status Special [Context Device Queue];
     SetProgramReleaseCallback "clSetProgramReleaseCallback" 144 Status Special [Program Callback UserData];
-    SetProgramSpecializationConstant "clSetProgramSpecializationConstant" 145 Status Special [Program Index Size Data];
+    SetProgramSpecializationConstant "clSetProgramSpecializationConstant" 145 Status Specialize [Program Index Size Data];
     CreateBufferWithProperties "clCreateBufferWithProperties" 147 Pointer Create(Memory) [Context Properties MemFlags Size HostPtr Errcode];
     CreateImageWithProperties "clCreateImageWithProperties" 148 Pointer Create(Memory) [Context Properties MemFlags ImageFormat ImageDescription HostPtr Errcode];
     SetContextDestructorCallback "clSetContextDestructorCallback" 149 Status Special [Context Callback UserData];
@@ -197,13 +208,13 @@ table! {
     GetKernelSubGroupInfoKHR "clGetKernelSubGroupInfoKHR" 160 Status Query [Kernel Device ParamName Size Data ParamSize ParamValue ParamSizeOut];
 
     // cl_intel_unified_shared_memory. Its pointers have the roles of SVM's.
-    HostMemAllocINTEL "clHostMemAllocINTEL" 161 Pointer Create(Svm) [Context Properties Size Alignment Errcode];
-    DeviceMemAllocINTEL "clDeviceMemAllocINTEL" 162 Pointer Create(Svm) [Context Device Properties Size Alignment Errcode];
-    SharedMemAllocINTEL "clSharedMemAllocINTEL" 163 Pointer Create(Svm) [Context Device Properties Size Alignment Errcode];
-    MemFreeINTEL "clMemFreeINTEL" 164 Status Release(Svm) [Context SvmPtr];
-    MemBlockingFreeINTEL "clMemBlockingFreeINTEL" 165 Status Release(Svm) [Context SvmPtr];
+    HostMemAllocINTEL "clHostMemAllocINTEL" 161 Pointer Create(Allocation) [Context Properties Size Alignment Errcode];
+    DeviceMemAllocINTEL "clDeviceMemAllocINTEL" 162 Pointer Create(Allocation) [Context Device Properties Size Alignment Errcode];
+    SharedMemAllocINTEL "clSharedMemAllocINTEL" 163 Pointer Create(Allocation) [Context Device Properties Size Alignment Errcode];
+    MemFreeINTEL "clMemFreeINTEL" 164 Status Release(Allocation) [Context SvmPtr];
+    MemBlockingFreeINTEL "clMemBlockingFreeINTEL" 165 Status Release(Allocation) [Context SvmPtr];
     GetMemAllocInfoINTEL "clGetMemAllocInfoINTEL" 166 Status Query [Context SvmPtr ParamName ParamSize ParamValue ParamSizeOut];
-    SetKernelArgMemPointerINTEL "clSetKernelArgMemPointerINTEL" 167 Status Special [Kernel Index SvmPtr];
+    SetKernelArgMemPointerINTEL "clSetKernelArgMemPointerINTEL" 167 Status SetArgument [Kernel Index SvmPtr];
     EnqueueMemFillINTEL "clEnqueueMemFillINTEL" 168 Status Enqueue(Fill) [Queue SvmPtr Pattern PatternSize Size WaitCount WaitList EventOut];
     EnqueueMemsetINTEL "clEnqueueMemsetINTEL" 169 Status Enqueue(Fill) [Queue SvmPtr FillValue Size WaitCount WaitList EventOut];
     EnqueueMemcpyINTEL "clEnqueueMemcpyINTEL" 170 Status Enqueue(Copy) [Queue Blocking DstPtr SrcPtr Size WaitCount WaitList EventOut];
@@ -212,64 +223,65 @@ table! {
 
     // cl_khr_command_buffer. A `clCommand` call adds a command to the buffer, and runs nothing. Its
     // row is the signature of version 0.9.5, to which the recorder converts the earlier one.
-    CreateCommandBufferKHR "clCreateCommandBufferKHR" 173 Pointer Create(CommandBuffer) [Count Queues Properties Errcode];
-    RetainCommandBufferKHR "clRetainCommandBufferKHR" 174 Status Retain(CommandBuffer) [CommandBuffer];
-    ReleaseCommandBufferKHR "clReleaseCommandBufferKHR" 175 Status Release(CommandBuffer) [CommandBuffer];
+    CreateCommandBufferKHR "clCreateCommandBufferKHR" 173 Pointer Create(Graph) [Count Queues Properties Errcode];
+    RetainCommandBufferKHR "clRetainCommandBufferKHR" 174 Status Retain(Graph) [CommandBuffer];
+    ReleaseCommandBufferKHR "clReleaseCommandBufferKHR" 175 Status Release(Graph) [CommandBuffer];
     FinalizeCommandBufferKHR "clFinalizeCommandBufferKHR" 176 Status Special [CommandBuffer];
     GetCommandBufferInfoKHR "clGetCommandBufferInfoKHR" 177 Status Query [CommandBuffer ParamName ParamSize ParamValue ParamSizeOut];
-    EnqueueCommandBufferKHR "clEnqueueCommandBufferKHR" 178 Status Enqueue(Other) [Count Queues CommandBuffer WaitCount WaitList EventOut];
-    CommandBarrierWithWaitListKHR "clCommandBarrierWithWaitListKHR" 179 Status Special [CommandBuffer Queue Properties SyncPointCount SyncPoints SyncPointOut MutableOut];
-    CommandCopyBufferKHR "clCommandCopyBufferKHR" 180 Status Special [CommandBuffer Queue Properties SrcMem DstMem SrcOffset DstOffset Size SyncPointCount SyncPoints SyncPointOut MutableOut];
-    CommandCopyBufferRectKHR "clCommandCopyBufferRectKHR" 181 Status Special [CommandBuffer Queue Properties SrcMem DstMem SrcOrigin DstOrigin Region SrcRowPitch SrcSlicePitch DstRowPitch DstSlicePitch SyncPointCount SyncPoints SyncPointOut MutableOut];
-    CommandCopyBufferToImageKHR "clCommandCopyBufferToImageKHR" 182 Status Special [CommandBuffer Queue Properties SrcMem DstMem SrcOffset DstOrigin Region SyncPointCount SyncPoints SyncPointOut MutableOut];
-    CommandCopyImageKHR "clCommandCopyImageKHR" 183 Status Special [CommandBuffer Queue Properties SrcMem DstMem SrcOrigin DstOrigin Region SyncPointCount SyncPoints SyncPointOut MutableOut];
-    CommandCopyImageToBufferKHR "clCommandCopyImageToBufferKHR" 184 Status Special [CommandBuffer Queue Properties SrcMem DstMem SrcOrigin Region DstOffset SyncPointCount SyncPoints SyncPointOut MutableOut];
-    CommandFillBufferKHR "clCommandFillBufferKHR" 185 Status Special [CommandBuffer Queue Properties Mem Pattern PatternSize Offset Size SyncPointCount SyncPoints SyncPointOut MutableOut];
-    CommandFillImageKHR "clCommandFillImageKHR" 186 Status Special [CommandBuffer Queue Properties Mem Pattern Origin Region SyncPointCount SyncPoints SyncPointOut MutableOut];
-    CommandNDRangeKernelKHR "clCommandNDRangeKernelKHR" 187 Status Special [CommandBuffer Queue Properties Kernel Dimensions GlobalOffset GlobalSize LocalSize SyncPointCount SyncPoints SyncPointOut MutableOut];
-    CommandSVMMemcpyKHR "clCommandSVMMemcpyKHR" 188 Status Special [CommandBuffer Queue Properties DstPtr SrcPtr Size SyncPointCount SyncPoints SyncPointOut MutableOut];
-    CommandSVMMemFillKHR "clCommandSVMMemFillKHR" 189 Status Special [CommandBuffer Queue Properties SvmPtr Pattern PatternSize Size SyncPointCount SyncPoints SyncPointOut MutableOut];
+    EnqueueCommandBufferKHR "clEnqueueCommandBufferKHR" 178 Status Enqueue(Replay) [Count Queues CommandBuffer WaitCount WaitList EventOut];
+    CommandBarrierWithWaitListKHR "clCommandBarrierWithWaitListKHR" 179 Status Record(Barrier) [CommandBuffer Queue Properties SyncPointCount SyncPoints SyncPointOut MutableOut];
+    CommandCopyBufferKHR "clCommandCopyBufferKHR" 180 Status Record(Copy) [CommandBuffer Queue Properties SrcMem DstMem SrcOffset DstOffset Size SyncPointCount SyncPoints SyncPointOut MutableOut];
+    CommandCopyBufferRectKHR "clCommandCopyBufferRectKHR" 181 Status Record(Copy) [CommandBuffer Queue Properties SrcMem DstMem SrcOrigin DstOrigin Region SrcRowPitch SrcSlicePitch DstRowPitch DstSlicePitch SyncPointCount SyncPoints SyncPointOut MutableOut];
+    CommandCopyBufferToImageKHR "clCommandCopyBufferToImageKHR" 182 Status Record(Copy) [CommandBuffer Queue Properties SrcMem DstMem SrcOffset DstOrigin Region SyncPointCount SyncPoints SyncPointOut MutableOut];
+    CommandCopyImageKHR "clCommandCopyImageKHR" 183 Status Record(Copy) [CommandBuffer Queue Properties SrcMem DstMem SrcOrigin DstOrigin Region SyncPointCount SyncPoints SyncPointOut MutableOut];
+    CommandCopyImageToBufferKHR "clCommandCopyImageToBufferKHR" 184 Status Record(Copy) [CommandBuffer Queue Properties SrcMem DstMem SrcOrigin Region DstOffset SyncPointCount SyncPoints SyncPointOut MutableOut];
+    CommandFillBufferKHR "clCommandFillBufferKHR" 185 Status Record(Fill) [CommandBuffer Queue Properties Mem Pattern PatternSize Offset Size SyncPointCount SyncPoints SyncPointOut MutableOut];
+    CommandFillImageKHR "clCommandFillImageKHR" 186 Status Record(Fill) [CommandBuffer Queue Properties Mem Pattern Origin Region SyncPointCount SyncPoints SyncPointOut MutableOut];
+    CommandNDRangeKernelKHR "clCommandNDRangeKernelKHR" 187 Status Record(Launch) [CommandBuffer Queue Properties Kernel Dimensions GlobalOffset GlobalSize LocalSize SyncPointCount SyncPoints SyncPointOut MutableOut];
+    CommandSVMMemcpyKHR "clCommandSVMMemcpyKHR" 188 Status Record(Copy) [CommandBuffer Queue Properties DstPtr SrcPtr Size SyncPointCount SyncPoints SyncPointOut MutableOut];
+    CommandSVMMemFillKHR "clCommandSVMMemFillKHR" 189 Status Record(Fill) [CommandBuffer Queue Properties SvmPtr Pattern PatternSize Size SyncPointCount SyncPoints SyncPointOut MutableOut];
 
-    HsaInit "hsa_init" 0 Status Create(HsaRuntime) [];
-    HsaShutDown "hsa_shut_down" 0 Status Release(HsaRuntime) [];
+    [Hsa]
+    HsaInit "hsa_init" 0 Status Create(hsa::RUNTIME) [];
+    HsaShutDown "hsa_shut_down" 0 Status Release(hsa::RUNTIME) [];
     HsaAgentGetInfo "hsa_agent_get_info" 0 Status Query [Agent];
-    HsaQueueCreate "hsa_queue_create" 0 Status Create(HsaQueue) [Agent Skipped Skipped Skipped Skipped Skipped Skipped Resource];
-    HsaSoftQueueCreate "hsa_soft_queue_create" 0 Status Create(HsaQueue) [Skipped Skipped Skipped Skipped Skipped Resource];
-    HsaQueueDestroy "hsa_queue_destroy" 0 Status Release(HsaQueue) [Resource];
-    HsaSignalCreate "hsa_signal_create" 0 Status Create(HsaSignal) [Skipped Skipped Skipped Resource];
-    HsaAmdSignalCreate "hsa_amd_signal_create" 0 Status Create(HsaSignal) [Skipped Skipped Skipped Skipped Resource];
-    HsaSignalDestroy "hsa_signal_destroy" 0 Status Release(HsaSignal) [Resource];
-    HsaExecutableCreate "hsa_executable_create" 0 Status Create(HsaExecutable) [Skipped Skipped Skipped Resource];
-    HsaExecutableCreateAlt "hsa_executable_create_alt" 0 Status Create(HsaExecutable) [Skipped Skipped Skipped Resource];
-    HsaExecutableDestroy "hsa_executable_destroy" 0 Status Release(HsaExecutable) [Resource];
-    HsaMemoryAllocate "hsa_memory_allocate" 0 Status Create(HsaMemory) [Skipped Size Resource];
-    HsaMemoryFree "hsa_memory_free" 0 Status Release(HsaMemory) [Resource];
-    HsaAmdMemoryPoolAllocate "hsa_amd_memory_pool_allocate" 0 Status Create(HsaMemory) [Skipped Size Skipped Resource];
-    HsaAmdMemoryPoolFree "hsa_amd_memory_pool_free" 0 Status Release(HsaMemory) [Resource];
-    HsaMemoryRegister "hsa_memory_register" 0 Status Create(HsaRegistration) [Resource Size];
-    HsaMemoryDeregister "hsa_memory_deregister" 0 Status Release(HsaRegistration) [Resource Size];
-    HsaAmdMemoryLock "hsa_amd_memory_lock" 0 Status Create(HsaLock) [Resource Size];
-    HsaAmdMemoryUnlock "hsa_amd_memory_unlock" 0 Status Release(HsaLock) [Resource];
-    HsaAmdInteropMapBuffer "hsa_amd_interop_map_buffer" 0 Status Create(HsaInterop) [Skipped Skipped Skipped Skipped Skipped Resource];
-    HsaAmdInteropUnmapBuffer "hsa_amd_interop_unmap_buffer" 0 Status Release(HsaInterop) [Resource];
-    HsaAmdIpcMemoryAttach "hsa_amd_ipc_memory_attach" 0 Status Create(HsaIpc) [Skipped Size Skipped Skipped Resource];
-    HsaAmdIpcMemoryDetach "hsa_amd_ipc_memory_detach" 0 Status Release(HsaIpc) [Resource];
-    HsaExtProgramCreate "hsa_ext_program_create" 0 Status Create(HsaProgram) [Skipped Skipped Skipped Skipped Resource];
-    HsaExtProgramDestroy "hsa_ext_program_destroy" 0 Status Release(HsaProgram) [Resource];
-    HsaExtImageCreate "hsa_ext_image_create" 0 Status Create(HsaImage) [Skipped Skipped Skipped Skipped Resource];
-    HsaExtImageDestroy "hsa_ext_image_destroy" 0 Status Release(HsaImage) [Skipped Resource];
-    HsaExtSamplerCreate "hsa_ext_sampler_create" 0 Status Create(HsaSampler) [Skipped Skipped Resource];
-    HsaExtSamplerDestroy "hsa_ext_sampler_destroy" 0 Status Release(HsaSampler) [Skipped Resource];
-    HsaAmdMemoryAsyncCopy "hsa_amd_memory_async_copy" 0 Status Special [DstPtr DstAgent SrcPtr SrcAgent Size];
-    HsaAmdMemoryAsyncCopyRect "hsa_amd_memory_async_copy_rect" 0 Status Special [Skipped Skipped Skipped Skipped Region Agent];
-
-    /// An OpenCL call that has no row. The record keeps its name and any handles it was given.
-    Unknown "(unknown call)" 999 Status Special [];
+    HsaQueueCreate "hsa_queue_create" 0 Status Create(hsa::QUEUE) [Agent Skipped Skipped Skipped Skipped Skipped Skipped Resource];
+    HsaSoftQueueCreate "hsa_soft_queue_create" 0 Status Create(hsa::QUEUE) [Skipped Skipped Skipped Skipped Skipped Resource];
+    HsaQueueDestroy "hsa_queue_destroy" 0 Status Release(hsa::QUEUE) [Resource];
+    HsaSignalCreate "hsa_signal_create" 0 Status Create(hsa::SIGNAL) [Skipped Skipped Skipped Resource];
+    HsaAmdSignalCreate "hsa_amd_signal_create" 0 Status Create(hsa::SIGNAL) [Skipped Skipped Skipped Skipped Resource];
+    HsaSignalDestroy "hsa_signal_destroy" 0 Status Release(hsa::SIGNAL) [Resource];
+    HsaExecutableCreate "hsa_executable_create" 0 Status Create(hsa::EXECUTABLE) [Skipped Skipped Skipped Resource];
+    HsaExecutableCreateAlt "hsa_executable_create_alt" 0 Status Create(hsa::EXECUTABLE) [Skipped Skipped Skipped Resource];
+    HsaExecutableDestroy "hsa_executable_destroy" 0 Status Release(hsa::EXECUTABLE) [Resource];
+    HsaMemoryAllocate "hsa_memory_allocate" 0 Status Create(hsa::MEMORY) [Skipped Size Resource];
+    HsaMemoryFree "hsa_memory_free" 0 Status Release(hsa::MEMORY) [Resource];
+    HsaAmdMemoryPoolAllocate "hsa_amd_memory_pool_allocate" 0 Status Create(hsa::MEMORY) [Skipped Size Skipped Resource];
+    HsaAmdMemoryPoolFree "hsa_amd_memory_pool_free" 0 Status Release(hsa::MEMORY) [Resource];
+    HsaMemoryRegister "hsa_memory_register" 0 Status Create(hsa::REGISTRATION) [Resource Size];
+    HsaMemoryDeregister "hsa_memory_deregister" 0 Status Release(hsa::REGISTRATION) [Resource Size];
+    HsaAmdMemoryLock "hsa_amd_memory_lock" 0 Status Create(hsa::LOCK) [Resource Size];
+    HsaAmdMemoryUnlock "hsa_amd_memory_unlock" 0 Status Release(hsa::LOCK) [Resource];
+    HsaAmdInteropMapBuffer "hsa_amd_interop_map_buffer" 0 Status Create(hsa::INTEROP) [Skipped Skipped Skipped Skipped Skipped Resource];
+    HsaAmdInteropUnmapBuffer "hsa_amd_interop_unmap_buffer" 0 Status Release(hsa::INTEROP) [Resource];
+    HsaAmdIpcMemoryAttach "hsa_amd_ipc_memory_attach" 0 Status Create(hsa::IPC) [Skipped Size Skipped Skipped Resource];
+    HsaAmdIpcMemoryDetach "hsa_amd_ipc_memory_detach" 0 Status Release(hsa::IPC) [Resource];
+    HsaExtProgramCreate "hsa_ext_program_create" 0 Status Create(hsa::PROGRAM) [Skipped Skipped Skipped Skipped Resource];
+    HsaExtProgramDestroy "hsa_ext_program_destroy" 0 Status Release(hsa::PROGRAM) [Resource];
+    HsaExtImageCreate "hsa_ext_image_create" 0 Status Create(hsa::IMAGE) [Skipped Skipped Skipped Skipped Resource];
+    HsaExtImageDestroy "hsa_ext_image_destroy" 0 Status Release(hsa::IMAGE) [Skipped Resource];
+    HsaExtSamplerCreate "hsa_ext_sampler_create" 0 Status Create(hsa::SAMPLER) [Skipped Skipped Resource];
+    HsaExtSamplerDestroy "hsa_ext_sampler_destroy" 0 Status Release(hsa::SAMPLER) [Skipped Resource];
+    HsaAmdMemoryAsyncCopy "hsa_amd_memory_async_copy" 0 Status Enqueue(Copy) [DstPtr DstAgent SrcPtr SrcAgent Size];
+    HsaAmdMemoryAsyncCopyRect "hsa_amd_memory_async_copy_rect" 0 Status Enqueue(Copy) [Skipped Skipped Skipped Skipped Region Agent];
     /// An HSA call that has no row. The record keeps its name.
     HsaOther "hsa_(other)" 0 Status Query [];
-
     /// A kernel dispatch of HSA, which no host call stands for.
     HsaDispatch "hsa_(dispatch)" 0 Nothing Pseudo [Name Agent GlobalSize LocalSize];
+
+    [OpenCl]
+    /// An OpenCL call that has no row. The record keeps its name and any handles it was given.
+    Unknown "(unknown call)" 999 Status Special [];
     /// The driver enters a callback for `Resource`. `Type` is the [`Api`] that registered it, as
     /// an index into [`Api::ALL`].
     CallbackEnter "(callback entry)" 0 Nothing Pseudo [Type Resource ExecutionStatus];

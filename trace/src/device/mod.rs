@@ -220,6 +220,12 @@ impl DeviceFacts {
         texts.into_iter().flatten().filter_map(|text| Version::parse(text)).min()
     }
 
+    /// Notes that the device is a GPU, or else a CPU.
+    pub(crate) fn add_type(&mut self, is_gpu: bool) {
+        *self.device_type.get_or_insert(0) |=
+            if is_gpu { CL_DEVICE_TYPE_GPU } else { CL_DEVICE_TYPE_CPU };
+    }
+
     /// Whether `name`, as a header, a timestamp line or a query spells it, is this device's.
     pub fn is_named(&self, name: &str) -> bool {
         self.name.as_deref().is_some_and(|own| names::normal(own) == names::normal(name))

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-/// How many rows of two boxes are compared before giving up.
-const MAX_ROWS_COMPARED: u64 = 512;
+/// How many rows of two boxes are compared before giving up. No image has that many.
+const MAX_ROWS_COMPARED: u64 = 1 << 24;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Bytes {
@@ -17,16 +17,15 @@ pub struct Bytes {
 }
 
 impl Bytes {
-    #[inline]
     pub fn run(start: u64, len: u64) -> Self {
         let end = start.saturating_add(len);
         let len = end - start;
         Self { start, end, row_len: len, row_pitch: len, slice_pitch: len, rows: 1, is_exact: true }
     }
 
-    /// Some of the bytes of a run; the trace does not say which.
-    pub fn somewhere_in(start: u64, len: u64) -> Self {
-        Self { is_exact: false, ..Self::run(start, len) }
+    /// Some of the bytes in the span of these; the trace does not say which.
+    pub fn somewhere(&self) -> Self {
+        Self { is_exact: false, ..Self::run(self.start, self.end - self.start) }
     }
 
     /// A box as the rectangle calls give it, in bytes, rows and slices. A pitch of 0 means packed.
@@ -64,23 +63,19 @@ impl Bytes {
     }
 
     /// From the first byte to the last, gaps included.
-    #[inline]
     pub fn span(&self) -> Range<u64> {
         self.start..self.end
     }
 
-    #[inline]
     pub fn is_exact(&self) -> bool {
         self.is_exact
     }
 
     /// The bytes, if they are known and have no gaps.
-    #[inline]
     pub fn as_run(&self) -> Option<Range<u64>> {
         (self.is_exact && self.has_no_gaps()).then(|| self.span())
     }
 
-    #[inline]
     fn has_no_gaps(&self) -> bool {
         self.row_len == self.end - self.start
     }
@@ -90,26 +85,22 @@ impl Bytes {
     }
 
     /// How many bytes there are, if that is known.
-    #[inline]
     pub fn count(&self) -> Option<u64> {
         let boxed = || self.row_len * u64::from(self.rows) * self.slices();
         self.is_exact.then(|| if self.has_no_gaps() { self.row_len } else { boxed() })
     }
 
     /// Whether the two certainly share a byte.
-    #[inline]
     pub fn overlaps(&self, other: &Self) -> bool {
         self.shares_byte(other) == Some(true)
     }
 
     /// A quick test that rules out most pairs.
-    #[inline]
     pub fn spans_meet(&self, other: &Self) -> bool {
         self.start.max(other.start) < self.end.min(other.end)
     }
 
     /// Whether every byte of `other` is certainly among these.
-    #[inline]
     pub fn covers(&self, other: &Self) -> bool {
         self.is_exact
             && self.start <= other.start
@@ -117,7 +108,6 @@ impl Bytes {
             && (self.has_no_gaps() || self == other)
     }
 
-    #[inline]
     fn shares_byte(&self, other: &Self) -> Option<bool> {
         if !self.spans_meet(other) {
             return Some(false);
@@ -130,6 +120,16 @@ impl Bytes {
     }
 
     fn compare_rows(&self, other: &Self) -> Option<bool> {
+        // Tiles of one grid that lie in different columns, which is the usual case.
+        let pitch = self.row_pitch;
+        if pitch == other.row_pitch && [self, other].iter().all(|it| it.slice_pitch % pitch == 0) {
+            let (left, right) =
+                if self.start <= other.start { (self, other) } else { (other, self) };
+            let distance = (right.start - left.start) % pitch;
+            if distance >= left.row_len && right.row_len <= pitch - distance {
+                return Some(false);
+            }
+        }
         let row_count = |bytes: &Self| u64::from(bytes.rows) * bytes.slices();
         let (few, many) =
             if row_count(self) <= row_count(other) { (self, other) } else { (other, self) };
@@ -149,14 +149,14 @@ impl Bytes {
         let (slice, in_slice) = (offset / self.slice_pitch, offset % self.slice_pitch);
         let (row, in_row) = (in_slice / self.row_pitch, in_slice % self.row_pitch);
         let rows = u64::from(self.rows);
-        Some(
-            self.start
-                + match () {
-                    () if row < rows && in_row < self.row_len => offset,
-                    () if row + 1 < rows => offset - in_row + self.row_pitch,
-                    () => (slice + 1) * self.slice_pitch,
-                },
-        )
+        let next = if row < rows && in_row < self.row_len {
+            offset
+        } else if row + 1 < rows {
+            offset - in_row + self.row_pitch
+        } else {
+            (slice + 1) * self.slice_pitch
+        };
+        Some(self.start + next)
     }
 }
 
@@ -185,8 +185,13 @@ mod tests {
         )
     }
 
+    fn seeded() -> ProptestConfig {
+        let rng_seed = prop::test_runner::RngSeed::Fixed(1);
+        ProptestConfig { cases: 2000, rng_seed, ..Default::default() }
+    }
+
     proptest! {
-        #![proptest_config(ProptestConfig { cases: 2000, rng_seed: prop::test_runner::RngSeed::Fixed(1), ..Default::default() })]
+        #![proptest_config(seeded())]
 
         #[test]
         fn boxes_agree_with_their_sets_of_bytes((a, a_bytes) in boxes(), (b, b_bytes) in boxes()) {
@@ -198,7 +203,7 @@ mod tests {
 
     #[test]
     fn an_unknown_part_proves_an_overlap_only_with_the_whole() {
-        let part = Bytes::somewhere_in(0, 100);
+        let part = Bytes::run(0, 100).somewhere();
         assert!(part.overlaps(&Bytes::run(0, 100)));
         assert!(!part.overlaps(&Bytes::run(0, 50)));
         assert_eq!(part.shares_byte(&Bytes::run(0, 50)), None);

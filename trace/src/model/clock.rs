@@ -1,107 +1,147 @@
-//! A set of commands, kept as runs of their numbers.
+//! A vector clock: for each chain of commands, the newest one that comes first.
+//!
+//! Most commands have the same clock as the one before, or differ from it in one chain. So a clock
+//! is a tree whose nodes are shared, and joining two costs only as much as they differ.
 
+use std::cell::Cell;
 use std::rc::Rc;
 
-use super::{CommandId, QueueId};
+const BITS: u32 = 3;
+const WIDTH: usize = 1 << BITS;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Run {
-    pub queue: QueueId,
-    pub first: u32,
-    pub last: u32,
+#[derive(Clone, Debug, Default)]
+pub(super) struct Clock(Option<Rc<Node>>);
+
+#[derive(Clone, Debug)]
+struct Node {
+    /// 0 for a leaf.
+    height: u32,
+    /// All its commands are known to be complete, so it can be treated as empty.
+    is_complete: Cell<bool>,
+    entries: Entries,
 }
 
-/// Orders by queue, then by number, in one comparison.
-#[inline]
-fn rank(queue: QueueId, number: u32) -> u64 {
-    (queue.index() as u64) << 32 | u64::from(number)
+#[derive(Clone, Debug)]
+enum Entries {
+    /// A command's serial number, or 0, for each of eight neighbouring chains.
+    Leaf([u32; WIDTH]),
+    Branch([Clock; WIDTH]),
 }
 
-/// A set of commands. In any that the model shows, the runs are sorted and apart.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Clock(pub(super) Vec<Run>);
+impl Node {
+    fn empty(height: u32) -> Self {
+        let entries = match height {
+            0 => Entries::Leaf([0; WIDTH]),
+            _ => Entries::Branch(Default::default()),
+        };
+        Self { height, is_complete: Cell::new(false), entries }
+    }
+
+    fn index(&self, chain: u32) -> usize {
+        (chain >> (BITS * self.height)) as usize % WIDTH
+    }
+}
+
+fn height_for(chain: u32) -> u32 {
+    chain.checked_ilog2().unwrap_or(0) / BITS
+}
 
 impl Clock {
-    /// For the questions that only a sorted clock answers rightly.
-    #[inline]
-    pub(super) fn sorted(&self) -> &[Run] {
-        debug_assert!(self.0.is_sorted_by_key(|run| rank(run.queue, run.first)));
-        &self.0
+    fn node(&self) -> Option<&Node> {
+        self.0.as_deref().filter(|node| !node.is_complete.get())
     }
 
-    #[inline]
-    pub fn contains(&self, id: CommandId) -> bool {
-        // Most questions are about recent commands.
-        (self.sorted().iter().rfind(|run| rank(run.queue, run.first) <= rank(id.queue, id.number)))
-            .is_some_and(|run| run.queue == id.queue && id.number <= run.last)
-    }
-
-    #[inline]
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    /// The newest command of each queue.
-    #[inline]
-    pub fn newest(&self) -> impl Iterator<Item = CommandId> + '_ {
-        let mut rest = self.sorted();
-        std::iter::from_fn(move || {
-            let (queue, mut last) = (rest.first()?.queue, rest.len() - 1);
-            if rest[last].queue != queue {
-                last = rest.partition_point(|run| run.queue == queue) - 1;
+    /// The root, copied if it is shared, and at least this high.
+    fn edit(&mut self, height: u32) -> &mut Node {
+        let root = self.0.take().filter(|node| !node.is_complete.get());
+        let mut root = root.unwrap_or_else(|| Rc::new(Node::empty(height)));
+        while root.height < height {
+            let mut above = Node::empty(root.height + 1);
+            if let Entries::Branch(children) = &mut above.entries {
+                children[0] = Self(Some(root));
             }
-            let number = rest[last].last;
-            rest = &rest[last + 1..];
-            Some(CommandId { queue, number })
-        })
-    }
-
-    /// The newest command, if all are on one queue.
-    #[inline]
-    pub fn newest_if_one_queue(&self) -> Option<CommandId> {
-        let (first, last) = (self.sorted().first()?, self.0.last()?);
-        (first.queue == last.queue).then_some(CommandId { queue: last.queue, number: last.last })
-    }
-
-    #[inline]
-    pub(super) fn extend(&mut self, other: Option<&Clock>) {
-        if let Some(other) = other {
-            self.0.extend_from_slice(&other.0);
+            root = Rc::new(above);
         }
+        Rc::make_mut(self.0.insert(root))
     }
 
-    /// A copy, in `spare` if nothing else has that and it is not much too large.
-    #[inline]
-    pub(super) fn shared(&self, mut spare: Option<Rc<Self>>) -> Rc<Self> {
-        match spare.as_mut().and_then(Rc::get_mut) {
-            Some(own) if own.0.capacity() <= 2 * self.0.len() => own.0.clone_from(&self.0),
-            _ => spare = None,
-        }
-        spare.unwrap_or_else(|| Rc::new(self.clone()))
+    fn is_same(&self, other: &Self) -> bool {
+        self.node().map(std::ptr::from_ref) == other.node().map(std::ptr::from_ref)
     }
 
-    /// Keeps the runs that are `wanted`, sorts them and joins those that touch.
-    #[inline]
-    pub(super) fn keep(&mut self, wanted: impl Fn(&Run) -> bool) {
-        let runs = self.0.as_mut_slice();
-        let key = |run: &Run| rank(run.queue, run.first);
-        if !runs.is_sorted_by_key(key) {
-            runs.sort_unstable_by_key(key);
-        }
-        let mut kept = 0;
-        for index in 0..runs.len() {
-            let run = runs[index];
-            match runs[..kept].last_mut() {
-                _ if !wanted(&run) => {}
-                Some(last) if last.queue == run.queue && run.first <= last.last + 1 => {
-                    last.last = last.last.max(run.last);
-                }
-                _ => {
-                    runs[kept] = run;
-                    kept += 1;
-                }
+    pub fn get(&self, chain: u32) -> u32 {
+        let mut next = self.node().filter(|root| height_for(chain) <= root.height);
+        while let Some(node) = next {
+            match &node.entries {
+                Entries::Leaf(serials) => return serials[node.index(chain)],
+                Entries::Branch(children) => next = children[node.index(chain)].node(),
             }
         }
-        self.0.truncate(kept);
+        0
+    }
+
+    pub fn raise(&mut self, chain: u32, serial: u32) {
+        if self.get(chain) < serial {
+            self.set(height_for(chain), chain, serial);
+        }
+    }
+
+    fn set(&mut self, height: u32, chain: u32, serial: u32) {
+        let node = self.edit(height);
+        let (index, height) = (node.index(chain), node.height);
+        match &mut node.entries {
+            Entries::Leaf(serials) => serials[index] = serial,
+            Entries::Branch(children) => children[index].set(height - 1, chain, serial),
+        }
+    }
+
+    pub fn join(&mut self, other: &Self) {
+        let Some(theirs) = other.node().filter(|_| !self.is_same(other)) else { return };
+        let Some(own) = self.node() else { return self.clone_from(other) };
+        if theirs.height < own.height {
+            let mut lifted = other.clone();
+            lifted.edit(own.height);
+            return self.join(&lifted);
+        }
+        if let (Entries::Leaf(own), Entries::Leaf(theirs)) = (&own.entries, &theirs.entries)
+            && own != theirs
+            && own.iter().zip(theirs).all(|(own, theirs)| own >= theirs)
+        {
+            return;
+        }
+        let is_equal = match (&mut self.edit(theirs.height).entries, &theirs.entries) {
+            (Entries::Leaf(own), Entries::Leaf(theirs)) => {
+                *own = std::array::from_fn(|index| own[index].max(theirs[index]));
+                own == theirs
+            }
+            (Entries::Branch(own), Entries::Branch(theirs)) => {
+                own.iter_mut().zip(theirs).for_each(|(own, theirs)| own.join(theirs));
+                own.iter().zip(theirs).all(|(own, theirs)| own.is_same(theirs))
+            }
+            _ => unreachable!("both have the same height"),
+        };
+        // Sharing the node lets the next join skip it.
+        if is_equal {
+            self.clone_from(other);
+        }
+    }
+
+    /// Whether `is_complete(chain, serial)` holds for all entries. Those for which it has held once
+    /// are not asked about again, by any clock that shares them.
+    pub fn all_complete(&self, is_complete: &mut impl FnMut(u32, u32) -> bool) -> bool {
+        self.walk(0, is_complete)
+    }
+
+    fn walk(&self, prefix: u32, is_complete: &mut impl FnMut(u32, u32) -> bool) -> bool {
+        let Some(node) = self.node() else { return true };
+        let prefixes = prefix << BITS..;
+        node.is_complete.set(match &node.entries {
+            Entries::Leaf(serials) => (serials.iter().zip(prefixes))
+                .all(|(&serial, chain)| serial == 0 || is_complete(chain, serial)),
+            Entries::Branch(children) => {
+                children.iter().zip(prefixes).all(|(child, prefix)| child.walk(prefix, is_complete))
+            }
+        });
+        node.is_complete.get()
     }
 }

@@ -1,7 +1,13 @@
 //! A command on a queue, and the memory that it touches.
 
-use super::{Bytes, Clock, CommandId, DeviceId, Kernel, Mapping, Name, ObjectId, Order, Queue};
+use super::kernel::bound;
+use super::order::Predecessors;
+use super::{
+    Argument, Bytes, CommandId, ContentChange, DeviceId, Kernel, Mapping, Name, ObjectId, Order,
+    Queue,
+};
 use crate::api::CommandKind;
+use crate::operation::Grid;
 use crate::{DeviceTimes, Place};
 
 /// How sure it is that a command reads, or writes.
@@ -21,24 +27,49 @@ pub enum Touch {
 pub struct Access {
     pub object: ObjectId,
     pub root: ObjectId,
-    /// In the root.
+    /// All that it may touch, in the root.
     pub bytes: Bytes,
     pub reads: Touch,
     pub writes: Touch,
-    /// The index of the kernel argument.
-    pub argument: Option<u32>,
+    pub role: Role,
+    /// It is for a part of the object: a range of it, or a launch with a global offset.
+    pub is_part: bool,
+}
+
+/// What the memory is to the command.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// What it copies, fills or maps.
+    Operand,
+    /// The host's side of a transfer, which happens to lie in an allocation.
+    HostSide,
+    /// A kernel argument. `pointer` is its offset, if it points into an allocation.
+    Argument { index: u32, pointer: Option<u64> },
 }
 
 impl Access {
     /// How sure it is that the command reads or writes at all.
-    #[inline]
     pub fn touch(&self) -> Touch {
         self.reads.max(self.writes)
     }
 
-    #[inline]
     pub fn touches(&self) -> bool {
         self.touch() != Touch::No
+    }
+
+    /// The index of the kernel argument.
+    pub fn argument(&self) -> Option<u32> {
+        if let Role::Argument { index, .. } = self.role { Some(index) } else { None }
+    }
+
+    /// The bytes that a finding may rest on. Programs cut allocations into slices, so a kernel
+    /// counts as touching only the byte that its pointer names.
+    pub fn sure_bytes(&self) -> Bytes {
+        match self.role {
+            Role::Argument { .. } if self.is_part => self.bytes.somewhere(),
+            Role::Argument { pointer: Some(offset), .. } => Bytes::run(offset, 1),
+            _ => self.bytes,
+        }
     }
 }
 
@@ -49,6 +80,8 @@ pub struct HostAccess {
     pub bytes: Bytes,
     /// The command fills this memory.
     pub is_written: bool,
+    /// The driver knows the memory, so the device can reach it directly.
+    pub is_pinned: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -56,38 +89,23 @@ pub struct Launch<'a> {
     pub kernel_id: ObjectId,
     pub kernel: &'a Kernel,
     pub name: Name,
-    /// From 1 to 3. Unused dimensions have the size 1.
-    pub dimensions: usize,
-    pub global: [u64; 3],
-    /// `None` where the driver chooses.
-    pub local: Option<[u64; 3]>,
-    pub has_offset: bool,
+    pub grid: Grid,
+    /// By index. A replayed launch has those that it was recorded with.
+    pub arguments: &'a [Option<Argument>],
+    /// It is the first with this code and local size, which a driver may compile only now.
+    pub is_new_variant: bool,
 }
 
-impl Launch<'_> {
-    pub fn work_items(&self) -> u64 {
-        product(self.global)
+impl<'a> Launch<'a> {
+    pub fn bound(&self) -> impl Iterator<Item = (u32, &'a Argument)> + use<'a> {
+        bound(self.arguments)
     }
-
-    pub fn group_size(&self) -> Option<u64> {
-        self.local.map(product)
-    }
-
-    pub fn groups(&self) -> Option<u64> {
-        let local = self.local?;
-        Some(product([0, 1, 2].map(|axis| self.global[axis].div_ceil(local[axis].max(1)))))
-    }
-}
-
-#[inline]
-pub(super) fn product(sizes: [u64; 3]) -> u64 {
-    sizes.into_iter().fold(1, u64::saturating_mul)
 }
 
 #[derive(Clone, Copy, Debug)]
 pub struct Command<'a> {
     pub id: CommandId,
-    /// An SVM copy from or to ordinary host memory is a write or a read.
+    /// A copy between pointers is a write or a read if one of them is the host's.
     pub kind: CommandKind,
     pub place: Place,
     pub queue_id: ObjectId,
@@ -95,65 +113,51 @@ pub struct Command<'a> {
     pub blocking: bool,
     /// The program asked for its event.
     pub has_event: bool,
-    /// A copy has its source first.
+    /// It is one of the commands of a graph, and shares its call with the others.
+    pub is_replayed: bool,
+    /// A transfer has the device's side first, and a copy its source.
     pub accesses: &'a [Access],
     /// It may also touch memory that is not in `accesses`.
     pub has_unseen_accesses: bool,
+    /// No earlier command has used one of its memory objects.
+    pub is_first_use: bool,
+    /// It leaves the contents of its memory objects undefined.
+    pub discards: bool,
     pub host: Option<HostAccess>,
     /// What it transfers, fills or maps.
     pub bytes: Option<u64>,
+    pub contents: &'a ContentChange,
     pub launch: Option<Launch<'a>>,
     /// What a map opens, or what an unmap closes.
     pub mapping: Option<&'a Mapping>,
     pub times: Option<DeviceTimes>,
-    /// The unfinished commands that it comes after, apart from those before it on an in-order queue.
-    pub after: Option<&'a Clock>,
-    /// It may come after more, or less: its wait list is hidden or has an event of unknown origin.
+    /// The unfinished commands that it waits for directly, apart from those before it on an
+    /// in-order queue.
+    pub waits_for: &'a [CommandId],
+    /// It may wait for more, or less: its wait list is hidden or has an event of unknown origin.
     pub has_unseen_dependencies: bool,
-    /// A user event that holds it back.
-    pub gate: Option<CommandId>,
+    /// A user event without a status holds it back.
+    pub is_held: bool,
+    pub(super) predecessors: &'a Predecessors,
 }
 
 impl Command<'_> {
-    #[inline]
     pub fn device(&self) -> DeviceId {
         self.queue.device
     }
 
+    pub fn kernel_name(&self) -> Option<Name> {
+        self.launch.as_ref().map(|launch| launch.name)
+    }
+
     /// Whether `earlier` happens before this command. Ask while the command is being reported.
-    #[inline]
     pub fn follows(&self, order: &Order, earlier: CommandId) -> bool {
-        (earlier.queue == self.id.queue
-            && earlier.number < self.id.number
-            && order.is_in_order(earlier.queue))
-            || order.is_complete(earlier)
-            || self.after.is_some_and(|after| after.contains(earlier))
+        order.precedes(earlier, self.id, self.predecessors)
     }
 
-    /// Whether nothing orders `earlier` and this command. An unset user event may yet do so.
-    #[inline]
-    pub fn races_with(
-        &self,
-        order: &Order,
-        earlier: CommandId,
-        earlier_gate: Option<CommandId>,
-    ) -> bool {
-        !self.follows(order, earlier)
-            && self.gate.is_none()
-            && earlier_gate.is_none_or(|gate| order.is_complete(gate))
-    }
-
-    #[inline]
-    pub(super) fn past(&self, access: Access) -> PastAccess {
-        PastAccess {
-            access,
-            command: self.id,
-            kind: self.kind,
-            place: self.place,
-            kernel: self.launch.map(|launch| launch.name),
-            has_offset: self.launch.is_some_and(|launch| launch.has_offset),
-            gate: self.gate,
-        }
+    /// Its accesses that read or write.
+    pub fn touching(&self) -> impl Iterator<Item = &Access> {
+        self.accesses.iter().filter(|access| access.touches())
     }
 }
 
@@ -161,24 +165,23 @@ impl Command<'_> {
 #[derive(Clone, Copy, Debug)]
 pub struct PastAccess {
     pub access: Access,
-    pub command: CommandId,
     pub kind: CommandKind,
     pub place: Place,
     pub kernel: Option<Name>,
-    pub has_offset: bool,
-    pub gate: Option<CommandId>,
+    /// See [`super::Code::has_no_atomics`].
+    pub has_no_atomics: bool,
 }
 
-/// An HSA dispatch or asynchronous copy. Nothing in a trace orders these.
-#[derive(Clone, Copy, Debug)]
-pub struct HsaCommand<'a> {
-    /// `None` for a copy.
-    pub kernel: Option<Name>,
-    /// Where it runs, or a copy's destination.
-    pub device: DeviceId,
-    pub source: Option<DeviceId>,
-    pub global: &'a [u64],
-    pub local: &'a [u64],
-    pub bytes: Option<u64>,
-    pub times: Option<DeviceTimes>,
+/// What accesses have in common if the same commands can race with them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct AccessClass {
+    pub kind: CommandKind,
+    pub writes: Touch,
+    pub is_part: bool,
+}
+
+impl AccessClass {
+    pub fn of(kind: CommandKind, access: &Access) -> Self {
+        Self { kind, writes: access.writes, is_part: access.is_part }
+    }
 }

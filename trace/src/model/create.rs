@@ -1,171 +1,185 @@
-//! Calls that create objects.
+//! Creating objects, and building programs.
 
-use super::lifetime::counted_handle;
+use std::hash::BuildHasher;
+
+use rustc_hash::FxBuildHasher;
+
+use super::graph::Graph;
 use super::object::Data;
-use super::{Context, Event, Model, Object, ObjectId, Observer, Program, Queue};
-use crate::api::constants::{
-    CL_CONTEXT_INTEROP_USER_SYNC, CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE, CL_QUEUE_PROPERTIES,
+use super::{
+    Code, Context, DeviceId, Event, EventSource, Model, Object, ObjectId, Observer, Program, Queue,
+    Route,
 };
-use crate::api::{Api, Arg, ObjectKind};
-use crate::{Call, Place};
+use crate::Call;
+use crate::api::ObjectKind;
+use crate::operation::{Build, Creation, Description, QueueMode, Target};
+
+/// A context of more devices than this counts as having these only.
+const MAX_DEVICES: usize = 1024;
 
 impl Model<'_> {
-    pub(super) fn create(&mut self, kind: ObjectKind, call: &Call, observer: &mut impl Observer) {
-        self.queues_created += u32::from(kind == ObjectKind::Queue);
-        self.contexts_created += u32::from(kind == ObjectKind::Context);
-        if !call.succeeded() {
-            // A handle can come back beside an error, and the program may release it.
-            if call.result != 0 {
-                self.objects.doubt_released(kind);
-            }
-            return;
-        }
-        let single = if kind.is_hsa() { counted_handle(kind, call) } else { Some(call.result) };
-        let handles = match single.filter(|_| !call.api().has(Arg::Created)) {
-            Some(0) | None => call.list(Arg::Created),
-            Some(_) => Some(single.as_slice()),
-        };
-        let Some(handles) = handles else { return self.objects.doubt_released(kind) };
-        for (position, &handle) in handles.iter().enumerate().filter(|(_, handle)| **handle != 0) {
-            self.create_one(kind, handle, position, call, observer);
-        }
-    }
-
-    fn create_one(
+    pub(super) fn create(
         &mut self,
-        kind: ObjectKind,
-        handle: u64,
-        position: usize,
+        creation: &Creation,
         call: &Call,
         observer: &mut impl Observer,
     ) {
-        use ObjectKind::{HsaIpc, HsaLock, HsaRegistration, HsaRuntime};
-        let existing = self.objects.find(kind, handle).filter(|object| object.is_live());
-        // These nest: a second one adds a reference to the first.
-        if let (HsaRuntime | HsaLock | HsaRegistration | HsaIpc, Some(existing)) = (kind, existing)
-        {
-            return self.retain(call, Some(existing.id));
-        }
-        let context = self.argument(call, Arg::Context).map(|context| context.id);
-        let (owner, data) = match kind {
-            ObjectKind::Context => (None, Data::Context(Box::new(self.new_context(call)))),
-            ObjectKind::Queue => (context, Data::Queue(Box::new(self.new_queue(call, context)))),
-            ObjectKind::Memory | ObjectKind::Svm => {
-                let memory = self.new_memory(call, context);
-                (memory.parent.or(context), Data::Memory(Box::new(memory)))
+        let kind = creation.kind;
+        // Legacy traces number queues and contexts by their calls, failed ones included.
+        self.queues_created += u32::from(kind == ObjectKind::Queue);
+        self.contexts_created += u32::from(kind == ObjectKind::Context);
+        let Some(handles) = creation.handles.as_deref().filter(|_| call.succeeded()) else {
+            // A handle can come back beside an error, and the program may release it.
+            if call.succeeded() || call.result != 0 {
+                self.objects.note_unseen_creation(Some(kind), self.call);
             }
-            ObjectKind::Program => (context, Data::Program(Box::new(new_program(call, context)))),
-            ObjectKind::Kernel => {
-                let kernel = self.new_kernel(call, position);
-                (kernel.program, Data::Kernel(Box::new(kernel)))
-            }
-            ObjectKind::Event => {
-                let command = (call.api() == Api::CreateUserEvent).then(|| self.order.user_event());
-                (
-                    context,
-                    Data::Event(Event {
-                        command,
-                        after: None,
-                        has_callback: false,
-                        awaits_callback: false,
-                    }),
-                )
-            }
-            _ => (context, Data::None),
+            return;
         };
-        let id = self.add_object(kind, handle, owner, data, call, observer);
-        if let Some(memory) = self.objects.get_mut(id).and_then(Object::memory_mut) {
-            self.storage.add(id, memory);
-        }
-        if let Some(object) = self.objects.get(id) {
-            observer.created(self, call, object);
-        }
-    }
-
-    fn new_context(&mut self, call: &Call) -> Context {
-        let handles = call.list(Arg::Devices).unwrap_or_default();
-        Context {
-            number: self.contexts_created - 1,
-            devices: handles
-                .iter()
-                .take(64)
-                .map(|&handle| self.devices.with_handle(handle))
-                .collect(),
-            user_sync: call.property(CL_CONTEXT_INTEROP_USER_SYNC).is_some_and(|value| value != 0),
+        let context = creation.context.and_then(|handle| self.id_of(ObjectKind::Context, handle));
+        for (position, &handle) in handles.iter().enumerate().filter(|(_, handle)| **handle != 0) {
+            if creation.may_return_existing && self.find(kind, handle).is_some_and(Object::is_live)
+            {
+                self.retain((kind, handle), call.place);
+                continue;
+            }
+            let (owner, data) = self.describe(creation, context, position, call);
+            let id = self.add_object((kind, handle), owner, data, call, observer);
+            self.note_initial_content(id, call);
         }
     }
 
-    fn new_queue(&mut self, call: &Call, context: Option<ObjectId>) -> Queue {
-        let listed =
-            || call.list(Arg::Properties).map(|_| call.property(CL_QUEUE_PROPERTIES).unwrap_or(0));
-        let properties = call.number(Arg::QueueFlags).or_else(listed);
-        let device = self.devices.with_handle(call.number(Arg::Device).unwrap_or(0));
+    /// The new object's data, and what it keeps alive.
+    fn describe(
+        &mut self,
+        creation: &Creation,
+        context: Option<ObjectId>,
+        position: usize,
+        call: &Call,
+    ) -> (Option<ObjectId>, Data) {
+        let data = match creation.description {
+            Description::Plain if creation.kind == ObjectKind::Event => {
+                Data::Event(Event::new(EventSource::Foreign))
+            }
+            Description::Plain => Data::None,
+            Description::UserEvent => {
+                Data::Event(Event::new(EventSource::User(self.order.new_user_event())))
+            }
+            Description::Context { devices, has_user_sync } => {
+                let devices = devices.iter().take(MAX_DEVICES);
+                let devices = devices.map(|&handle| self.devices.with_handle(handle)).collect();
+                let number = self.contexts_created - 1;
+                Data::Context(Box::new(Context { number, devices, has_user_sync }))
+            }
+            Description::Queue { device, mode } => self.new_queue(context, device, mode),
+            Description::Program { is_from_source } => {
+                Data::Program(Box::new(new_program(context, is_from_source, call)))
+            }
+            Description::Memory(new) => {
+                let memory = self.new_memory(new, context, call.place);
+                return (memory.parent.or(context), Data::Memory(Box::new(memory)));
+            }
+            Description::Kernel { program, ref name } => {
+                let kernel = self.new_kernel(program, name.as_deref(), position, call);
+                return (kernel.program, Data::Kernel(Box::new(kernel)));
+            }
+            Description::KernelClone { original } => {
+                let kernel = self.clone_kernel(original);
+                return (kernel.program, Data::Kernel(Box::new(kernel)));
+            }
+            Description::Graph { queue, can_overlap } => {
+                let queue = queue.map(|queue| self.queue_of(&Target::Queue(queue), call));
+                return (queue, Data::Graph(Box::new(Graph::new(queue, can_overlap))));
+            }
+        };
+        (context, data)
+    }
+
+    fn new_queue(
+        &mut self,
+        context: Option<ObjectId>,
+        device: u64,
+        mode: Option<QueueMode>,
+    ) -> Data {
+        let device = self.devices.with_handle(device);
         self.devices.mark_used(device);
-        let mut context_number = 0;
+        let mut number = 0;
         if let Some(context) = context.and_then(|id| self.objects.get_mut(id)?.context_mut()) {
-            context_number = context.number;
-            if context.devices.len() < 64 && !context.devices.contains(&device) {
+            number = context.number;
+            if context.devices.len() < MAX_DEVICES && !context.devices.contains(&device) {
                 context.devices.push(device);
             }
         }
-        Queue {
-            id: self
-                .order
-                .open(properties.unwrap_or(0) & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE == 0),
-            number: self.queues_created - 1,
-            context_number,
-            context,
-            device,
-            properties,
-            thread: None,
-            is_shared: false,
-        }
+        let route = Route::Queue { context: number, queue: self.queues_created - 1 };
+        self.open_queue(route, context, device, mode)
+    }
+
+    fn open_queue(
+        &mut self,
+        route: Route,
+        context: Option<ObjectId>,
+        device: DeviceId,
+        mode: Option<QueueMode>,
+    ) -> Data {
+        let id = self.order.open(mode.is_none_or(|mode| mode.is_in_order), context);
+        let (is_shared, last_launch, thread) = (false, None, None);
+        let queue = Queue { id, route, context, device, mode, is_shared, last_launch, thread };
+        Data::Queue(Box::new(queue))
     }
 
     /// The queue that `call` names, adopted if its creation is not in the trace.
-    #[inline]
-    pub(super) fn queue_of(&mut self, call: &Call) -> ObjectId {
-        let handle = call.number(Arg::Queue).unwrap_or(0);
-        match self.objects.find_current(ObjectKind::Queue, handle) {
-            Some(queue) => queue.id,
-            None => self.adopt_queue(handle, call),
-        }
-    }
-
-    #[cold]
-    fn adopt_queue(&mut self, handle: u64, call: &Call) -> ObjectId {
-        let execution = call.execution.unwrap_or_default();
-        let queue = Queue {
-            id: self.order.open(true),
-            number: execution.queue_number,
-            context_number: execution.context_number,
-            context: None,
-            device: self.devices.with_name(&String::from_utf8_lossy(execution.device)),
-            properties: None,
-            thread: None,
-            is_shared: false,
+    pub(super) fn queue_of(&mut self, target: &Target, call: &Call) -> ObjectId {
+        let handle = match *target {
+            Target::Queue(handle) => handle,
+            Target::QueueOfGraph(graph) => {
+                match self.find(ObjectKind::Graph, graph).and_then(|graph| graph.graph()?.queue) {
+                    Some(queue) => return queue,
+                    None => 0,
+                }
+            }
+            Target::Device { ref name, ref source } => {
+                let source = source.as_deref().map(|name| self.devices.with_name(name));
+                let device = self.devices.with_name(name);
+                let route = Route::Devices(source, device);
+                let handle = (ObjectKind::Queue, FxBuildHasher.hash_one(route));
+                return self.find_or_adopt(handle, call.place, |model| {
+                    model.open_queue(route, None, device, None)
+                });
+            }
         };
-        self.adopt(ObjectKind::Queue, handle, call.place, Data::Queue(Box::new(queue)))
+        self.find_or_adopt((ObjectKind::Queue, handle), call.place, |model| {
+            let seen = call.execution.unwrap_or_default();
+            let route = Route::Queue { context: seen.context_number, queue: seen.queue_number };
+            let device = model.devices.with_name(&String::from_utf8_lossy(seen.device));
+            model.open_queue(route, None, device, None)
+        })
     }
 
-    pub(super) fn build(&mut self, call: &Call, program: Option<ObjectId>) {
-        if let Some(program) = program.and_then(|id| self.objects.get_mut(id)?.program_mut()) {
-            program.unoptimized_build = unoptimized_build(call);
+    pub(super) fn build(&mut self, build: &Build, call: &Call) {
+        let program = self.objects.find_mut((ObjectKind::Program, build.program));
+        let Some(program) = program.and_then(Object::program_mut) else { return };
+        program.failed_build = call.failed().then_some(call.place);
+        if call.failed() {
+            return;
         }
+        let options = build.options.as_deref().unwrap_or_default();
+        program.code = Code {
+            hash: program.hash.map(|source| FxBuildHasher.hash_one((source, options))),
+            unoptimized_build: build.is_unoptimized.then_some(call.place),
+            // An option can define a macro as an atomic function, or include a file.
+            has_no_atomics: program.code.has_no_atomics
+                && !["atom", "include"].iter().any(|word| options.contains(word)),
+        };
     }
 }
 
-fn new_program(call: &Call, context: Option<ObjectId>) -> Program {
+fn new_program(context: Option<ObjectId>, is_from_source: bool, call: &Call) -> Program {
+    let details = call.details.cloned().unwrap_or_default();
     Program {
         context,
-        hash: call.details.and_then(|details| details.hash),
-        includes: call.details.is_some_and(|details| details.includes),
-        unoptimized_build: None,
+        is_from_source,
+        hash: details.hash,
+        includes: details.includes,
+        failed_build: None,
+        code: Code { has_no_atomics: details.has_no_atomics, ..Code::default() },
     }
-}
-
-fn unoptimized_build(call: &Call) -> Option<Place> {
-    let options = call.text(Arg::Options)?;
-    let has = |option| options.split_ascii_whitespace().any(|found| found == option);
-    (has("-cl-opt-disable") && !has("-g")).then_some(call.place)
 }

@@ -3,9 +3,8 @@
 use rustc_hash::FxHashMap;
 
 use super::{Model, ObjectId};
-use crate::api::Arg;
-use crate::api::constants::*;
 use crate::device::{DeviceFacts, DeviceKind, Vendor, Version};
+use crate::operation::Fact;
 use crate::{Call, TraceInfo};
 
 /// Sub-devices can be created without end. Those past this share one unknown device.
@@ -108,7 +107,6 @@ impl Devices {
     }
 
     /// Takes the name from a timestamp line and the kind from a map's comment.
-    #[inline]
     pub fn seen_in_command(&mut self, id: DeviceId, call: &Call) {
         let device = &mut self.all[id.0 as usize];
         if call.map_device != DeviceKind::Unknown && call.map_device != device.from_map_comment {
@@ -123,66 +121,26 @@ impl Devices {
         }
     }
 
-    pub fn named(&mut self, call: &Call) {
-        let id = self.with_handle(call.number(Arg::Device).unwrap_or(0));
-        self.update(id, |facts| {
-            facts.name = call.text(Arg::Name).map(|name| name.trim().to_owned());
-            facts.device_type = call.number(Arg::DeviceType);
-        });
-    }
-
-    /// A device that the program got by asking for one type has that type.
-    pub fn learn_type(&mut self, call: &Call) {
-        let Some(class @ (CL_DEVICE_TYPE_CPU | CL_DEVICE_TYPE_GPU)) = call.number(Arg::DeviceType)
-        else {
-            return;
-        };
-        for &handle in call.list(Arg::Listed).unwrap_or_default() {
-            let id = self.with_handle(handle);
-            let known = self.all[id.0 as usize].facts.device_type.unwrap_or(0);
-            if known & class == 0 {
-                self.update(id, |facts| facts.device_type = Some(known | class));
+    pub fn learn(&mut self, fact: &Fact) {
+        match *fact {
+            Fact::Device(handle, ref facts) => {
+                let (id, mut facts) = (self.with_handle(handle), DeviceFacts::clone(facts));
+                facts.fill_from(&self.all[id.0 as usize].facts);
+                if facts != self.all[id.0 as usize].facts {
+                    self.update(id, |known| *known = facts);
+                }
             }
-        }
-    }
-
-    pub fn learn(&mut self, call: &Call) {
-        let (Some(handle), Some(query)) = (call.handle(Arg::Device), call.number(Arg::ParamName))
-        else {
-            return;
-        };
-        let text = || call.text(Arg::ParamValue).map(|text| text.trim().to_owned());
-        // A query for the size alone has a null value.
-        let number = match call.value(Arg::ParamValue) {
-            crate::Value::Number(number) => Some(number),
-            _ => None,
-        };
-        let mut new = DeviceFacts::default();
-        match query {
-            CL_DEVICE_NAME => new.name = text(),
-            CL_DEVICE_VENDOR => new.vendor = text(),
-            CL_DEVICE_VERSION => new.version = text(),
-            CL_DEVICE_TYPE => new.device_type = number,
-            CL_DEVICE_HOST_UNIFIED_MEMORY => new.host_unified_memory = number.map(|flag| flag != 0),
-            CL_DEVICE_INTEGRATED_MEMORY_NV => new.integrated_memory = number.map(|flag| flag != 0),
-            CL_DEVICE_MAX_COMPUTE_UNITS => new.compute_units = number,
-            CL_DEVICE_MAX_WORK_GROUP_SIZE => new.max_work_group_size = number,
-            CL_DEVICE_WARP_SIZE_NV | CL_DEVICE_WAVEFRONT_WIDTH_AMD => {
-                new.preferred_multiple = number
+            Fact::DeviceTypes { devices, are_gpus } => {
+                for &handle in devices {
+                    let id = self.with_handle(handle);
+                    self.update(id, |facts| facts.add_type(are_gpus));
+                }
             }
-            CL_DEVICE_MEM_BASE_ADDR_ALIGN => new.base_alignment = number.map(|bits| bits / 8),
-            _ => return,
+            Fact::PlatformVersion(version) => {
+                self.oldest_version = self.oldest_version.into_iter().chain([version]).min();
+            }
+            Fact::Kernel(..) | Fact::Handles(..) => {}
         }
-        let id = self.with_handle(handle);
-        new.fill_from(&self.all[id.0 as usize].facts);
-        if new != self.all[id.0 as usize].facts {
-            self.update(id, |facts| *facts = new);
-        }
-    }
-
-    pub fn learn_platform_version(&mut self, call: &Call) {
-        let version = call.text(Arg::ParamValue).and_then(|text| Version::parse(&text));
-        self.oldest_version = self.oldest_version.into_iter().chain(version).min();
     }
 
     fn update(&mut self, id: DeviceId, change: impl FnOnce(&mut DeviceFacts)) {
@@ -192,7 +150,8 @@ impl Devices {
         }
         let facts = &mut device.facts;
         if facts.is_named("CPU_Device") {
-            facts.device_type = Some(CL_DEVICE_TYPE_CPU);
+            facts.device_type = None;
+            facts.add_type(false);
         }
         let mut is_from_file = false;
         for (candidates, is_saved) in [(&self.listed, false), (&self.saved, true)] {
@@ -232,7 +191,6 @@ fn matching<'a>(facts: &DeviceFacts, candidates: &'a [DeviceFacts]) -> Option<&'
 }
 
 impl Model<'_> {
-    #[inline]
     pub fn device(&self, id: DeviceId) -> &Device {
         &self.devices.all[id.0 as usize]
     }

@@ -1,217 +1,254 @@
-//! Turns an enqueue into a [`Command`].
+//! Puts work on a queue, as a [`Command`].
 
-use super::command::product;
+use super::access::{Body, Unseen};
+use super::blind_spot::BlindSpot;
+use super::in_flight::Use;
 use super::object::Data;
 use super::order::Dependencies;
-use super::touch::{Touched, triple};
 use super::{
-    Access, Command, CommandId, Event, HsaCommand, Launch, Mapping, Model, Object, ObjectId,
-    Observer, Queue, Touch,
+    AccessClass, Argument, Command, CommandId, Event, EventSource, InFlight, LIMIT, Launch,
+    Mapping, Model, Object, ObjectId, Observer, PastAccess, Queue, WaitKind,
 };
-use crate::Call;
-use crate::api::{Api, Arg, CommandKind, ObjectKind};
+use crate::api::{CommandKind, ObjectKind};
+use crate::operation::{Enqueue, Target, UseEffect, Work};
+use crate::{Call, Place};
+
+/// How work gets onto its queue.
+#[derive(Clone, Copy)]
+pub(super) struct Submission<'a> {
+    pub queue: ObjectId,
+    pub blocks: bool,
+    pub has_event: bool,
+    pub has_unseen_dependencies: bool,
+    /// For a command of a graph, the kernel arguments that it was recorded with.
+    pub recorded: Option<&'a [Option<Argument>]>,
+}
 
 impl Model<'_> {
-    pub(super) fn enqueue(&mut self, kind: CommandKind, call: &Call, observer: &mut impl Observer) {
-        let blocking = call.number(Arg::Blocking).is_some_and(|flag| flag != 0);
-        // A blocking call that never returned has still enqueued its command.
-        if !call.returned && !blocking {
-            return;
-        }
-        let queue_id = self.queue_of(call);
-        let Some(queue) = self.fed_queue(queue_id, call) else { return };
-        let wait_list =
-            if call.api().has(Arg::WaitList) { call.list(Arg::WaitList) } else { Some(&[][..]) };
-        let mut events = self.empty_clock();
-        let has_unseen_dependencies = !self.add_events(&mut events, wait_list);
-        let waits = Dependencies {
-            events: &mut events,
-            spare: &mut self.objects.spare_clock,
-            whole_queue: matches!(kind, CommandKind::Marker | CommandKind::Barrier)
-                && wait_list.is_some_and(<[u64]>::is_empty),
-            is_barrier: kind == CommandKind::Barrier,
-        };
-        let (id, after) = self.order.enqueue(queue.id, waits);
-        self.clock = events;
+    /// The accesses of commands that may be unfinished, by root.
+    pub fn accesses(&self) -> &InFlight<ObjectId, AccessClass, PastAccess> {
+        &self.accesses
+    }
 
-        let mut accesses = std::mem::take(&mut self.accesses);
-        accesses.clear();
-        let kernel = (kind == CommandKind::Launch).then(|| self.launched_kernel(call, id));
-        let mut touched = match kernel {
-            Some(_) => Touched { kind, host: None, bytes: None, has_unseen: false },
-            None => self.touched(kind, call, &mut accesses),
-        };
-        let kernel = kernel.and_then(|id| self.objects.get(id));
-        let launch = kernel.and_then(|kernel| launch(kernel, call));
-        if let (Some(object), Some(launch)) = (kernel, launch) {
-            // After a gap, any argument may have been bound anew.
-            touched.has_unseen = self.objects.lived_through_gap(object.id)
-                || self.launch_accesses(launch.kernel, &mut accesses)
-                || launch.kernel.has_unseen_arguments;
+    /// The unfinished commands that use this very object.
+    pub fn unfinished_accesses(&self, object: &Object) -> impl Iterator<Item = &Use<PastAccess>> {
+        let (id, root) = (object.id, object.memory().map_or(object.id, |memory| memory.root));
+        self.accesses
+            .unfinished(&self.order, root)
+            .filter(move |past| past.value.access.object == id)
+    }
+
+    pub(super) fn enqueue(&mut self, enqueue: &Enqueue, call: &Call, observer: &mut impl Observer) {
+        if self.order.independent_commands() >= LIMIT {
+            self.blind_spots.insert(BlindSpot::TooManyCommands);
+            self.order.assume_all_complete();
         }
-        let mapping = match (kind, accesses.first_mut()) {
-            (CommandKind::Map, Some(access)) => {
-                Some(opened_mapping(call, id, access, touched.bytes))
-            }
-            (CommandKind::Unmap, Some(access)) => self.closed_mapping(call, access),
-            _ => None,
+        let queue = self.queue_of(&enqueue.queue, call);
+        let Some(queue_id) = self.queue(queue).map(|queue| queue.id) else { return };
+        let is_marker = matches!(enqueue.work, Work::Marker | Work::Barrier);
+        let (mut waits, are_known) = match enqueue.wait_list {
+            Some([]) if is_marker => (self.order.whole_queue(queue_id), true),
+            wait_list => self.dependencies(wait_list, Some(queue_id), call.place),
         };
-        let event = call.handle(Arg::EventOut).filter(|_| call.returned);
-        let command = Command {
-            id,
-            kind: touched.kind,
-            place: call.place,
-            queue_id,
-            queue: &queue,
-            blocking,
+        if enqueue.wait_list != Some(&[]) {
+            self.reliance.rely_on_events_of(call.place, call.place);
+        }
+        let event = enqueue.event.filter(|_| call.returned);
+        let submission = Submission {
+            queue,
+            blocks: enqueue.blocks,
             has_event: event.is_some(),
-            accesses: &accesses,
-            has_unseen_accesses: touched.has_unseen,
-            host: touched.host,
-            bytes: touched.bytes,
-            launch,
-            mapping: mapping.as_ref(),
-            times: call.execution.and_then(|execution| execution.times),
-            after: after.as_deref(),
-            has_unseen_dependencies,
-            gate: after.as_deref().and_then(|after| self.order.unset_user_event(after)),
+            has_unseen_dependencies: !are_known,
+            recorded: None,
         };
-        observer.command(self, call, &command);
-        self.storage.record(&command, &self.order);
-        self.unfinished.record(&command, &self.objects, &self.order);
-
-        if kind == CommandKind::SvmFree {
-            self.free_svm(call, &accesses, touched.has_unseen, observer);
+        let mut body = self.resolve(&enqueue.work, call);
+        if let Work::Replay { graph } = enqueue.work {
+            body.unseen = self.replay(graph, submission, &mut waits, call, observer);
         }
-        self.accesses = accesses;
-        if blocking {
-            self.block_on(call, id, after.as_deref(), has_unseen_dependencies, observer);
+        let Some(id) = self.submit(&body, submission, &mut waits, call, observer) else { return };
+        self.free_operands(&body, call, observer);
+        if let Work::Replay { graph } = enqueue.work {
+            self.note_replay(graph, id);
+        }
+
+        let predecessors = waits.indirect;
+        if body.kind == CommandKind::HostFunction || body.effect == UseEffect::HandsToCallback {
+            self.expect_callback(id, predecessors.clone());
+        }
+        if enqueue.blocks {
+            self.order.flush(queue_id);
+            let own = Dependencies::on(id, predecessors.clone());
+            self.conclude(WaitKind::Command(id, body.kind), &own, None, call, observer);
+        } else if matches!(enqueue.queue, Target::Device { .. }) {
+            self.order.complete(&Dependencies::on(id, predecessors.clone()));
         }
         if let Some(handle) = event {
-            let event =
-                Event { command: Some(id), after, has_callback: false, awaits_callback: false };
-            let id = self.add_object(
-                ObjectKind::Event,
-                handle,
-                Some(queue_id),
-                Data::Event(event),
-                call,
-                observer,
-            );
-            if let Some(object) = self.objects.get(id) {
-                observer.created(self, call, object);
-            }
+            let event = Data::Event(Event::new(EventSource::Command(id, predecessors)));
+            self.add_object((ObjectKind::Event, handle), Some(queue), event, call, observer);
         }
     }
 
-    /// Notes who feeds the queue and what the call says of its device.
-    #[inline]
-    fn fed_queue(&mut self, id: ObjectId, call: &Call) -> Option<Queue> {
+    /// Makes one command and tells `observer`. Leaves all its predecessors in `waits`.
+    pub(super) fn submit(
+        &mut self,
+        body: &Body,
+        how: Submission,
+        waits: &mut Dependencies,
+        call: &Call,
+        observer: &mut impl Observer,
+    ) -> Option<CommandId> {
+        let kernel_name = body.launch.and_then(|(id, _)| self.object(id)?.kernel()?.name);
+        let queue = self.feed(how.queue, kernel_name.map(|name| (name, call.place)), call)?;
+        let id = self.order.enqueue(queue.id, waits, body.kind == CommandKind::Barrier);
+        let is_held = self.order.is_held(&waits.indirect);
+        if is_held {
+            self.note_held_command(id);
+        }
+        let contents = self.change_contents(body, kernel_name, call);
+        let is_first_use = self.note_uses(body, id, call.place);
+        if !how.blocks && (queue.is_shared || self.is_visible_outside(body)) {
+            self.reliance.rely_on(&self.order, id, call.place);
+        }
+        let is_new_variant = self.note_launch(body, id, call.place);
+        let mapping = body.mapping.map(|mapping| match body.kind {
+            CommandKind::Map => Mapping { map: id, ..mapping },
+            _ => mapping,
+        });
+        let launch = body.launch.and_then(|(kernel_id, grid)| {
+            let (kernel, name) = (self.objects.get(kernel_id)?.kernel()?, kernel_name?);
+            let arguments = how.recorded.unwrap_or(&kernel.arguments);
+            Some(Launch { kernel_id, kernel, name, grid, arguments, is_new_variant })
+        });
+        let is_replayed = how.recorded.is_some();
+        let command = Command {
+            id,
+            kind: body.kind,
+            place: call.place,
+            queue_id: how.queue,
+            queue: &queue,
+            blocking: how.blocks,
+            has_event: how.has_event,
+            is_replayed,
+            accesses: &body.accesses,
+            has_unseen_accesses: body.unseen != Unseen::Nothing,
+            is_first_use,
+            discards: body.effect == UseEffect::Discards,
+            host: body.host,
+            bytes: body.bytes,
+            contents: &contents,
+            launch,
+            mapping: mapping.as_ref(),
+            times: call.execution.and_then(|seen| seen.times).filter(|_| !is_replayed),
+            waits_for: &waits.direct,
+            has_unseen_dependencies: how.has_unseen_dependencies,
+            is_held,
+            predecessors: &waits.indirect,
+        };
+        observer.command(self, call, &command);
+
+        let has_no_atomics = launch.is_some_and(|launch| launch.kernel.code.has_no_atomics);
+        for &access in command.touching().filter(|_| !how.blocks) {
+            let (kind, place, kernel) = (body.kind, call.place, kernel_name);
+            let key = (access.root, AccessClass::of(kind, &access), access.sure_bytes().span());
+            let past = PastAccess { access, kind, place, kernel, has_no_atomics };
+            self.accesses.add(&self.order, &command, key, past, |old, new| {
+                let identity =
+                    |it: &PastAccess| (it.access.object, it.access.bytes, it.access.reads);
+                identity(old) == identity(new)
+            });
+        }
+        if let Some(mapping) = mapping
+            && let Some(memory) = self.objects.get(mapping.object).and_then(Object::memory)
+        {
+            match body.kind {
+                CommandKind::Map => self.mappings.open(mapping, memory),
+                _ => self.mappings.close(&mapping, memory),
+            }
+        }
+        Some(id)
+    }
+
+    /// Notes who feeds the queue, and what the call says of its device.
+    fn feed(
+        &mut self,
+        id: ObjectId,
+        launch: Option<(super::Name, Place)>,
+        call: &Call,
+    ) -> Option<Queue> {
         let queue = self.objects.get_mut(id)?.queue_mut()?;
-        queue.is_shared |=
-            queue.thread.replace(call.place.thread).is_some_and(|last| last != call.place.thread);
+        let thread = call.place.thread;
+        queue.is_shared |= queue.thread.replace(thread).is_some_and(|last| last != thread);
+        queue.last_launch = launch.or(queue.last_launch);
         self.devices.seen_in_command(queue.device, call);
+        if let Some(previous) = self.order.newest(queue.id).filter(|_| queue.is_shared) {
+            self.reliance.rely_on(&self.order, previous, call.place);
+        }
         Some(*queue)
     }
 
-    #[inline]
-    fn launched_kernel(&mut self, call: &Call, command: CommandId) -> ObjectId {
-        let id = match self.argument(call, Arg::Kernel) {
-            Some(kernel) if kernel.is_live() => kernel.id,
-            other => self.kernel_of(call, other.map(|kernel| kernel.id)),
-        };
-        if let Some(kernel) = self.objects.get_mut(id).and_then(Object::kernel_mut) {
-            kernel.last_launch = Some(command);
-            kernel.name.get_or_insert_with(|| {
-                let name = call
-                    .execution
-                    .map(|execution| execution.kernel)
-                    .filter(|name| !name.is_empty());
-                self.names.intern(&String::from_utf8_lossy(name.unwrap_or(b"(unnamed kernel)")))
-            });
+    /// Returns whether this is the first command on one of its objects.
+    fn note_uses(&mut self, body: &Body, id: CommandId, at: Place) -> bool {
+        match body.unseen {
+            Unseen::Nothing => {}
+            Unseen::Allocations if self.allocations.len() <= body.accesses.len() => {}
+            Unseen::Allocations => _ = self.blind_spots.insert(BlindSpot::IndirectAccess),
+            Unseen::Anything => _ = self.blind_spots.insert(BlindSpot::HiddenMemory),
         }
-        id
-    }
-
-    /// The mapping that an unmap closes. The host's writes reach the object with the unmap.
-    fn closed_mapping(&self, call: &Call, access: &mut Access) -> Option<Mapping> {
-        let address = call.number(Arg::MappedPtr).or(call.number(Arg::SvmPtr))?;
-        let is_it = |open: &&Mapping| {
-            open.unmap.is_none() && open.object == access.object && open.address == address
-        };
-        let mapping = *self.mappings(access.root).rfind(is_it)?;
-        access.bytes = mapping.bytes;
-        access.writes = if mapping.is_for_writing() { Touch::May } else { Touch::No };
-        Some(mapping)
-    }
-
-    /// With a callback of its own, the program frees the memory itself.
-    fn free_svm(
-        &mut self,
-        call: &Call,
-        freed: &[Access],
-        has_unseen: bool,
-        observer: &mut impl Observer,
-    ) {
-        if has_unseen {
-            return self.gap(observer);
+        if body.unseen != Unseen::Nothing {
+            self.reliance.rely_on_all(at);
         }
-        for access in freed {
-            if call.number(Arg::Callback) == Some(0) {
-                self.release(ObjectKind::Svm, call, Some(access.object), observer);
-            } else {
-                self.exempt(access.object);
+        let mut is_first_use = false;
+        for access in &body.accesses {
+            let Some(usage) = self.usage_mut(access.root) else { continue };
+            is_first_use |= !std::mem::replace(&mut usage.is_used, true);
+            usage.is_divided |= body.launch.is_some_and(|(_, grid)| grid.has_offset);
+            usage.maps = usage.maps.saturating_add((body.kind == CommandKind::Map).into());
+            // Only the host's wait may order the two queues.
+            if let Some((other, _)) = usage.last_use.replace((id, at.time))
+                && other.queue != id.queue
+            {
+                self.reliance.rely_on(&self.order, other, at);
             }
         }
+        is_first_use
     }
 
-    pub(super) fn hsa_command(&mut self, call: &Call, observer: &mut impl Observer) {
-        let mut device = |arg| call.text(arg).map(|name| self.devices.with_name(&name));
-        let (source, device) =
-            (device(Arg::SrcAgent), device(Arg::DstAgent).or_else(|| device(Arg::Agent)));
-        let Some(device) = device else { return };
-        let command = HsaCommand {
-            kernel: call.text(Arg::Name).map(|name| self.names.intern(&name)),
-            device,
-            source,
-            global: call.list(Arg::GlobalSize).unwrap_or_default(),
-            local: call.list(Arg::LocalSize).unwrap_or_default(),
-            bytes: call.number(Arg::Size).or(triple(call, Arg::Region).map(product)),
-            times: call.execution.and_then(|execution| execution.times),
-        };
-        observer.hsa_command(self, call, &command);
+    /// Whether the host, or another API, can see what the work does without a further command.
+    fn is_visible_outside(&self, body: &Body) -> bool {
+        use CommandKind::{Copy, Fill, Launch, Replay};
+        !matches!(body.kind, Launch | Copy | Fill | Replay)
+            || body.unseen != Unseen::Nothing
+            || body.accesses.iter().any(|access| {
+                self.memory(access.object).is_none_or(|memory| memory.is_visible_outside())
+                    || self.is_mapped(access.root)
+            })
     }
-}
 
-#[inline]
-fn launch<'a>(object: &'a Object, call: &Call) -> Option<Launch<'a>> {
-    let padded = |sizes: &[u64]| [0, 1, 2].map(|axis| sizes.get(axis).copied().unwrap_or(1));
-    let sizes = |arg| {
-        if call.api() == Api::EnqueueTask { &[1][..] } else { call.list(arg).unwrap_or_default() }
-    };
-    let (kernel, global, local) = (object.kernel()?, sizes(Arg::GlobalSize), sizes(Arg::LocalSize));
-    Some(Launch {
-        kernel_id: object.id,
-        kernel,
-        name: kernel.name?,
-        dimensions: global.len().clamp(1, 3),
-        global: if global.is_empty() { [0, 1, 1] } else { padded(global) },
-        local: (!local.is_empty()).then(|| padded(local)),
-        has_offset: call
-            .list(Arg::GlobalOffset)
-            .is_some_and(|offset| offset.iter().any(|&at| at != 0)),
-    })
-}
+    /// Returns whether the command launches a new variant of a kernel.
+    fn note_launch(&mut self, body: &Body, id: CommandId, at: Place) -> bool {
+        let launch = body
+            .launch
+            .and_then(|(kernel, grid)| Some((self.objects.get_mut(kernel)?.kernel_mut()?, grid)));
+        let Some((kernel, grid)) = launch else { return false };
+        kernel.last_launch = Some((id, at.time));
+        self.launches = self.launches.saturating_add(1);
+        self.sweeps.launch(kernel, grid.local, id)
+    }
 
-fn opened_mapping(call: &Call, map: CommandId, access: &Access, bytes: Option<u64>) -> Mapping {
-    Mapping {
-        object: access.object,
-        bytes: access.bytes,
-        address: call.number(Arg::SvmPtr).unwrap_or(call.result),
-        host_len: bytes.unwrap_or(0),
-        flags: call.number(Arg::MapFlags).unwrap_or(0),
-        map,
-        mapped_at: call.place,
-        unmap: None,
+    fn free_operands(&mut self, body: &Body, call: &Call, observer: &mut impl Observer) {
+        if !matches!(body.effect, UseEffect::Frees | UseEffect::HandsToCallback) {
+            return;
+        }
+        if body.unseen != Unseen::Nothing {
+            return self.gap(call.place, observer);
+        }
+        for access in &body.accesses {
+            let Some(object) = self.objects.get_mut(access.object) else { continue };
+            object.is_exempt |= body.effect == UseEffect::HandsToCallback;
+            if body.effect == UseEffect::Frees {
+                let handle = (object.kind, object.handle);
+                self.release(handle, call, observer);
+            }
+        }
     }
 }

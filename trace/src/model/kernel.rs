@@ -3,34 +3,37 @@
 use std::sync::Arc;
 
 use super::object::Data;
-use super::{CommandId, Model, Name, Object, ObjectId, Observer};
-use crate::api::constants::*;
-use crate::api::{Api, Arg, ObjectKind};
-use crate::{AddressSpace, ArgumentFacts, Call, KernelFacts, Place, Value};
+use super::{Code, CommandId, Model, Name, Object, ObjectId, Observer};
+use crate::api::{Effect, ObjectKind};
+use crate::operation::{ArgumentValue, KernelFact, KernelRef};
+use crate::{AddressSpace, ArgumentFacts, Call, KernelFacts, Place};
 
-/// Later arguments count as unseen, so that an index in a file cannot claim much memory.
-const MAX_ARGUMENTS: u64 = 256;
+/// Later arguments count as unseen, so that an index in a damaged file cannot claim much memory.
+const MAX_ARGUMENTS: u64 = 4096;
 /// No handle lies in the first page, and most scalars do.
 const LOWEST_HANDLE: u64 = 4096;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Binding {
-    /// A scalar, local memory or a null pointer.
-    Plain,
+    /// A scalar, local memory or a null pointer, with its value where the trace shows that.
+    Plain(Option<u64>),
     /// A memory object or a sampler.
     Object(ObjectId),
-    /// An address in an SVM allocation.
-    Svm { allocation: ObjectId, offset: u64 },
+    Pointer {
+        allocation: ObjectId,
+        offset: u64,
+    },
     /// It may be any memory.
     Unknown,
+    /// The only call that tried to set it failed.
+    Refused,
 }
 
 impl Binding {
-    #[inline]
     pub fn object(self) -> Option<ObjectId> {
         match self {
-            Self::Object(id) | Self::Svm { allocation: id, .. } => Some(id),
-            Self::Plain | Self::Unknown => None,
+            Self::Object(id) | Self::Pointer { allocation: id, .. } => Some(id),
+            _ => None,
         }
     }
 }
@@ -41,146 +44,187 @@ pub struct Argument {
     pub set_at: Place,
 }
 
+/// The arguments that are set, with their indices.
+pub(super) fn bound(arguments: &[Option<Argument>]) -> impl Iterator<Item = (u32, &Argument)> {
+    (0..).zip(arguments).filter_map(|(index, argument)| Some((index, argument.as_ref()?)))
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Kernel {
     pub name: Option<Name>,
     pub program: Option<ObjectId>,
-    /// By index, up to the highest that was set.
+    pub code: Code,
+    /// What the next launch will get: by index, up to the highest that was set.
     pub arguments: Vec<Option<Argument>>,
     pub argument_count: Option<u32>,
     pub max_work_group_size: Option<u64>,
     pub preferred_multiple: Option<u64>,
     pub required_work_group_size: Option<[u64; 3]>,
-    /// See [`super::Program::unoptimized_build`].
-    pub unoptimized_build: Option<Place>,
+    /// With the time of its call.
+    pub last_launch: Option<(CommandId, u64)>,
     /// Arguments may have been set by calls that the trace lacks.
-    pub has_unseen_arguments: bool,
-    /// It may follow pointers to SVM that is not among its arguments.
-    pub uses_indirect_memory: bool,
-    pub last_launch: Option<CommandId>,
+    pub(super) has_unseen_arguments: bool,
+    /// It may follow pointers to allocations that are not among its arguments.
+    pub(super) has_indirect_access: bool,
     facts: Option<Arc<KernelFacts>>,
 }
 
 impl Kernel {
-    /// How the argument is declared, if the trace has qualifiers.
-    #[inline]
+    /// How the argument is declared, if the trace shows that.
     pub fn declaration(&self, index: u32) -> Option<&ArgumentFacts> {
         self.facts.as_ref()?.arguments.get(index as usize)
     }
 
-    /// The arguments that are set, with their indices.
-    #[inline]
     pub fn bound(&self) -> impl Iterator<Item = (u32, &Argument)> {
-        (0..).zip(&self.arguments).filter_map(|(index, argument)| Some((index, argument.as_ref()?)))
+        bound(&self.arguments)
+    }
+
+    pub(super) fn forget_arguments(&mut self) {
+        self.arguments.clear();
+        self.has_unseen_arguments = true;
+    }
+
+    fn foreign() -> Self {
+        Self { has_unseen_arguments: true, ..Self::default() }
     }
 }
 
 impl Model<'_> {
-    pub(super) fn new_kernel(&mut self, call: &Call, position: usize) -> Kernel {
-        if call.api() == Api::CloneKernel {
-            let original = self.argument(call, Arg::Kernel).and_then(|object| {
-                let has_unseen_arguments = !self.shows_arguments(object);
-                Some(Kernel { has_unseen_arguments, last_launch: None, ..object.kernel()?.clone() })
-            });
-            return original.unwrap_or(Kernel { has_unseen_arguments: true, ..Kernel::default() });
-        }
+    /// Whether the trace shows every argument that was set on this kernel.
+    pub fn shows_arguments(&self, kernel: &Object) -> bool {
+        !self.objects.lived_through_gap(kernel.id)
+            && kernel.kernel().is_some_and(|kernel| !kernel.has_unseen_arguments)
+    }
+
+    /// `position` counts the kernels of one call.
+    pub(super) fn new_kernel(
+        &mut self,
+        program: Option<u64>,
+        name: Option<&str>,
+        position: usize,
+        call: &Call,
+    ) -> Kernel {
         let row = call.details.and_then(|details| details.kernels.get(position));
         let facts = row.and_then(|row| self.info.kernels.get(row));
-        let name = call.text(Arg::Name).or(facts.map(|facts| facts.name.as_str().into()));
-        let name = name.filter(|name| !name.is_empty()).map(|name| self.names.intern(&name));
-        let program = self.argument(call, Arg::Program);
+        let name = name.or(facts.map(|facts| facts.name.as_str())).filter(|name| !name.is_empty());
+        let name = name.map(|name| self.names.intern(name));
+        let program = program.and_then(|handle| self.find(ObjectKind::Program, handle));
+        let filtered = &self.info.coverage.filtered;
         Kernel {
             name,
             program: program.map(|program| program.id),
+            code: program.and_then(Object::program).map(|program| program.code).unwrap_or_default(),
             argument_count: facts.and_then(|facts| facts.argument_count),
             max_work_group_size: facts.and_then(|facts| facts.max_work_group_size),
             preferred_multiple: facts.and_then(|facts| facts.preferred_multiple),
             required_work_group_size: facts.and_then(|facts| facts.required_work_group_size),
-            unoptimized_build: program.and_then(|program| program.program()?.unoptimized_build),
-            has_unseen_arguments: self.info.coverage.filtered.iter().any(|api| {
-                api.has(Arg::Kernel) && api.has(Arg::Index) && *api != Api::GetKernelArgInfo
-            }),
+            has_unseen_arguments: filtered.iter().any(|api| api.effect() == Effect::SetArgument),
             facts: facts.cloned(),
             ..Kernel::default()
         }
     }
 
-    /// Whether the trace shows every argument that was set on this kernel.
-    #[inline]
-    pub fn shows_arguments(&self, kernel: &Object) -> bool {
-        !self.objects.lived_through_gap(kernel.id)
-            && kernel.kernel().is_some_and(|k| !k.has_unseen_arguments)
+    pub(super) fn clone_kernel(&self, original: u64) -> Kernel {
+        let clone = self.find(ObjectKind::Kernel, original).and_then(|object| {
+            let has_unseen_arguments = !self.shows_arguments(object);
+            Some(Kernel { has_unseen_arguments, last_launch: None, ..object.kernel()?.clone() })
+        });
+        clone.unwrap_or_else(Kernel::foreign)
     }
 
-    /// The kernel that `call` names, adopted if its creation is not in the trace.
-    #[inline]
-    pub(super) fn kernel_of(&mut self, call: &Call, found: Option<ObjectId>) -> ObjectId {
-        let found = found.and_then(|id| self.objects.get(id));
-        match found.filter(|object| object.is_live() || self.is_surely_released(object)) {
-            Some(object) => object.id,
-            None => self.adopt_kernel(call),
+    fn kernel_of(&mut self, handle: u64, at: Place) -> ObjectId {
+        let foreign = |_: &mut Self| Data::Kernel(Box::new(Kernel::foreign()));
+        self.find_or_adopt((ObjectKind::Kernel, handle), at, foreign)
+    }
+
+    /// The kernel of a launch. From now on it has a name.
+    pub(super) fn launched_kernel(&mut self, kernel: &KernelRef, call: &Call) -> ObjectId {
+        let id = match kernel {
+            KernelRef::Handle(handle) => self.kernel_of(*handle, call.place),
+            KernelRef::Name(name) => {
+                let name = self.names.intern(name);
+                // No driver's handle is that high.
+                let handle = (ObjectKind::Kernel, u64::MAX - name.index() as u64);
+                let kernel = Kernel { name: Some(name), ..Kernel::default() };
+                self.find_or_adopt(handle, call.place, |_| Data::Kernel(Box::new(kernel)))
+            }
+        };
+        if let Some(kernel) = self.objects.get_mut(id).and_then(Object::kernel_mut) {
+            kernel.name.get_or_insert_with(|| {
+                let name = call.execution.map(|seen| seen.kernel).filter(|name| !name.is_empty());
+                self.names.intern(&String::from_utf8_lossy(name.unwrap_or(b"(unnamed kernel)")))
+            });
         }
+        id
     }
 
-    #[cold]
-    fn adopt_kernel(&mut self, call: &Call) -> ObjectId {
-        let kernel = Box::new(Kernel { has_unseen_arguments: true, ..Kernel::default() });
-        let handle = call.number(Arg::Kernel).unwrap_or(0);
-        self.adopt(ObjectKind::Kernel, handle, call.place, Data::Kernel(kernel))
+    pub(super) fn kernel_mut(&mut self, handle: u64) -> Option<&mut Kernel> {
+        self.objects.find_mut((ObjectKind::Kernel, handle))?.kernel_mut()
     }
 
-    #[inline]
-    fn kernel_mut(&mut self, id: Option<ObjectId>) -> Option<&mut Kernel> {
-        self.objects.get_mut(id?)?.kernel_mut()
-    }
-
-    #[inline]
     pub(super) fn set_argument(
         &mut self,
+        (kernel, index): (u64, Option<u64>),
+        value: ArgumentValue,
         call: &Call,
-        kernel: Option<ObjectId>,
         observer: &mut impl Observer,
     ) {
-        let kernel = self.kernel_of(call, kernel);
-        let size = call.number(Arg::Size).unwrap_or(0);
-        let is_pointer_sized = size == 8 || (size == 4 && !self.is_64_bit);
-        let binding = match call.number(Arg::Value) {
-            Some(value) if is_pointer_sized && value >= LOWEST_HANDLE => {
-                self.bind(call, kernel, value, observer)
+        let id = self.kernel_of(kernel, call.place);
+        let index = index.filter(|&index| index < MAX_ARGUMENTS).map(|index| index as u32);
+        let binding = match value {
+            ArgumentValue::Bytes { size, bits: Some(bits @ LOWEST_HANDLE..) }
+                if size == 8 || (size == 4 && !self.has_64_bit_handles) =>
+            {
+                let kernel = self.object(id).and_then(Object::kernel);
+                let declared = kernel.zip(index).and_then(|(kernel, at)| kernel.declaration(at));
+                let binding = self.bind(declared, bits, call, observer);
+                self.has_64_bit_handles |= size == 8 && matches!(binding, Binding::Object(_));
+                binding
             }
-            _ => Binding::Plain,
+            ArgumentValue::Bytes { bits, .. } => Binding::Plain(bits),
+            ArgumentValue::Pointer(Some(0)) => Binding::Plain(Some(0)),
+            ArgumentValue::Pointer(pointer) => {
+                match pointer.and_then(|at| self.allocation_at(at)) {
+                    Some((allocation, offset)) => Binding::Pointer { allocation, offset },
+                    None => Binding::Unknown,
+                }
+            }
         };
-        self.is_64_bit |= size == 8 && matches!(binding, Binding::Object(_));
-        self.store_argument(kernel, call, binding);
+        let Some(kernel) = self.objects.get_mut(id).and_then(Object::kernel_mut) else { return };
+        match index {
+            Some(index) => *slot(kernel, index) = Some(Argument { binding, set_at: call.place }),
+            None => kernel.has_unseen_arguments = true,
+        }
     }
 
-    /// A pointer-sized scalar looks like a handle, so only a unique match binds.
-    #[inline]
+    pub(super) fn refuse_argument(&mut self, kernel: u64, index: Option<u64>, set_at: Place) {
+        let Some((kernel, index)) = self.kernel_mut(kernel).zip(index) else { return };
+        if index < kernel.argument_count.map_or(MAX_ARGUMENTS, u64::from).min(MAX_ARGUMENTS) {
+            slot(kernel, index as u32)
+                .get_or_insert(Argument { binding: Binding::Refused, set_at });
+        }
+    }
+
+    /// A scalar of a handle's size looks like a handle, so only a unique match binds.
     fn bind(
         &self,
+        declared: Option<&ArgumentFacts>,
+        bits: u64,
         call: &Call,
-        kernel: ObjectId,
-        value: u64,
         observer: &mut impl Observer,
     ) -> Binding {
-        let index = call.number(Arg::Index).unwrap_or(0) as u32;
-        let declared =
-            self.objects.get(kernel).and_then(|object| object.kernel()?.declaration(index));
-        if declared
-            .is_some_and(|declared| declared.space == AddressSpace::Private && !declared.is_sampler)
-        {
-            return Binding::Plain;
+        let is_scalar = |it: &ArgumentFacts| it.space == AddressSpace::Private && !it.is_sampler;
+        if declared.is_some_and(is_scalar) {
+            return Binding::Plain(Some(bits));
         }
         if !self.info.coverage.whole_arguments {
-            let found = self.objects.with_low_half(value as u32);
-            return match found.map(|mut found| (found.next(), found.next())) {
-                Some((None, _)) => Binding::Plain,
-                Some((Some(only), None)) => Binding::Object(only.id),
-                _ => Binding::Unknown,
+            return match self.by_low_half.get(&(bits as u32)).map(Vec::as_slice) {
+                None | Some([]) => Binding::Plain(Some(bits)),
+                Some(&[only]) => Binding::Object(only),
+                Some(_) => Binding::Unknown,
             };
         }
-        let found =
-            [ObjectKind::Memory, ObjectKind::Sampler].map(|kind| self.objects.find(kind, value));
+        let found = [ObjectKind::Memory, ObjectKind::Sampler].map(|kind| self.find(kind, bits));
         match found.into_iter().flatten().max_by_key(|object| (object.is_live(), object.id)) {
             Some(object) if object.is_live() => Binding::Object(object.id),
             Some(object) => {
@@ -190,67 +234,41 @@ impl Model<'_> {
                 Binding::Unknown
             }
             None if declared.is_some() => Binding::Unknown,
-            None => Binding::Plain,
+            None => Binding::Plain(Some(bits)),
         }
     }
 
-    pub(super) fn set_svm_argument(&mut self, call: &Call, kernel: Option<ObjectId>) {
-        let kernel = self.kernel_of(call, kernel);
-        let binding = match call.number(Arg::SvmPtr) {
-            Some(0) => Binding::Plain,
-            pointer => (pointer.and_then(|pointer| self.svm_at(pointer))).map_or(
-                Binding::Unknown,
-                |(allocation, offset)| Binding::Svm { allocation, offset },
-            ),
-        };
-        self.store_argument(kernel, call, binding);
-    }
-
-    #[inline]
-    fn store_argument(&mut self, kernel: ObjectId, call: &Call, binding: Binding) {
-        let Some(kernel) = self.kernel_mut(Some(kernel)) else { return };
-        let Some(index) = call.number(Arg::Index).filter(|&index| index < MAX_ARGUMENTS) else {
-            kernel.has_unseen_arguments = true;
-            return;
-        };
-        if kernel.arguments.len() <= index as usize {
-            kernel.arguments.resize(index as usize + 1, None);
-        }
-        kernel.arguments[index as usize] = Some(Argument { binding, set_at: call.place });
-    }
-
-    pub(super) fn set_exec_info(&mut self, kernel: Option<ObjectId>) {
-        if let Some(kernel) = self.kernel_mut(kernel) {
-            kernel.uses_indirect_memory = true;
+    /// Keeps `by_low_half` up to date after a creation or a last release.
+    pub(super) fn index_low_half(&mut self, id: ObjectId) {
+        let can_be_bound =
+            |it: &&Object| matches!(it.kind, ObjectKind::Memory | ObjectKind::Sampler);
+        let object = self.objects.get(id).filter(|_| !self.info.coverage.whole_arguments);
+        let Some(object) = object.filter(can_be_bound) else { return };
+        let alike = self.by_low_half.entry(object.handle as u32).or_default();
+        alike.retain(|&other| other != id);
+        alike.extend(object.is_live().then_some(id));
+        if alike.is_empty() {
+            self.by_low_half.remove(&(object.handle as u32));
         }
     }
 
-    pub(super) fn forget_arguments(&mut self, kernel: ObjectId) {
-        if let Some(kernel) = self.kernel_mut(Some(kernel)) {
-            kernel.arguments.clear();
-            kernel.has_unseen_arguments = true;
+    pub(super) fn learn_of_kernel(&mut self, handle: u64, fact: &KernelFact) {
+        let kernel = self.objects.find_mut((ObjectKind::Kernel, handle));
+        let Some(kernel) = kernel.and_then(Object::kernel_mut) else { return };
+        match *fact {
+            KernelFact::Name(ref name) => _ = kernel.name.get_or_insert(self.names.intern(name)),
+            KernelFact::ArgumentCount(count) => kernel.argument_count = count.try_into().ok(),
+            KernelFact::MaxGroupSize(size) => kernel.max_work_group_size = Some(size),
+            KernelFact::PreferredMultiple(size) => kernel.preferred_multiple = Some(size),
+            KernelFact::RequiredGroupSize(sizes) => kernel.required_work_group_size = Some(sizes),
         }
     }
+}
 
-    pub(super) fn learn_of_kernel(&mut self, call: &Call, kernel: Option<ObjectId>, query: u64) {
-        let name = call.text(Arg::ParamValue).filter(|_| query == CL_KERNEL_FUNCTION_NAME);
-        let name = name.map(|name| self.names.intern(&name));
-        let Some(kernel) = self.kernel_mut(kernel) else { return };
-        kernel.name = kernel.name.or(name);
-        match (query, call.value(Arg::ParamValue)) {
-            (CL_KERNEL_NUM_ARGS, Value::Number(count)) => {
-                kernel.argument_count = count.try_into().ok()
-            }
-            (CL_KERNEL_WORK_GROUP_SIZE, Value::Number(size @ 1..)) => {
-                kernel.max_work_group_size = Some(size)
-            }
-            (CL_KERNEL_PREFERRED_WORK_GROUP_SIZE_MULTIPLE, Value::Number(multiple @ 1..)) => {
-                kernel.preferred_multiple = Some(multiple);
-            }
-            (CL_KERNEL_COMPILE_WORK_GROUP_SIZE, Value::List(&[x, y, z])) if x > 0 => {
-                kernel.required_work_group_size = Some([x, y, z]);
-            }
-            _ => {}
-        }
+fn slot(kernel: &mut Kernel, index: u32) -> &mut Option<Argument> {
+    let index = index as usize;
+    if kernel.arguments.len() <= index {
+        kernel.arguments.resize(index + 1, None);
     }
+    &mut kernel.arguments[index]
 }

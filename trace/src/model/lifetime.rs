@@ -1,246 +1,210 @@
-//! Reference counts, and what the model forgets when it cannot see what happened.
+//! Reference counts, stale handles, and what the model forgets when it cannot see what happened.
 
+use super::blind_spot::BlindSpot;
 use super::object::Data;
 use super::{Model, Object, ObjectId, Observer};
-use crate::api::{Api, Arg, Effect, ObjectKind};
-use crate::{Call, Format, Place, Value};
+use crate::api::{CommandKind, Effect, ObjectKind};
+use crate::operation::{Handle, Operation};
+use crate::{Call, Place};
 
 impl Model<'_> {
     /// Whether the trace shows every creation, retain and release of the object.
-    #[inline]
     pub fn is_counted(&self, object: &Object) -> bool {
         self.objects.is_counted(object)
     }
 
     /// Whether the object's handle is certainly dead: released, and not handed out again.
-    #[inline]
     pub fn is_surely_released(&self, object: &Object) -> bool {
         self.objects.is_surely_released(object)
     }
 
     /// Whether another object or an unfinished command keeps a released object alive.
     pub fn is_kept_alive(&self, object: &Object) -> bool {
-        let unfinished = |command| !self.order.is_complete(command);
+        let is_unfinished = |command| !self.order.is_complete(command);
         object.has_dependants()
             || match &object.data {
-                Data::Event(event) => {
-                    event.command.is_some_and(unfinished) && !event.is_user_event()
-                }
+                Data::Event(event) => event.command().is_some_and(is_unfinished),
                 Data::Queue(queue) => !self.order.is_idle(queue.id),
-                Data::Kernel(kernel) => kernel.last_launch.is_some_and(unfinished),
-                Data::Memory(memory) => self
-                    .unfinished_accesses(memory.root)
-                    .any(|past| past.access.object == object.id),
+                Data::Kernel(kernel) => kernel.last_launch.is_some_and(|(id, _)| is_unfinished(id)),
+                Data::Memory(_) => self.unfinished_accesses(object).next().is_some(),
                 _ => false,
             }
     }
 
-    /// Reports released handles among the arguments, and returns the object of the first one.
-    #[inline]
+    /// Tells `observer` of each released handle among the call's arguments.
     pub(super) fn check_handles(
         &mut self,
         call: &Call,
+        operation: &Operation,
         observer: &mut impl Observer,
-    ) -> Option<ObjectId> {
-        if let Effect::Release(kind) | Effect::Retain(kind) = call.api().effect() {
-            return self.check_handle(kind, counted_handle(kind, call)?, call, observer);
-        }
-        let mut subject = None;
-        for (position, kind) in call.api().handles() {
-            for &handle in call.list_at(position).unwrap_or_default() {
-                let object = self.check_handle(kind, handle, call, observer);
-                subject = if position == 0 { object } else { subject };
+    ) {
+        match *operation {
+            Operation::Retain(object) | Operation::Release { object, .. } => {
+                self.check_handle(object, call, observer);
             }
-        }
-        subject
-    }
-
-    #[inline(always)]
-    fn check_handle(
-        &mut self,
-        kind: ObjectKind,
-        handle: u64,
-        call: &Call,
-        observer: &mut impl Observer,
-    ) -> Option<ObjectId> {
-        match self.objects.find(kind, handle) {
-            Some(object) if object.is_live() => Some(object.id),
-            _ => self.check_dead_handle(kind, handle, call, observer),
+            _ => call.handles().for_each(|handle| self.check_handle(handle, call, observer)),
         }
     }
 
-    #[cold]
-    fn check_dead_handle(
-        &mut self,
-        kind: ObjectKind,
-        handle: u64,
-        call: &Call,
-        observer: &mut impl Observer,
-    ) -> Option<ObjectId> {
-        let Some(object) = self.objects.find(kind, handle) else {
-            if handle != 0 && call.succeeded() && self.info.format != Format::Recorded {
-                self.objects.expect_unseen_creations(kind);
+    fn check_handle(&mut self, handle: Handle, call: &Call, observer: &mut impl Observer) {
+        match (self.objects.find(handle), handle) {
+            (Some(object), _) if object.is_live() => {}
+            (Some(object), _) => {
+                // Another thread may have released it while this call was under way.
+                if self.is_surely_released(object) && object.counted().time <= call.place.time {
+                    observer.stale(self, call, object);
+                }
             }
-            return None;
-        };
-        // Another thread may have released it while this call was under way.
-        if self.is_surely_released(object) && object.counted().time <= call.place.time {
-            observer.stale(self, call, object);
+            (None, (_, 0)) => {}
+            (None, (kind, _)) if self.objects.has_forgotten(kind) => {
+                self.blind_spots.insert(BlindSpot::TooManyReleases);
+            }
+            // The trace lacks the call that made this object, so it may lack others too.
+            (None, (kind, _)) if call.succeeded() && !self.info.shows_every_call() => {
+                self.objects.note_unseen_creation(Some(kind), super::CallId::MAX);
+            }
+            (None, _) => {}
         }
-        Some(object.id)
     }
 
-    pub(super) fn retain(&mut self, call: &Call, subject: Option<ObjectId>) {
-        let Some(object) = subject.and_then(|id| self.objects.recount(id, call.place)) else {
-            return;
-        };
+    pub(super) fn retain(&mut self, handle: Handle, at: Place) {
+        let Some(object) = self.objects.find_mut(handle) else { return };
         // Reviving an object that nothing kept alive leaves its count unknown.
         object.is_exempt |= !object.is_live() && !object.has_dependants();
         object.references = object.references.saturating_add(1);
+        object.recount = Some(Box::new((at, self.call)));
     }
 
-    #[inline]
-    pub(super) fn release(
-        &mut self,
-        kind: ObjectKind,
-        call: &Call,
-        subject: Option<ObjectId>,
-        observer: &mut impl Observer,
-    ) {
-        if kind == ObjectKind::Queue {
-            self.flush(subject);
+    pub(super) fn release(&mut self, handle: Handle, call: &Call, observer: &mut impl Observer) {
+        let Some(object) = self.objects.find_mut(handle) else { return };
+        if let Some(queue) = object.queue() {
+            self.order.flush(queue.id);
         }
-        let live = subject.filter(|&id| self.objects.get(id).is_some_and(Object::is_live));
-        let Some(object) = live.and_then(|id| self.objects.recount(id, call.place)) else { return };
-        if object.references > 1 {
-            object.references -= 1;
-        } else {
+        if !object.is_live() {
+            return;
+        }
+        object.references -= 1;
+        object.recount = Some(Box::new((call.place, self.call)));
+        if !object.is_live() {
             let id = object.id;
             self.end_life(id, call, observer);
         }
     }
 
-    #[inline]
-    pub(super) fn end_life(&mut self, id: ObjectId, call: &Call, observer: &mut impl Observer) {
-        self.objects.get_mut(id).into_iter().for_each(|object| object.references = 0);
+    fn end_life(&mut self, id: ObjectId, call: &Call, observer: &mut impl Observer) {
         let Some(object) = self.objects.get(id) else { return };
         observer.released(self, call, object);
-        if let Some(memory) = object.memory() {
-            self.storage.release(object, memory);
+        match object.data {
+            Data::Memory(_) => self.forget_memory(id),
+            Data::Graph(_) => self.forget_graph(id),
+            _ => {}
         }
-        self.collect(id);
-    }
-
-    #[inline]
-    pub(super) fn collect(&mut self, id: ObjectId) {
-        self.objects.collect(id, |forgotten| {
-            if let Some(queue) = forgotten.queue() {
-                self.order.retire(queue.id);
-            }
-        });
+        self.index_low_half(id);
+        self.objects.collect(id);
     }
 
     /// Adds a new object. One that still has its handle was freed unseen, since the driver has
     /// handed out the address again.
-    #[inline]
     pub(super) fn add_object(
         &mut self,
-        kind: ObjectKind,
-        handle: u64,
+        handle: Handle,
         owner: Option<ObjectId>,
         data: Data,
         call: &Call,
         observer: &mut impl Observer,
     ) -> ObjectId {
-        let previous = self
-            .objects
-            .find(kind, handle)
-            .filter(|object| object.is_live())
-            .map(|object| object.id);
-        if let Some(previous) = previous {
-            self.exempt(previous);
-            self.end_life(previous, call, observer);
+        owner.into_iter().for_each(|owner| self.objects.hold(owner));
+        if let Some(previous) = self.objects.find_mut(handle).filter(|object| object.is_live()) {
+            (previous.is_exempt, previous.references) = (true, 0);
+            let id = previous.id;
+            self.end_life(id, call, observer);
         }
-        let is_exempt = !self.info.coverage.filtered.is_empty() && !self.counts_are_shown(kind);
-        let object = self.objects.insert(kind, handle, call.place, owner, data);
-        object.is_exempt = is_exempt;
-        object.id
+        let is_exempt = self.filter_hides_counts(handle.0);
+        let object = self.objects.insert(handle, call.place, owner, data);
+        (object.is_exempt, object.launches_before) = (is_exempt, self.launches);
+        let id = object.id;
+        self.register_memory(id);
+        self.index_low_half(id);
+        self.objects.get(id).into_iter().for_each(|object| observer.created(self, call, object));
+        id
     }
 
-    /// Whether no filter hides a creation, retain or release of this kind.
-    fn counts_are_shown(&self, kind: ObjectKind) -> bool {
-        !self.info.coverage.filtered.iter().any(|api| match api.effect() {
+    fn filter_hides_counts(&self, kind: ObjectKind) -> bool {
+        self.info.coverage.filtered.iter().any(|api| match api.effect() {
             Effect::Create(of) | Effect::Retain(of) | Effect::Release(of) => of == kind,
-            Effect::Enqueue(_) => {
-                kind == ObjectKind::Event || (kind == ObjectKind::Svm && api.has(Arg::SvmPtrs))
-            }
+            Effect::Enqueue(CommandKind::Free) if kind == ObjectKind::Allocation => true,
+            Effect::Enqueue(_) => kind == ObjectKind::Event,
             _ => false,
         })
     }
 
-    /// Starts to track an object that is used without a creation.
-    pub(super) fn adopt(
+    /// The object with this handle. If its creation is not in the trace, it is added as foreign.
+    pub(super) fn find_or_adopt(
         &mut self,
-        kind: ObjectKind,
-        handle: u64,
+        handle: Handle,
         at: Place,
-        data: Data,
+        data: impl FnOnce(&mut Self) -> Data,
     ) -> ObjectId {
-        let object = self.objects.insert(kind, handle, at, None, data);
+        if let Some(object) = self.objects.find_current(handle) {
+            return object.id;
+        }
+        let data = data(self);
+        let object = self.objects.insert(handle, at, None, data);
         (object.is_foreign, object.is_exempt) = (true, true);
-        object.id
+        let id = object.id;
+        self.register_memory(id);
+        self.index_low_half(id);
+        id
     }
 
-    pub(super) fn exempt(&mut self, id: ObjectId) {
-        if let Some(object) = self.objects.get_mut(id) {
-            object.is_exempt = true;
-        }
-    }
-
-    /// An extension call may create objects, wait, flush, bind arguments and touch any memory.
-    pub(super) fn unknown_call(&mut self, call: &Call, observer: &mut impl Observer) {
-        use ObjectKind::{Context, Event, Kernel, Memory, Program, Queue, Sampler};
-        if call.is_unknown_query() {
-            return;
-        }
-        for (_, value) in call.arguments() {
-            let handles = match &value {
-                Value::Number(handle) => std::slice::from_ref(handle),
-                Value::List(handles) => handles,
-                _ => &[],
-            };
-            for (&handle, kind) in handles.iter().flat_map(|h| {
-                [Context, Queue, Memory, Sampler, Program, Kernel, Event].map(|k| (h, k))
-            }) {
-                let Some(object) = self.objects.find(kind, handle).map(|object| object.id) else {
-                    continue;
-                };
-                self.exempt(object);
-                self.forget_arguments(object);
+    /// A query may return an object that the program has released, and that it may then use.
+    pub(super) fn hand_out(&mut self, kind: ObjectKind, handles: Option<&[u64]>) {
+        let Some(handles) = handles else {
+            return self.objects.note_unseen_creation(Some(kind), self.call);
+        };
+        for &handle in handles {
+            if let Some(object) = self.objects.find_mut((kind, handle)) {
+                object.is_exempt |= !object.is_live();
             }
         }
-        self.objects.doubt_all_released();
-        self.order.assume_all_complete();
-        observer.gap(self);
     }
 
-    pub(super) fn gap(&mut self, observer: &mut impl Observer) {
-        self.objects.doubt_all_counts();
-        self.order.assume_all_complete();
-        self.storage.forget_mappings();
-        self.callbacks.clear();
-        observer.gap(self);
+    /// An unknown call may create objects, wait, flush, bind arguments and touch any memory. It
+    /// cannot set a user event.
+    pub(super) fn unknown_call(&mut self, call: &Call, observer: &mut impl Observer) {
+        use ObjectKind::*;
+        for (_, value) in call.arguments() {
+            for &handle in value.numbers() {
+                for kind in
+                    [Context, Queue, Memory, Allocation, Sampler, Program, Kernel, Event, Graph]
+                {
+                    let Some(object) = self.objects.find_mut((kind, handle)) else { continue };
+                    object.is_exempt = true;
+                    match &mut object.data {
+                        Data::Kernel(kernel) => kernel.forget_arguments(),
+                        Data::Graph(graph) => graph.is_incomplete = true,
+                        _ => {}
+                    }
+                }
+            }
+        }
+        self.blind_spots.insert(BlindSpot::UnknownCall(self.names.intern(&call.name())));
+        self.objects.note_unseen_creation(None, self.call);
+        self.assume_anything(call.place, observer);
     }
-}
 
-/// The handle that a retain, a release or an HSA creation counts.
-#[inline]
-pub(super) fn counted_handle(kind: ObjectKind, call: &Call) -> Option<u64> {
-    match kind {
-        // The runtime is counted too, but has no handle.
-        ObjectKind::HsaRuntime => Some(Api::HsaInit as u64),
-        ObjectKind::Svm => call.handle(Arg::SvmPtr),
-        _ if kind.is_hsa() => call.handle(Arg::Resource),
-        _ => call.handle(*call.api().signature().args.first()?),
+    pub(super) fn gap(&mut self, at: Place, observer: &mut impl Observer) {
+        self.objects.note_gap();
+        self.order.assume_user_events_set();
+        self.mappings = Default::default();
+        self.callbacks = Default::default();
+        self.assume_anything(at, observer);
+    }
+
+    fn assume_anything(&mut self, at: Place, observer: &mut impl Observer) {
+        self.reliance.rely_on_all(at);
+        self.order.assume_all_complete();
+        self.forget_contents();
+        observer.gap(self);
     }
 }

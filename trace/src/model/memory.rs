@@ -1,326 +1,208 @@
-//! Buffers, images and SVM: where their bytes lie, and what is mapped.
+//! Buffers, images and allocations: where their bytes lie, and how they have been used.
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 use std::ops::Range;
-
-use rustc_hash::FxHashMap;
+use std::rc::Rc;
 
 use super::object::Data;
-use super::{AddressMap, Bytes, Command, CommandId, Model, Object, ObjectId, Order};
-use crate::api::constants::*;
-use crate::api::{Api, Arg, CommandKind, Interop, ObjectKind};
-use crate::{Call, Place};
-
-/// Per allocation. Older ones are dropped, which can only hide a finding.
-const MAX_MAPPINGS: usize = 256;
-
-const VENDOR_FLAGS: u64 = u64::MAX << 16;
-const KERNEL_ACCESS: u64 = CL_MEM_READ_WRITE | CL_MEM_WRITE_ONLY | CL_MEM_READ_ONLY;
-const HOST_ACCESS: u64 = CL_MEM_HOST_WRITE_ONLY | CL_MEM_HOST_READ_ONLY | CL_MEM_HOST_NO_ACCESS;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Shape {
-    Buffer,
-    /// Its size is known unless `element` is 0.
-    Image {
-        element: u8,
-        row_pitch: u32,
-        rows: u32,
-    },
-    Pipe,
-    Svm,
-    /// Foreign, or shared with another API.
-    Unknown,
-}
+use super::{Bytes, CommandId, Model, Object, ObjectId};
+use crate::Place;
+use crate::api::ObjectKind;
+use crate::operation::{MemoryProperties, NewMemory, Placement, Shape};
 
 #[derive(Clone, Debug)]
 pub struct Memory {
     pub shape: Shape,
-    /// With those that it inherits.
-    pub flags: u64,
+    /// With those that it inherits from its parent.
+    pub properties: MemoryProperties,
     pub size: Option<u64>,
     pub context: Option<ObjectId>,
-    /// The buffer or SVM allocation that it is a part or a view of.
+    /// The buffer or allocation that it is a part or a view of.
     pub parent: Option<ObjectId>,
     /// The object that owns the bytes: itself, or its outermost parent.
     pub root: ObjectId,
     /// Of its first byte in the root.
     pub offset: u64,
-    /// The host memory that it lives in, under `CL_MEM_USE_HOST_PTR` or as SVM; else 0.
-    pub host_address: u64,
-    pub interop: Option<Interop>,
-    /// Created with properties or vendor flags that can import it from another API, which may
-    /// then read and write it unseen.
-    pub is_external: bool,
-    /// Where a root's unfinished accesses were last listed.
-    pub(super) unfinished: Cell<u32>,
+    /// Where it lies in the program's address space, or 0 if the driver keeps that to itself.
+    pub address: u64,
+    /// Only a root's is kept.
+    pub usage: Usage,
+    /// Made when a rule first asks for it.
+    lifespan: OnceCell<Lifespan>,
+}
+
+/// The life of a memory object, counted in launches. It stays valid after the object is forgotten.
+#[derive(Clone, Debug)]
+pub struct Lifespan {
+    start: u32,
+    end: Rc<Cell<Option<u32>>>,
+}
+
+impl Lifespan {
+    pub fn has_seen_launch(&self, model: &Model) -> bool {
+        self.start < self.end.get().unwrap_or(model.launches)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Usage {
+    /// A command has used it, if only as the pinned memory of a transfer.
+    pub is_used: bool,
+    /// The latest command on it, with the time of its call.
+    pub last_use: Option<(CommandId, u64)>,
+    /// A launch with a global offset has used it, so the program gives each launch a part.
+    pub is_divided: bool,
+    pub maps: u32,
+    /// How many commands may have read it. It wraps around.
+    pub(super) reads: u32,
 }
 
 impl Memory {
-    #[inline]
-    pub fn has(&self, flags: u64) -> bool {
-        self.flags & flags != 0
+    fn new(new: NewMemory, context: Option<ObjectId>) -> Self {
+        let NewMemory { shape, size, address, properties, .. } = new;
+        let (parent, root, usage) = (None, ObjectId::MIN, Usage::default());
+        let (offset, lifespan) = (0, OnceCell::new());
+        Self { shape, properties, size, context, parent, root, offset, address, usage, lifespan }
     }
 
-    /// The flag that forbids the host such an access, given as the flags of a map.
-    #[inline]
-    pub fn forbidding(&self, access: u64) -> Option<u64> {
-        let (reads, writes) = (access & CL_MAP_READ != 0, access & !CL_MAP_READ != 0);
-        let flags = [
-            (CL_MEM_HOST_NO_ACCESS, reads || writes),
-            (CL_MEM_HOST_WRITE_ONLY, reads),
-            (CL_MEM_HOST_READ_ONLY, writes),
-        ];
-        flags.into_iter().find(|&(flag, applies)| applies && self.has(flag)).map(|(flag, _)| flag)
+    fn derive_from(&mut self, id: ObjectId, parent: &Memory, origin: u64) {
+        let (own, inherited) = (self.properties, parent.properties);
+        let has_own_memory = own.placement == Placement::Borrowed;
+        self.properties = MemoryProperties {
+            kernel_access: own.kernel_access.or(inherited.kernel_access),
+            host_access: own.host_access.or(inherited.host_access),
+            flags: own.flags,
+            ..if has_own_memory { own } else { inherited }
+        };
+        (self.parent, self.root, self.context) = (Some(id), parent.root, parent.context);
+        self.offset = parent.offset.saturating_add(origin);
+        self.address = if parent.address == 0 { 0 } else { parent.address.saturating_add(origin) };
     }
 
     pub fn is_image(&self) -> bool {
         matches!(self.shape, Shape::Image { .. })
     }
 
+    /// Whether the host, or another API, can use it with no call that the trace would show.
+    pub fn is_visible_outside(&self) -> bool {
+        let MemoryProperties { is_host_visible, is_external, interop, .. } = self.properties;
+        is_host_visible || is_external || interop.is_some()
+    }
+
     /// All of it, in the root.
-    #[inline]
     pub fn bytes(&self) -> Bytes {
         Bytes::run(self.offset, self.size.unwrap_or(u64::MAX))
     }
 
-    pub fn host_range(&self) -> Option<Range<u64>> {
-        (self.host_address != 0)
-            .then_some(self.host_address..self.host_address.saturating_add(self.size?))
-    }
-
-    pub fn noun(&self) -> &'static str {
-        match self.shape {
-            Shape::Buffer if self.parent.is_some() && self.offset > 0 => "sub-buffer",
-            Shape::Buffer => "buffer",
-            Shape::Image { .. } => "image",
-            Shape::Pipe => "pipe",
-            Shape::Svm => "SVM allocation",
-            Shape::Unknown => "memory object",
-        }
-    }
-
-    fn new(shape: Shape, flags: u64, context: Option<ObjectId>) -> Self {
-        let root = ObjectId::default();
-        Self {
-            shape,
-            flags,
-            size: None,
-            context,
-            parent: None,
-            root,
-            offset: 0,
-            host_address: 0,
-            interop: None,
-            is_external: false,
-            unfinished: Cell::new(0),
-        }
-    }
-
-    fn derive_from(&mut self, id: ObjectId, parent: &Memory, origin: u64) {
-        let inherited = |group: u64| if self.has(group) { 0 } else { parent.flags & group };
-        self.flags |= inherited(KERNEL_ACCESS)
-            | inherited(HOST_ACCESS)
-            | parent.flags & !(KERNEL_ACCESS | HOST_ACCESS);
-        (self.parent, self.root, self.context) = (Some(id), parent.root, parent.context);
-        self.offset = parent.offset.saturating_add(origin);
-        self.host_address =
-            if parent.host_address == 0 { 0 } else { parent.host_address.saturating_add(origin) };
-        (self.interop, self.is_external) = (parent.interop, parent.is_external);
-    }
-}
-
-/// A region that the host has mapped.
-#[derive(Clone, Copy, Debug)]
-pub struct Mapping {
-    pub object: ObjectId,
-    /// In the root.
-    pub bytes: Bytes,
-    /// Where the host sees it.
-    pub address: u64,
-    /// How far the host's view reaches; 0 if unknown.
-    pub host_len: u64,
-    pub flags: u64,
-    pub map: CommandId,
-    pub mapped_at: Place,
-    /// Once an unmap is enqueued, until it is known to be complete.
-    pub unmap: Option<(CommandId, Place)>,
-}
-
-impl Mapping {
-    pub fn is_for_writing(&self) -> bool {
-        self.flags & (CL_MAP_WRITE | CL_MAP_WRITE_INVALIDATE_REGION) != 0
-    }
-
-    pub fn host_range(&self) -> Range<u64> {
-        self.address..self.address.saturating_add(self.host_len)
-    }
-}
-
-#[derive(Default)]
-pub(super) struct Storage {
-    /// By root.
-    mappings: FxHashMap<ObjectId, Vec<Mapping>>,
-    mapped: AddressMap<(CommandId, ObjectId)>,
-    host_backed: AddressMap<ObjectId>,
-    svm: AddressMap<ObjectId>,
-}
-
-impl Storage {
-    pub fn add(&mut self, id: ObjectId, memory: &mut Memory) {
-        if memory.parent.is_some() {
-            return;
-        }
-        memory.root = id;
-        if let Some(range) = memory.host_range() {
-            if memory.shape == Shape::Svm { &mut self.svm } else { &mut self.host_backed }
-                .insert(range, id);
-        }
-    }
-
-    pub fn release(&mut self, object: &Object, memory: &Memory) {
-        self.svm.remove(memory.host_address, object.id);
-        self.host_backed.remove(memory.host_address, object.id);
-        self.drop_mappings(memory.root, |mapping| mapping.object == object.id);
-    }
-
-    pub fn forget_mappings(&mut self) {
-        (self.mappings, self.mapped) = Default::default();
-    }
-
-    fn drop_mappings(&mut self, root: ObjectId, mut unwanted: impl FnMut(&Mapping) -> bool) {
-        let Some(mappings) = self.mappings.get_mut(&root) else { return };
-        for dropped in mappings.extract_if(.., |mapping| unwanted(mapping)) {
-            self.mapped.remove(dropped.address, (dropped.map, dropped.object));
-        }
-        if mappings.is_empty() {
-            self.mappings.remove(&root);
-        }
-    }
-
-    /// Adds what a new command maps or unmaps.
-    #[inline]
-    pub fn record(&mut self, command: &Command, order: &Order) {
-        if let (Some(mapping), Some(access)) = (command.mapping, command.accesses.first()) {
-            self.record_mapping(command, mapping, access.root, order);
-        }
-    }
-
-    fn record_mapping(
-        &mut self,
-        command: &Command,
-        mapping: &Mapping,
-        root: ObjectId,
-        order: &Order,
-    ) {
-        self.drop_mappings(root, |old| {
-            old.unmap.is_some_and(|(unmap, _)| order.is_complete(unmap))
-        });
-        let mappings = self.mappings.entry(root).or_default();
-        if command.kind == CommandKind::Map {
-            if mappings.len() == MAX_MAPPINGS {
-                let oldest = mappings.remove(0);
-                self.mapped.remove(oldest.address, (oldest.map, oldest.object));
-            }
-            mappings.push(*mapping);
-            self.mapped.insert(mapping.host_range(), (mapping.map, mapping.object));
-        } else if let Some(open) = mappings.iter_mut().find(|open| open.map == mapping.map) {
-            open.unmap = Some((command.id, command.place));
-            self.mapped.remove(open.address, (open.map, open.object));
-        }
+    pub fn address_range(&self) -> Option<Range<u64>> {
+        (self.address != 0).then_some(self.address..self.address.saturating_add(self.size?))
     }
 }
 
 impl Model<'_> {
-    /// The mappings of `root` and its parts: open ones, and those whose unmap may be unfinished.
-    #[inline]
-    pub fn mappings(&self, root: ObjectId) -> impl DoubleEndedIterator<Item = &Mapping> {
-        let mappings = self.storage.mappings.get(&root);
-        let is_current = |mapping: &&Mapping| {
-            mapping.unmap.is_none_or(|(unmap, _)| !self.order.is_complete(unmap))
-        };
-        mappings.into_iter().flatten().filter(is_current)
+    pub fn memory(&self, id: ObjectId) -> Option<&Memory> {
+        self.object(id)?.memory()
     }
 
-    #[inline]
-    pub fn has_mappings(&self) -> bool {
-        !self.storage.mappings.is_empty()
+    pub(super) fn usage_mut(&mut self, root: ObjectId) -> Option<&mut Usage> {
+        Some(&mut self.objects.get_mut(root)?.memory_mut()?.usage)
     }
 
-    /// The object that has an open mapping at this host address.
-    #[inline]
-    pub fn mapped_at(&self, address: u64) -> Option<ObjectId> {
-        self.storage.mapped.containing(address).map(|(_, (_, object))| object)
+    /// The live objects, not counting their parts, that borrow host memory in this range.
+    pub fn borrowing(&self, range: Range<u64>) -> impl Iterator<Item = ObjectId> + '_ {
+        self.borrowed.overlapping(range).map(|(id, _)| id)
     }
 
-    #[inline]
-    pub fn has_host_backed_memory(&self) -> bool {
-        !self.storage.host_backed.is_empty()
+    /// The live allocation at this address, and the offset in it.
+    pub fn allocation_at(&self, address: u64) -> Option<(ObjectId, u64)> {
+        self.allocations.containing(address).next().map(|(id, start)| (id, address - start))
     }
 
-    /// The live `CL_MEM_USE_HOST_PTR` objects, not counting their parts, that lie in this range.
-    pub fn host_backed_in(&self, range: Range<u64>) -> impl Iterator<Item = ObjectId> + '_ {
-        self.storage.host_backed.overlapping(range).map(|(_, id)| id)
+    pub fn lifespan(&self, memory: ObjectId) -> Option<&Lifespan> {
+        let object = self.object(memory)?;
+        let new = || Lifespan { start: object.launches_before, end: Rc::default() };
+        Some(object.memory()?.lifespan.get_or_init(new))
     }
 
-    /// The live SVM allocation at this address, and the offset in it.
-    #[inline]
-    pub fn svm_at(&self, address: u64) -> Option<(ObjectId, u64)> {
-        self.storage.svm.containing(address).map(|(range, id)| (id, address - range.start))
+    /// Whether a kernel has been launched since the object was created.
+    pub fn has_seen_launch(&self, object: &Object) -> bool {
+        object.launches_before < self.launches
+    }
+
+    /// Whether a command or a call that the trace does not show may have used this root.
+    pub fn may_be_used_unseen(&self, root: &Object) -> bool {
+        let is_allocation = root.kind == ObjectKind::Allocation;
+        root.id.serial.get()
+            <= if is_allocation { self.unseen_use.allocations } else { self.unseen_use.any }
+    }
+
+    /// Whether the release of `object` frees memory that no command can have used.
+    pub fn was_never_used(&self, object: &Object) -> bool {
+        self.is_freed_by_release(object)
+            && object.memory().is_some_and(|memory| !memory.usage.is_used)
+            && !self.may_be_used_unseen(object)
+    }
+
+    /// Not if it is a part of something, or if a part of it may live on.
+    pub(super) fn is_freed_by_release(&self, object: &Object) -> bool {
+        object.memory().is_some_and(|memory| memory.parent.is_none())
+            && !object.has_dependants()
+            && self.is_counted(object)
     }
 
     /// The memory object with this handle, adopted if its creation is not in the trace.
-    #[inline]
     pub(super) fn memory_of(&mut self, handle: u64, at: Place) -> ObjectId {
-        if let Some(object) = self.objects.find_current(ObjectKind::Memory, handle) {
-            return object.id;
-        }
-        let id = self.adopt(
-            ObjectKind::Memory,
-            handle,
-            at,
-            Data::Memory(Box::new(Memory::new(Shape::Unknown, 0, None))),
-        );
-        if let Some(memory) = self.objects.get_mut(id).and_then(Object::memory_mut) {
-            memory.root = id;
-        }
-        id
+        let foreign =
+            |_: &mut Self| Data::Memory(Box::new(Memory::new(NewMemory::default(), None)));
+        self.find_or_adopt((ObjectKind::Memory, handle), at, foreign)
     }
 
-    pub(super) fn new_memory(&mut self, call: &Call, context: Option<ObjectId>) -> Memory {
-        let api = call.api();
-        let mut memory =
-            Memory::new(Shape::Buffer, call.number(Arg::MemFlags).unwrap_or(0), context);
-        memory.size = call.number(Arg::Size);
-        memory.interop = api.interop();
-        let has_properties = call.list(Arg::Properties).is_some_and(|list| list.len() > 1);
-        memory.is_external = has_properties || memory.has(VENDOR_FLAGS);
-        let mut parent = None;
-        if api.has(Arg::Alignment) {
-            (memory.shape, memory.host_address) = (Shape::Svm, call.result);
-        } else if api == Api::CreatePipe {
-            memory.shape = Shape::Pipe;
-        } else if memory.interop.is_some() {
-            memory.shape = Shape::Unknown;
-        } else if let (Some(handle), Some(&[origin, size])) =
-            (call.handle(Arg::Mem), call.list(Arg::BufferRegion))
-        {
-            memory.size = Some(size);
-            parent = Some((self.memory_of(handle, call.place), origin));
-        } else if api.has(Arg::ImageFormat) {
-            let image = super::image::Image::created_by(call);
-            (memory.shape, memory.size) = (image.shape, image.size);
-            parent = image.buffer.map(|handle| (self.memory_of(handle, call.place), 0));
-        }
-        if memory.has(CL_MEM_USE_HOST_PTR) && parent.is_none() {
-            memory.host_address = call.number(Arg::HostPtr).unwrap_or(0);
-            parent = self.svm_at(memory.host_address);
-        }
+    pub(super) fn new_memory(
+        &mut self,
+        new: NewMemory,
+        context: Option<ObjectId>,
+        at: Place,
+    ) -> Memory {
+        let mut memory = Memory::new(new, context);
+        let parent = match new.parent {
+            Some((handle, origin)) => Some((self.memory_of(handle, at), origin)),
+            None if new.properties.placement == Placement::Borrowed => {
+                self.allocation_at(new.address)
+            }
+            None => None,
+        };
         if let Some((id, origin)) = parent
             && let Some(parent) = self.memory(id)
         {
             memory.derive_from(id, parent, origin);
         }
         memory
+    }
+
+    /// If the new object owns bytes, makes it their root and lists its addresses.
+    pub(super) fn register_memory(&mut self, id: ObjectId) {
+        let memory = self.objects.get_mut(id).and_then(Object::memory_mut);
+        let Some(memory) = memory.filter(|memory| memory.parent.is_none()) else { return };
+        memory.root = id;
+        match memory.address_range() {
+            Some(range) if memory.shape == Shape::Allocation => {
+                self.allocations.insert(range.clone(), id, range.start);
+            }
+            Some(range) => self.borrowed.insert(range, id, ()),
+            None => {}
+        }
+    }
+
+    pub(super) fn forget_memory(&mut self, id: ObjectId) {
+        let Some(memory) = self.objects.get(id).and_then(Object::memory) else { return };
+        if let Some(range) = memory.address_range() {
+            self.allocations.remove(range.clone(), id);
+            self.borrowed.remove(range, id);
+        }
+        memory.lifespan.get().inspect(|lifespan| lifespan.end.set(Some(self.launches)));
+        self.mappings.close_all_of(id, memory);
+        if self.objects.get(memory.root).is_none_or(|root| !root.is_live()) {
+            self.contents.forget(memory.root);
+        }
     }
 }

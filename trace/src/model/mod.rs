@@ -1,159 +1,212 @@
-//! Replays calls into the state of the traced program: objects, kernel arguments, mappings, devices
-//! and the order of commands. It keeps what is live, never every call.
+//! Replays operations into the state of the traced program: its objects, its memory and what that
+//! holds, and the order of its commands. It keeps what is live or in flight, never every call.
 //!
 //! Where the trace is silent the model assumes what causes no finding, such as that a command is
-//! complete, and marks what it assumed.
+//! complete, and notes a blind spot.
 
+mod access;
 mod address_map;
+mod blind_spot;
 mod bytes;
+mod callbacks;
+mod chains;
 mod clock;
 mod command;
+mod contents;
 mod create;
 mod devices;
 mod enqueue;
-mod handles;
-mod image;
+mod graph;
+mod in_flight;
 mod kernel;
 mod lifetime;
+mod mappings;
 mod memory;
 mod names;
 mod object;
-mod object_map;
 mod objects;
 mod observer;
 mod order;
-mod queries;
-mod runs;
-mod touch;
-mod unfinished;
+mod reliance;
+mod sweeps;
 mod wait;
 
-use rustc_hash::FxHashMap;
+use indexmap::IndexSet;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 pub use address_map::AddressMap;
+pub use blind_spot::{Aspect, LIMIT, limit_reached};
 pub use bytes::Bytes;
-pub use clock::Clock;
-pub use command::{Access, Command, HostAccess, HsaCommand, Launch, PastAccess, Touch};
+pub use callbacks::Callback;
+pub use command::{Access, AccessClass, Command, HostAccess, Launch, PastAccess, Role, Touch};
+pub use contents::{Content, ContentChange, Origin, PossibleWriter};
 pub use devices::{Device, DeviceHints, DeviceId};
+pub use in_flight::{InFlight, Use};
 pub use kernel::{Argument, Binding, Kernel};
-pub use memory::{Mapping, Memory, Shape};
+pub use mappings::Mapping;
+pub use memory::{Lifespan, Memory, Usage};
 pub use names::Name;
-pub use object::{Context, Event, Object, ObjectId, Program, Queue};
-pub use object_map::ObjectMap;
+pub use object::{Code, Context, Event, EventSource, Object, ObjectId, Program, Queue, Route};
 pub use observer::Observer;
-pub use order::{CommandId, Order, QueueId};
+pub use order::{CommandId, Order, PerQueue, QueueId};
+pub use reliance::Reliances;
+pub use sweeps::Sweeps;
 pub use wait::{Wait, WaitKind};
 
-use crate::api::{Api, Arg, Effect, ObjectKind};
-use crate::{Call, Format, Place, TraceInfo};
+use crate::api::{Arg, ObjectKind};
+use crate::family::Failure;
+use crate::operation::{Enqueue, Fact, Operation, Target};
+use crate::{Call, TraceInfo};
 
-/// A callback that a thread is inside of.
-#[derive(Clone, Copy, Debug)]
-pub struct Callback {
-    /// The call that registered it.
-    pub registered_by: Api,
-    /// That call, for an event's callback.
-    pub registered_at: Option<Place>,
-    pub entered: u64,
+/// Counts the calls of all threads, in the order in which they take effect.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct CallId(pub u32);
+
+impl CallId {
+    const MAX: Self = Self(u32::MAX);
 }
 
 pub struct Model<'t> {
     info: &'t TraceInfo,
+    /// The call that is being applied.
+    call: CallId,
     objects: objects::Objects,
     order: Order,
     devices: devices::Devices,
-    storage: memory::Storage,
-    unfinished: unfinished::Unfinished,
     names: names::Names,
-    callbacks: FxHashMap<u64, Vec<Callback>>,
-    /// Where the callbacks of events that have not run yet were registered.
-    registrations: FxHashMap<u64, Place>,
-    /// Creation calls so far, failed ones included, which is how a legacy trace numbers them.
+    /// Each with its first address.
+    allocations: AddressMap<ObjectId, u64>,
+    /// The memory objects that live in the program's own memory.
+    borrowed: AddressMap<ObjectId>,
+    mappings: mappings::Mappings,
+    accesses: InFlight<ObjectId, AccessClass, PastAccess>,
+    contents: contents::Contents,
+    unseen_use: contents::UnseenUse,
+    reliance: reliance::Reliance,
+    callbacks: callbacks::Callbacks,
+    sweeps: Sweeps,
+    blind_spots: IndexSet<blind_spot::BlindSpot, FxBuildHasher>,
+    /// The live objects that a kernel can be given, for traces that show only half of a handle.
+    by_low_half: FxHashMap<u32, Vec<ObjectId>>,
+    has_64_bit_handles: bool,
+    has_cancelled: bool,
+    launches: u32,
     queues_created: u32,
     contexts_created: u32,
-    /// A handle has been passed as an 8-byte kernel argument.
-    is_64_bit: bool,
-    /// Reused by each command.
-    accesses: Vec<Access>,
-    /// Reused by each command and wait.
-    clock: Clock,
 }
 
 impl<'t> Model<'t> {
     pub fn new(info: &'t TraceInfo, hints: &DeviceHints) -> Self {
         Self {
             info,
-            objects: objects::Objects::default(),
+            call: CallId::default(),
+            objects: Default::default(),
             order: Order::default(),
             devices: devices::Devices::new(info, hints),
-            storage: memory::Storage::default(),
-            unfinished: unfinished::Unfinished::default(),
-            names: names::Names::default(),
-            callbacks: FxHashMap::default(),
-            registrations: FxHashMap::default(),
+            names: Default::default(),
+            allocations: AddressMap::default(),
+            borrowed: AddressMap::default(),
+            mappings: Default::default(),
+            accesses: InFlight::default(),
+            contents: Default::default(),
+            unseen_use: Default::default(),
+            reliance: Default::default(),
+            callbacks: Default::default(),
+            sweeps: Sweeps::default(),
+            blind_spots: IndexSet::default(),
+            by_low_half: FxHashMap::default(),
+            has_64_bit_handles: false,
+            has_cancelled: false,
+            launches: 0,
             queues_created: 0,
             contexts_created: 0,
-            is_64_bit: false,
-            accesses: Vec::new(),
-            clock: Clock::default(),
         }
     }
 
-    /// Applies the next call, and tells `observer` what it does. A failed call changes nothing.
-    #[inline]
+    /// Applies the next call, and tells `observer` what it does.
     pub fn apply(&mut self, call: &Call, observer: &mut impl Observer) {
-        let effect = call.api().effect();
-        let subject =
-            if effect == Effect::Pseudo { None } else { self.check_handles(call, observer) };
+        self.call.0 = self.call.0.saturating_add(1);
+        self.objects.sweep(|dropped| dropped.queue().iter().for_each(|it| self.order.close(it.id)));
+        let operation = &call.operation();
+        self.check_handles(call, operation, observer);
         observer.call(self, call);
-        match effect {
-            _ if call.api().is_recent_extension() && effect != Effect::Query => {
-                self.unknown_call(call, observer)
+        match *operation {
+            Operation::Create(ref creation) => self.create(creation, call, observer),
+            _ if call.failed() => self.apply_failed(operation, call),
+            Operation::WaitForQueue { queue } => self.wait_for_queue(queue, call, observer),
+            Operation::WaitForEvents(events) => self.wait_for_events(events, call, observer),
+            // A blocking call that never returned has still enqueued its command.
+            Operation::Enqueue(ref enqueue) if call.returned || enqueue.blocks => {
+                self.enqueue(enqueue, call, observer);
             }
-            Effect::Create(kind) => self.create(kind, call, observer),
-            _ if call.status.is_error() && call.returned => {}
-            Effect::Enqueue(kind) => self.enqueue(kind, call, observer),
-            Effect::Special => self.special(call, subject, observer),
-            _ if !call.returned => {}
-            Effect::Query => self.learn(call, subject, observer),
-            Effect::Retain(_) => self.retain(call, subject),
-            Effect::Release(kind) => self.release(kind, call, subject, observer),
-            Effect::Pseudo => self.pseudo(call, observer),
-        }
-    }
-
-    /// `subject` is the object that the first argument names.
-    #[inline]
-    fn special(&mut self, call: &Call, subject: Option<ObjectId>, observer: &mut impl Observer) {
-        match call.api() {
-            Api::Finish => self.finish_queue(call, observer),
-            Api::WaitForEvents => self.wait_for_events(call, observer),
-            _ if !call.returned => {}
-            Api::SetKernelArg => self.set_argument(call, subject, observer),
-            Api::SetKernelArgSVMPointer | Api::SetKernelArgSVMPointerAMD => {
-                self.set_svm_argument(call, subject)
-            }
-            Api::SetKernelExecInfo | Api::SetKernelExecInfoAMD => self.set_exec_info(subject),
-            Api::Flush => self.flush(subject),
-            Api::SetUserEventStatus => self.set_user_event(subject),
-            Api::SetEventCallback => self.register_callback(call, subject),
-            Api::SetCommandQueueProperty => self.set_queue_property(call, subject),
-            Api::BuildProgram | Api::CompileProgram => self.build(call, subject),
-            Api::HsaAmdMemoryAsyncCopy | Api::HsaAmdMemoryAsyncCopyRect => {
-                self.hsa_command(call, observer)
-            }
-            Api::Unknown => self.unknown_call(call, observer),
+            _ if call.returned => self.apply_returned(operation, call, observer),
             _ => {}
         }
     }
 
-    fn pseudo(&mut self, call: &Call, observer: &mut impl Observer) {
-        match call.api() {
-            Api::CallbackEnter => self.enter_callback(call, observer),
-            Api::CallbackExit => self.leave_callback(call),
-            Api::HsaDispatch => self.hsa_command(call, observer),
-            Api::DeviceNamed => self.devices.named(call),
-            Api::Gap => self.gap(observer),
+    fn apply_returned(&mut self, operation: &Operation, call: &Call, observer: &mut impl Observer) {
+        let at = call.place;
+        match *operation {
+            Operation::Retain(object) => self.retain(object, at),
+            Operation::Release { object, waits } => {
+                if waits {
+                    self.complete_uses(object);
+                } else if object.0 == ObjectKind::Allocation
+                    && let Some((command, _)) =
+                        self.objects.find(object).and_then(|it| it.memory()?.usage.last_use)
+                {
+                    // The driver frees it at once, whatever still uses it.
+                    self.reliance.rely_on(&self.order, command, at);
+                }
+                self.release(object, call, observer);
+            }
+            Operation::Build(ref build) => self.build(build, call),
+            Operation::SetArgument { kernel, index, value } => {
+                self.set_argument((kernel, index), value, call, observer);
+            }
+            Operation::AllowIndirectAccess { kernel } => {
+                self.kernel_mut(kernel).into_iter().for_each(|it| it.has_indirect_access = true);
+            }
+            Operation::Record { graph, ref work } => self.record(graph, work, call),
+            Operation::Flush { queue } => {
+                self.queue_id(queue).into_iter().for_each(|queue| self.order.flush(queue));
+            }
+            Operation::Poll { event, answer } => self.poll(event, answer, call, observer),
+            Operation::SetUserEvent { event, cancels } => self.set_user_event(event, cancels, at),
+            Operation::SetCallback { event, on_completion } => {
+                self.set_callback(event, on_completion, at)
+            }
+            Operation::SetQueueMode { queue, is_in_order, is_profiled } => {
+                self.set_queue_mode(queue, is_in_order, is_profiled);
+            }
+            Operation::EnterCallback(reason) => self.enter_callback(reason, call, observer),
+            Operation::ExitCallback => self.exit_callback(at.thread),
+            Operation::Learn(Fact::Kernel(kernel, ref fact)) => self.learn_of_kernel(kernel, fact),
+            Operation::Learn(Fact::Handles(kind, handles)) => self.hand_out(kind, handles),
+            Operation::Learn(ref fact) => self.devices.learn(fact),
+            Operation::Unknown => self.unknown_call(call, observer),
+            Operation::Gap => self.gap(at, observer),
+            _ => {}
+        }
+    }
+
+    /// Most failed calls change nothing.
+    fn apply_failed(&mut self, operation: &Operation, call: &Call) {
+        let (at, failure) = (call.place, call.failure());
+        let has_waited = !matches!(failure, Some(Failure::Invalid(_)));
+        match *operation {
+            Operation::Build(ref build) => self.build(build, call),
+            Operation::SetArgument { kernel, index, .. } => self.refuse_argument(kernel, index, at),
+            Operation::Poll { event, .. } => self.watch_event(event, at),
+            Operation::WaitForQueue { queue } if has_waited => {
+                self.end_with_error(Some(queue), Some(&[]), at)
+            }
+            Operation::WaitForEvents(events) if has_waited => self.end_with_error(None, events, at),
+            Operation::Enqueue(Enqueue { queue: Target::Queue(queue), wait_list, .. })
+                if failure == Some(Failure::CommandFailed) =>
+            {
+                self.end_with_error(Some(queue), wait_list, at);
+            }
             _ => {}
         }
     }
@@ -162,51 +215,65 @@ impl<'t> Model<'t> {
         self.info
     }
 
+    /// The call that is being applied, or else the last.
+    pub fn call(&self) -> CallId {
+        self.call
+    }
+
     pub fn order(&self) -> &Order {
         &self.order
+    }
+
+    pub fn sweeps(&self) -> &Sweeps {
+        &self.sweeps
+    }
+
+    /// How many kernels have been launched so far.
+    pub fn launches(&self) -> u32 {
+        self.launches
+    }
+
+    /// Whether the program has cancelled commands through a user event.
+    pub fn has_cancelled(&self) -> bool {
+        self.has_cancelled
     }
 
     pub fn name(&self, name: Name) -> &str {
         self.names.get(name)
     }
 
-    /// A live object, or one that was released recently.
-    #[inline]
+    /// A live object, or a released one that a call can still name.
     pub fn object(&self, id: ObjectId) -> Option<&Object> {
         self.objects.get(id)
     }
 
     /// The newest object with this handle, live or released.
-    #[inline]
     pub fn find(&self, kind: ObjectKind, handle: u64) -> Option<&Object> {
-        self.objects.find(kind, handle)
+        self.objects.find((kind, handle))
+    }
+
+    fn id_of(&self, kind: ObjectKind, handle: u64) -> Option<ObjectId> {
+        self.find(kind, handle).map(|object| object.id)
     }
 
     /// The object that a handle argument of `call` names.
-    #[inline]
     pub fn argument(&self, call: &Call, arg: Arg) -> Option<&Object> {
         self.find(arg.handle_kind()?, call.handle(arg)?)
     }
 
-    #[inline]
-    pub fn memory(&self, id: ObjectId) -> Option<&Memory> {
-        self.object(id)?.memory()
-    }
-
-    #[inline]
     pub fn queue(&self, id: ObjectId) -> Option<&Queue> {
         self.object(id)?.queue()
     }
 
     /// What the object keeps alive: an event's queue, a kernel's program, a sub-buffer's parent.
     pub fn owner(&self, object: &Object) -> Option<&Object> {
-        self.objects.at(object.owner)
+        self.object(object.owner?)
     }
 
-    /// The id of the object that was last created or first seen.
-    #[inline]
-    pub fn newest_object(&self) -> ObjectId {
-        self.objects.newest
+    /// The context that the object belongs to, or is.
+    pub fn context_of<'a>(&'a self, object: &'a Object) -> Option<&'a Object> {
+        let mut owners = std::iter::successors(Some(object), |object| self.owner(object));
+        owners.find(|object| object.kind == ObjectKind::Context)
     }
 
     /// The objects that the program still references, in no useful order.
@@ -214,16 +281,9 @@ impl<'t> Model<'t> {
         self.objects.all().filter(|object| object.is_live())
     }
 
-    /// Whether the last calls may be missing though the trace looks whole. The legacy profiler
-    /// writes on a timer and when a context is released, but not when the program exits.
+    /// Whether the last calls may be missing though the trace looks whole.
     pub fn may_lack_last_calls(&self) -> bool {
-        let is_unflushed = |kind| matches!(kind, ObjectKind::Context | ObjectKind::HsaRuntime);
-        self.info.format == Format::LegacyAtp
-            && self.live_objects().any(|object| is_unflushed(object.kind))
-    }
-
-    /// The innermost callback that the thread of `place` is inside of.
-    pub fn callback(&self, place: Place) -> Option<&Callback> {
-        self.callbacks.get(&place.thread)?.last()
+        let is_open = |it: &Object| it.created.api.family().outermost_object() == it.kind;
+        self.info.is_written_late() && self.live_objects().any(is_open)
     }
 }

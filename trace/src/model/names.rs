@@ -7,7 +7,6 @@ pub struct Name(u32);
 
 impl Name {
     /// Small and dense, for use as an index.
-    #[inline]
     pub fn index(self) -> usize {
         self.0 as usize
     }

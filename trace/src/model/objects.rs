@@ -1,259 +1,179 @@
-//! The table of objects: all that are live, and the most recently released.
+//! The table of objects: the live ones, and released ones for as long as a call may still name them.
 
-use std::collections::VecDeque;
+use std::cmp::Reverse;
 use std::num::NonZeroU32;
-use std::rc::Rc;
 
-use prefetch_index::prefetch_index;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::Clock;
-use super::handles::Handles;
-use super::object::{Data, Object, ObjectId, Recount, Slot};
+use super::object::{Data, Object, ObjectId};
+use super::{CallId, LIMIT};
 use crate::Place;
 use crate::api::ObjectKind;
-
-/// How many released objects of each kind are remembered, to recognise their handles.
-const REMEMBERED: usize = 4096;
-/// A driver's objects lie in one heap or a few. Past this many stretches of 4 GiB, half a handle is
-/// not looked up.
-const MAX_HIGH_HALVES: usize = 32;
+use crate::operation::Handle;
 
 #[derive(Default)]
 pub(super) struct Objects {
-    shelves: [Vec<Option<Object>>; Slot::SHELVES],
-    free: [Vec<Slot>; Slot::SHELVES],
+    slots: Vec<Option<Object>>,
+    free: Vec<u32>,
     serial: u32,
-    pub newest: ObjectId,
-    by_handle: [Handles; ObjectKind::COUNT],
-    /// From the object that was last dropped, to spare the next ones an allocation.
-    spare: Option<Box<Recount>>,
-    pub spare_clock: Option<Rc<Clock>>,
-    /// Those that the handles of memory objects and samplers have had.
-    high_halves: Vec<(ObjectKind, u64)>,
-    released: [VecDeque<ObjectId>; ObjectKind::COUNT],
-    /// Goes up whenever an object of the kind may have been created unseen.
-    epochs: [u32; ObjectKind::COUNT],
-    /// The trace lacks some calls that create the kind, so any address may have come back.
-    has_unseen_creations: [bool; ObjectKind::COUNT],
-    /// Objects up to this serial number lived through a gap.
-    doubted: u32,
-}
-
-fn is_kernel_argument(kind: ObjectKind) -> bool {
-    matches!(kind, ObjectKind::Memory | ObjectKind::Sampler)
+    /// The slot of the newest object with each handle.
+    by_handle: FxHashMap<Handle, u32>,
+    /// At this many objects, those that nothing can name any more are dropped.
+    sweep_at: usize,
+    /// The kinds of which released objects were dropped though their handles had not come back.
+    forgotten: FxHashSet<ObjectKind>,
+    /// The latest call that may have created an object unseen: of each kind, and of any.
+    unseen_creation: FxHashMap<ObjectKind, CallId>,
+    any_unseen_creation: CallId,
+    /// Objects up to this serial number lived through a gap in the trace.
+    before_gap: u32,
 }
 
 impl Objects {
-    #[inline]
-    pub fn at(&self, slot: Slot) -> Option<&Object> {
-        self.shelves[slot.shelf()].get(slot.position())?.as_ref()
-    }
-
-    #[inline]
-    fn at_mut(&mut self, slot: Slot) -> Option<&mut Object> {
-        self.shelves[slot.shelf()].get_mut(slot.position())?.as_mut()
-    }
-
-    #[inline]
-    fn place(&mut self, slot: Slot) -> &mut Option<Object> {
-        &mut self.shelves[slot.shelf()][slot.position()]
-    }
-
-    #[inline]
     pub fn get(&self, id: ObjectId) -> Option<&Object> {
-        self.at(id.slot).filter(|object| object.id.serial == id.serial)
+        self.slots.get(id.slot as usize)?.as_ref().filter(|object| object.id == id)
     }
 
-    #[inline]
     pub fn get_mut(&mut self, id: ObjectId) -> Option<&mut Object> {
-        self.at_mut(id.slot).filter(|object| object.id.serial == id.serial)
+        self.slots.get_mut(id.slot as usize)?.as_mut().filter(|object| object.id == id)
     }
 
-    #[inline]
-    pub fn find(&self, kind: ObjectKind, handle: u64) -> Option<&Object> {
-        match self.by_handle[kind as usize].recent(handle) {
-            Some(slot) => self.at(slot),
-            None => self.look_up(kind, handle),
-        }
+    pub fn find(&self, handle: Handle) -> Option<&Object> {
+        self.slots[*self.by_handle.get(&handle)? as usize].as_ref()
     }
 
-    #[inline(never)]
-    fn look_up(&self, kind: ObjectKind, handle: u64) -> Option<&Object> {
-        let has_it = |slot| self.at(slot).is_some_and(|object| object.handle == handle);
-        self.at(self.by_handle[kind as usize].look_up(handle, has_it))
+    pub fn find_mut(&mut self, handle: Handle) -> Option<&mut Object> {
+        self.slots[*self.by_handle.get(&handle)? as usize].as_mut()
     }
 
     /// Like [`Self::find`], unless the handle may stand for a newer object that was never seen.
-    #[inline]
-    pub fn find_current(&self, kind: ObjectKind, handle: u64) -> Option<&Object> {
-        self.find(kind, handle).filter(|object| object.is_live() || self.is_surely_released(object))
-    }
-
-    /// The live memory objects and samplers whose handles end so. `None` if they cannot be found.
-    #[inline]
-    pub fn with_low_half(&self, low_half: u32) -> Option<impl Iterator<Item = &Object>> {
-        let found = move |&(kind, high): &_| self.find(kind, high | u64::from(low_half));
-        (self.high_halves.len() <= MAX_HIGH_HALVES)
-            .then(|| self.high_halves.iter().filter_map(found).filter(|object| object.is_live()))
+    pub fn find_current(&self, handle: Handle) -> Option<&Object> {
+        self.find(handle).filter(|object| object.is_live() || self.is_surely_released(object))
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Object> {
-        self.shelves.iter().flatten().flatten()
+        self.slots.iter().flatten()
     }
 
-    #[inline]
+    pub fn newest_serial(&self) -> u32 {
+        self.serial
+    }
+
+    pub fn has_forgotten(&self, kind: ObjectKind) -> bool {
+        self.forgotten.contains(&kind)
+    }
+
     pub fn is_counted(&self, object: &Object) -> bool {
         !object.is_exempt && !self.lived_through_gap(object.id)
     }
 
-    #[inline]
     pub fn lived_through_gap(&self, id: ObjectId) -> bool {
-        id.serial.get() <= self.doubted
+        id.serial.get() <= self.before_gap
     }
 
-    #[inline]
     pub fn is_surely_released(&self, object: &Object) -> bool {
-        !object.is_live()
-            && self.is_counted(object)
-            && !self.has_unseen_creations[object.kind as usize]
-            && (object.recount.as_ref())
-                .is_some_and(|release| release.epoch == self.epochs[object.kind as usize])
+        let Some((_, release)) = object.recount.as_deref().filter(|_| !object.is_live()) else {
+            return false;
+        };
+        let unseen = self.unseen_creation.get(&object.kind).copied().unwrap_or_default();
+        self.is_counted(object) && unseen.max(self.any_unseen_creation) < *release
     }
 
-    /// Released handles of this kind may have come back.
-    pub fn doubt_released(&mut self, kind: ObjectKind) {
-        self.epochs[kind as usize] += 1;
+    /// Handles that were released up to `call` may have come back, those of `kind` or all.
+    pub fn note_unseen_creation(&mut self, kind: Option<ObjectKind>, call: CallId) {
+        let latest = match kind {
+            Some(kind) => self.unseen_creation.entry(kind).or_default(),
+            None => &mut self.any_unseen_creation,
+        };
+        *latest = call.max(*latest);
     }
 
-    pub fn expect_unseen_creations(&mut self, kind: ObjectKind) {
-        self.has_unseen_creations[kind as usize] = true;
-    }
-
-    pub fn doubt_all_released(&mut self) {
-        self.epochs.iter_mut().for_each(|epoch| *epoch += 1);
-    }
-
-    pub fn doubt_all_counts(&mut self) {
-        self.doubted = self.serial;
+    pub fn note_gap(&mut self) {
+        self.before_gap = self.serial;
     }
 
     /// Adds an object with one reference. The handle must not be live.
-    #[inline]
     pub fn insert(
         &mut self,
-        kind: ObjectKind,
-        handle: u64,
-        at: Place,
+        (kind, handle): Handle,
+        created: Place,
         owner: Option<ObjectId>,
         data: Data,
     ) -> &mut Object {
         self.serial = self.serial.saturating_add(1);
-        let owner = owner.and_then(|owner| self.get_mut(owner)).map_or(Slot::NONE, |owner| {
-            owner.holders += 1;
-            owner.id.slot
+        let slot = self.free.pop().unwrap_or_else(|| {
+            self.slots.push(None);
+            self.slots.len() as u32 - 1
         });
-        let slot = self.slot_for(kind, handle);
-        let id = ObjectId { serial: NonZeroU32::new(self.serial).unwrap_or(NonZeroU32::MIN), slot };
-        self.newest = id;
-        let high_half = (kind, handle & !u64::from(u32::MAX));
-        if is_kernel_argument(kind)
-            && self.high_halves.len() <= MAX_HIGH_HALVES
-            && !self.high_halves.contains(&high_half)
-        {
-            self.high_halves.push(high_half);
-        }
-        self.place(slot).insert(Object {
-            id,
+        self.by_handle.insert((kind, handle), slot);
+        self.slots[slot as usize].insert(Object {
+            id: ObjectId { serial: NonZeroU32::MIN.saturating_add(self.serial - 1), slot },
             kind,
             handle,
             references: 1,
-            created: at,
-            recount: None,
             is_foreign: false,
+            created,
+            launches_before: 0,
+            data,
             is_exempt: false,
             owner,
-            holders: 0,
-            data,
+            dependants: 0,
+            recount: None,
         })
     }
 
-    /// An empty slot, to which the handle now leads.
-    #[inline]
-    fn slot_for(&mut self, kind: ObjectKind, handle: u64) -> Slot {
-        if let Some(previous) = self.find(kind, handle) {
-            let slot = previous.id.slot;
-            // Only its handle leads to a released event. Reusing its slot keeps the table in cache.
-            if kind == ObjectKind::Event && previous.holders == 0 {
-                self.vacate(slot);
-                return slot;
-            }
-            self.by_handle[kind as usize].remove(handle, slot);
-        }
-        let shelf = Slot::shelf_of(kind);
-        let slot = self.free[shelf].pop().unwrap_or_else(|| {
-            self.shelves[shelf].push(None);
-            Slot::new(shelf, self.shelves[shelf].len() - 1)
-        });
-        self.by_handle[kind as usize].insert(handle, slot);
-        slot
+    /// Keeps an object alive for the sake of another, until [`Self::let_go`].
+    pub fn hold(&mut self, id: ObjectId) {
+        self.get_mut(id).into_iter().for_each(|object| object.dependants += 1);
     }
 
-    #[inline]
-    fn vacate(&mut self, slot: Slot) {
-        let Some(object) = self.place(slot).take() else { return };
-        self.spare = object.recount;
-        if let Data::Event(event) = object.data {
-            self.spare_clock = event.after;
+    pub fn let_go(&mut self, id: ObjectId) {
+        self.get_mut(id).into_iter().for_each(|object| object.dependants -= 1);
+        self.collect(id);
+    }
+
+    /// If nothing keeps the object alive, lets go of what it keeps alive.
+    pub fn collect(&mut self, id: ObjectId) {
+        let mut next = self.get_mut(id);
+        while let Some(object) = next.filter(|object| !object.is_live() && !object.has_dependants())
+        {
+            let Some(owner) = object.owner.take() else { return };
+            next = self.get_mut(owner);
+            next.iter_mut().for_each(|owner| owner.dependants -= 1);
         }
     }
 
-    /// Notes a retain or a release, and returns the object for its count to be changed.
-    #[inline]
-    pub fn recount(&mut self, id: ObjectId, place: Place) -> Option<&mut Object> {
-        let object = self.shelves[id.slot.shelf()].get_mut(id.slot.position())?.as_mut()?;
-        let recount = Recount { place, epoch: self.epochs[object.kind as usize] };
-        let new = || self.spare.take().unwrap_or_else(|| Box::new(recount));
-        **object.recount.get_or_insert_with(new) = recount;
-        Some(object)
-    }
-
-    /// If nothing keeps the object alive, lets go of its owner and queues it to be forgotten.
-    /// `forget` sees each object that drops out of the table.
-    #[inline]
-    pub fn collect(&mut self, id: ObjectId, mut forget: impl FnMut(&Object)) {
-        let mut next = id.slot;
-        while let Some(object) = self.at_mut(next) {
-            if object.is_live() || object.holders > 0 {
-                return;
-            }
-            let (id, kind) = (object.id, object.kind as usize);
-            next = std::mem::replace(&mut object.owner, Slot::NONE);
-            if let Some(owner) = self.at_mut(next) {
-                owner.holders -= 1;
-            }
-            self.released[kind].push_back(id);
-            if self.released[kind].len() > REMEMBERED
-                && let Some(oldest) = self.released[kind].pop_front()
-            {
-                self.remove(oldest, &mut forget);
-                // It goes next, and has long left the cache.
-                let slot = self.released[kind][1].slot;
-                prefetch_index(&self.shelves[slot.shelf()], slot.position());
-            }
-        }
-    }
-
-    #[inline]
-    fn remove(&mut self, id: ObjectId, forget: &mut impl FnMut(&Object)) {
-        // A retain may have revived it meanwhile.
-        let Some(object) = self.get(id).filter(|object| !object.is_live() && object.holders == 0)
-        else {
+    /// Now and then drops the released objects that no handle and no kernel argument leads to, and
+    /// all but the latest [`LIMIT`] of each kind. `dropped` sees each.
+    pub fn sweep(&mut self, mut dropped: impl FnMut(&Object)) {
+        if self.slots.len() - self.free.len() < self.sweep_at {
             return;
-        };
-        forget(object);
-        let (kind, handle) = (object.kind, object.handle);
-        self.by_handle[kind as usize].remove(handle, id.slot);
-        self.vacate(id.slot);
-        self.free[id.slot.shelf()].push(id.slot);
+        }
+        let kernels = self.all().filter(|object| object.is_live()).filter_map(Object::kernel);
+        let arguments = kernels.flat_map(|kernel| kernel.bound());
+        let bound: FxHashSet<_> = arguments.filter_map(|(_, set)| set.binding.object()).collect();
+        let is_dead = |object: &&Object| !object.is_live() && !object.has_dependants();
+        let dead = self.all().filter(is_dead).filter(|object| !bound.contains(&object.id));
+        let (mut named, mut unwanted): (Vec<_>, Vec<_>) = dead
+            .map(|object| (object.kind, object.handle, object.counted().time, object.id.slot))
+            .partition(|&(kind, handle, _, slot)| {
+                self.by_handle.get(&(kind, handle)) == Some(&slot)
+            });
+        if named.len() > LIMIT {
+            named.sort_by_key(|&(kind, _, released, _)| (kind, Reverse(released)));
+        }
+        for of_kind in named.chunk_by(|one, other| one.0 == other.0) {
+            for &(kind, handle, released, slot) in of_kind.get(LIMIT..).unwrap_or_default() {
+                self.forgotten.insert(kind);
+                self.by_handle.remove(&(kind, handle));
+                unwanted.push((kind, handle, released, slot));
+            }
+        }
+        for (.., slot) in unwanted {
+            self.slots[slot as usize].take().iter().for_each(&mut dropped);
+            self.free.push(slot);
+        }
+        let count = self.slots.len() - self.free.len();
+        self.sweep_at = (count + count / 2 + 1024).max(self.slots.len());
     }
 }

@@ -1,4 +1,4 @@
-use super::{Command, HsaCommand, Model, Object, Wait};
+use super::{Command, Model, Object, Wait};
 use crate::Call;
 
 /// What the model tells as it applies a call. Results are pushed, so that one pass feeds every
@@ -17,14 +17,12 @@ pub trait Observer {
     /// The program has given up its last reference.
     fn released(&mut self, model: &Model, call: &Call, object: &Object) {}
 
-    /// A command was enqueued. Mappings and unfinished accesses are still those before it.
+    /// A command was enqueued. The model's mappings and unfinished accesses do not include it yet.
     fn command(&mut self, model: &Model, call: &Call, command: &Command) {}
 
     /// The host has learnt that commands are complete, or the program ended while it waited.
     /// Follows [`Self::command`] for a blocking command.
     fn wait(&mut self, model: &Model, call: &Call, wait: &Wait) {}
-
-    fn hsa_command(&mut self, model: &Model, call: &Call, command: &HsaCommand) {}
 
     /// Anything may have happened: calls are lost, or one has effects that the model does not know.
     fn gap(&mut self, model: &Model) {}
@@ -35,7 +33,6 @@ impl Observer for () {}
 macro_rules! forward {
     ($($hook:ident($($name:ident: $type:ty),*);)*) => {
         impl<A: Observer, B: Observer> Observer for (A, B) {$(
-            #[inline]
             fn $hook(&mut self, $($name: $type),*) {
                 self.0.$hook($($name),*);
                 self.1.$hook($($name),*);
@@ -43,14 +40,12 @@ macro_rules! forward {
         )*}
 
         impl<T: Observer + ?Sized> Observer for &mut T {$(
-            #[inline]
             fn $hook(&mut self, $($name: $type),*) {
                 (**self).$hook($($name),*);
             }
         )*}
 
         impl<T: Observer> Observer for Option<T> {$(
-            #[inline]
             fn $hook(&mut self, $($name: $type),*) {
                 if let Some(observer) = self {
                     observer.$hook($($name),*);
@@ -67,6 +62,5 @@ forward! {
     released(model: &Model, call: &Call, object: &Object);
     command(model: &Model, call: &Call, command: &Command);
     wait(model: &Model, call: &Call, wait: &Wait);
-    hsa_command(model: &Model, call: &Call, command: &HsaCommand);
     gap(model: &Model);
 }

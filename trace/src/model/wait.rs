@@ -1,21 +1,21 @@
 //! The ways in which the host learns that commands are complete.
 
-use super::order::Knowledge;
-use super::{Callback, Clock, CommandId, Model, ObjectId, Observer};
-use crate::api::constants::{CL_COMPLETE, CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE};
-use crate::api::{Api, Arg, CommandKind, Effect, ObjectKind};
-use crate::{Call, Place};
+use std::cmp::Reverse;
 
-/// Callbacks nest only if one calls into the driver, so more than this means lost exits.
-const MAX_CALLBACK_DEPTH: usize = 64;
+use super::blind_spot::BlindSpot;
+use super::order::Dependencies;
+use super::{CommandId, EventSource, Model, Object, ObjectId, Observer, QueueId};
+use crate::api::{CommandKind, ObjectKind};
+use crate::operation::{Answer, Handle, Target};
+use crate::{Call, Place};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum WaitKind {
-    /// `clFinish` on this queue.
-    Finish(ObjectId),
+    /// For all commands of this queue.
+    Queue(ObjectId),
     Events,
     /// A blocking read, write or map.
-    Command(CommandId),
+    Command(CommandId, CommandKind),
     /// A query that showed a command to be complete.
     Poll,
     Callback,
@@ -23,255 +23,248 @@ pub enum WaitKind {
 
 impl WaitKind {
     /// Whether the thread stands still until the commands are complete.
-    #[inline]
     pub fn blocks(self) -> bool {
         !matches!(self, Self::Poll | Self::Callback)
+    }
+
+    /// Whether the call does nothing but wait.
+    pub fn is_plain(self) -> bool {
+        matches!(self, Self::Queue(_) | Self::Events)
     }
 }
 
 #[derive(Clone, Copy, Debug)]
 pub struct Wait<'a> {
     pub kind: WaitKind,
-    /// The commands that it waits for, directly or not, and that were not yet known to be complete.
+    /// Of each queue, the newest command that it waits for and that was not known to be complete.
     /// Unless the call never returned, they are now.
-    pub commands: &'a Clock,
-    /// It waits for something that the trace does not show, so `commands` is a guess.
-    pub is_uncertain: bool,
+    pub commands: &'a [CommandId],
+    /// If the call never returned, the user events without a status that it waits for.
+    pub user_events: &'a [CommandId],
     /// An earlier blocking wait, if earlier ones had already covered all of it.
     pub covered_at: Option<Place>,
+    /// The wait before it on the same queue, if nothing has relied on that one, so that this one
+    /// alone would do. See [`Model::reliances`].
+    pub replaces: Option<Place>,
 }
 
 impl Model<'_> {
-    /// Put it back in `self.clock` after use, and the next needs no allocation.
-    #[inline]
-    pub(super) fn empty_clock(&mut self) -> Clock {
-        self.clock.0.clear();
-        std::mem::take(&mut self.clock)
-    }
-
-    /// Adds the commands of these events. If one is unknown, adds every command and returns false.
-    #[inline]
-    pub(super) fn add_events(&mut self, clock: &mut Clock, handles: Option<&[u64]>) -> bool {
-        let mut are_known = handles.is_some();
-        for &handle in handles.unwrap_or_default() {
-            let event = self
-                .objects
-                .find_current(ObjectKind::Event, handle)
-                .and_then(|object| object.event());
-            match event.and_then(|event| Some((event.command?, event.after()))) {
-                Some((command, after)) => self.order.add_command(clock, command, after),
-                None => are_known = false,
+    /// What these events stand for, and whether all are known. An unknown one stands for every
+    /// command. `waiter` is the queue of the command that waits for them, if one does.
+    pub(super) fn dependencies(
+        &mut self,
+        events: Option<&[u64]>,
+        waiter: Option<QueueId>,
+        at: Place,
+    ) -> (Dependencies, bool) {
+        let (mut waits, mut are_known) = (Dependencies::default(), events.is_some());
+        for &handle in events.unwrap_or_default() {
+            match self.use_event(handle, at) {
+                Some(EventSource::Command(id, predecessors)) => {
+                    waits.direct.push(id);
+                    waits.indirect.join(&predecessors);
+                    // A wait on that queue may be what flushes it.
+                    if waiter.is_some_and(|queue| queue != id.queue) {
+                        self.reliance.rely_on(&self.order, id, at);
+                    }
+                }
+                Some(EventSource::User(id)) if self.order.is_set(id) => {}
+                Some(EventSource::User(id)) => waits.indirect.add_user_event(id),
+                Some(EventSource::Foreign) | None => are_known = false,
             }
         }
-        if !are_known {
-            self.order.add_everything(clock);
-            clock.0.iter().for_each(|run| self.order.flush(run.queue));
+        // On a program's only queue, a command follows all the others whatever it waits for.
+        if !are_known && !waiter.is_some_and(|queue| self.order.is_only_queue(queue)) {
+            self.reliance.rely_on_all(at);
+            let known = waits.direct.len();
+            self.order.assume_everything(&mut waits);
+            let is_implied =
+                |id: &CommandId| waiter == Some(id.queue) && self.order.is_in_order(id.queue);
+            if !waits.direct[known..].iter().all(is_implied) {
+                self.blind_spots.insert(BlindSpot::HiddenOrder);
+            }
         }
-        are_known
+        (waits, are_known)
     }
 
-    #[inline]
-    fn conclude(
+    /// Notes that the call `by` is given the event.
+    fn use_event(&mut self, handle: u64, by: Place) -> Option<EventSource> {
+        let id = self.objects.find_current((ObjectKind::Event, handle))?.id;
+        let object = self.objects.get_mut(id)?;
+        let created = object.created;
+        let event = object.event_mut()?;
+        if !std::mem::replace(&mut event.is_used, true) {
+            self.reliance.rely_on_events_of(created, by);
+        }
+        Some(event.source.clone())
+    }
+
+    /// For a poll or a callback, which counts on the event's command to get done.
+    pub(super) fn watch_event(&mut self, handle: u64, by: Place) {
+        if let Some(EventSource::Command(id, _)) = self.use_event(handle, by) {
+            self.reliance.rely_on(&self.order, id, by);
+        }
+    }
+
+    pub(super) fn conclude(
         &mut self,
-        call: &Call,
         kind: WaitKind,
-        mut commands: Clock,
-        is_uncertain: bool,
+        waits: &Dependencies,
         covered_at: Option<Place>,
-        observer: &mut impl Observer,
-    ) {
-        // Older specifications promise of a blocking write only that its source is free, so
-        // a program may have reason to wait again.
-        let is_write = call.api().effect() == Effect::Enqueue(CommandKind::Write);
-        let is_plain_wait = kind.blocks() && !is_uncertain && !is_write;
-        if call.returned {
-            self.order.complete(
-                &mut commands,
-                if is_plain_wait { Knowledge::Wait(call.place) } else { Knowledge::Indirect },
-            );
-        } else {
-            self.order.drop_complete(&mut commands);
-        }
-        observer.wait(self, call, &Wait { kind, commands: &commands, is_uncertain, covered_at });
-        self.clock = commands;
-    }
-
-    #[inline]
-    pub(super) fn finish_queue(&mut self, call: &Call, observer: &mut impl Observer) {
-        let id = self.queue_of(call);
-        let Some(queue) =
-            self.objects.get(id).and_then(|object| object.queue()).map(|queue| queue.id)
-        else {
-            return;
-        };
-        self.order.flush(queue);
-        let mut commands = self.empty_clock();
-        let covered_at = self.order.awaited_at(self.order.newest(queue));
-        self.order.add_queue(&mut commands, queue);
-        self.conclude(call, WaitKind::Finish(id), commands, false, covered_at, observer);
-    }
-
-    #[inline]
-    pub(super) fn wait_for_events(&mut self, call: &Call, observer: &mut impl Observer) {
-        let handles = call.list(Arg::WaitList);
-        let mut commands = self.empty_clock();
-        let is_uncertain = !self.add_events(&mut commands, handles);
-        let (mut covered_at, mut is_covered) = (None, !is_uncertain);
-        for &handle in handles.unwrap_or_default() {
-            let event = self
-                .objects
-                .find(ObjectKind::Event, handle)
-                .and_then(|object| object.event()?.command);
-            let Some(command) = event else { continue };
-            self.order.flush(command.queue);
-            covered_at = self.order.awaited_at(command);
-            is_covered &= covered_at.is_some();
-        }
-        let covered_at = covered_at.filter(|_| is_covered);
-        self.conclude(call, WaitKind::Events, commands, is_uncertain, covered_at, observer);
-    }
-
-    #[inline]
-    pub(super) fn block_on(
-        &mut self,
         call: &Call,
-        id: CommandId,
-        after: Option<&Clock>,
-        is_uncertain: bool,
         observer: &mut impl Observer,
     ) {
-        self.order.flush(id.queue);
-        let mut commands = self.empty_clock();
-        self.order.add_command(&mut commands, id, after);
-        self.conclude(call, WaitKind::Command(id), commands, is_uncertain, None, observer);
+        let (mut commands, mut user_events, mut replaces) = (Vec::new(), Vec::new(), None);
+        if call.returned {
+            commands = self.order.complete(waits);
+        } else {
+            commands.extend(self.order.unfinished_among(waits));
+            user_events = self.order.holding(&waits.indirect);
+        }
+        commands.sort_unstable_by_key(|id| (id.queue, Reverse(id.serial)));
+        commands.dedup_by_key(|id| id.queue);
+        if kind.blocks() && call.returned {
+            let is_sure = !waits.indirect.is_assumed;
+            replaces = self.reliance.wait(&self.order, call.place, &commands, is_sure);
+            // Older specifications promise of a blocking write only that its source is free, so a
+            // program may have reason to wait again.
+            if is_sure && !matches!(kind, WaitKind::Command(_, CommandKind::Write)) {
+                self.note_awaited(kind, waits.direct.iter().chain(&commands), call.place);
+            }
+        }
+        if kind.is_plain() {
+            commands.iter().for_each(|&newest| self.sweeps.awaited(newest));
+        }
+        let (commands, user_events) = (&commands[..], &user_events[..]);
+        observer.wait(self, call, &Wait { kind, commands, user_events, covered_at, replaces });
     }
 
-    /// An event's command and all before it. For an unknown event, every command, and false.
-    fn commands_of(&mut self, event: Option<ObjectId>) -> (Clock, bool) {
-        let handle = event.and_then(|id| self.objects.get(id)).map(|event| [event.handle]);
-        let mut commands = self.empty_clock();
-        let is_known = self.add_events(&mut commands, handle.as_ref().map(|handle| &handle[..]));
-        (commands, is_known)
-    }
-
-    pub(super) fn saw_complete(
+    fn note_awaited<'a>(
         &mut self,
         kind: WaitKind,
+        ids: impl Iterator<Item = &'a CommandId>,
+        at: Place,
+    ) {
+        let whole =
+            if let WaitKind::Queue(id) = kind { self.queue(id).map(|it| it.id) } else { None };
+        for &id in ids {
+            if self.order.is_in_order(id.queue) || whole == Some(id.queue) {
+                self.order.set_awaited(id, at);
+            }
+        }
+    }
+
+    pub(super) fn wait_for_queue(
+        &mut self,
+        handle: u64,
         call: &Call,
-        event: Option<ObjectId>,
         observer: &mut impl Observer,
     ) {
-        let (commands, is_known) = self.commands_of(event);
-        self.conclude(call, kind, commands, !is_known, None, observer);
+        let id = self.queue_of(&Target::Queue(handle), call);
+        let Some(queue) = self.queue(id).map(|queue| queue.id) else { return };
+        self.order.flush(queue);
+        let covered_at = self.order.newest(queue).and_then(|newest| self.order.awaited_at(newest));
+        let waits = self.order.whole_queue(queue);
+        self.conclude(WaitKind::Queue(id), &waits, covered_at, call, observer);
+    }
+
+    pub(super) fn wait_for_events(
+        &mut self,
+        events: Option<&[u64]>,
+        call: &Call,
+        observer: &mut impl Observer,
+    ) {
+        let (waits, are_known) = self.dependencies(events, None, call.place);
+        waits.direct.iter().for_each(|id| self.order.flush(id.queue));
+        let are_commands = are_known && events.is_some_and(|all| all.len() == waits.direct.len());
+        let covered_at =
+            waits.direct.iter().try_fold(None, |_, &id| Some(Some(self.order.awaited_at(id)?)));
+        let covered_at = covered_at.flatten().filter(|_| are_commands);
+        self.conclude(WaitKind::Events, &waits, covered_at, call, observer);
+    }
+
+    pub(super) fn poll(
+        &mut self,
+        event: u64,
+        answer: Answer,
+        call: &Call,
+        observer: &mut impl Observer,
+    ) {
+        self.watch_event(event, call.place);
+        match answer {
+            Answer::Complete | Answer::Failed(_) | Answer::Times => {
+                let (waits, _) = self.dependencies(Some(&[event]), None, call.place);
+                if answer == Answer::Times {
+                    waits.direct.iter().for_each(|&id| self.sweeps.awaited(id));
+                }
+                self.conclude(WaitKind::Poll, &waits, None, call, observer);
+            }
+            Answer::Hidden => self.assume_complete(event, call.place),
+            Answer::Queued | Answer::Running | Answer::Nothing => {}
+        }
     }
 
     /// For when the program may have learnt so in a way that the trace does not show.
-    pub(super) fn assume_complete(&mut self, event: Option<ObjectId>) {
-        let (mut commands, _) = self.commands_of(event);
-        self.order.complete(&mut commands, Knowledge::Indirect);
-        self.clock = commands;
-    }
-
-    #[inline]
-    pub(super) fn flush(&mut self, queue: Option<ObjectId>) {
-        if let Some(queue) = queue.and_then(|id| self.objects.get(id)?.queue()) {
-            self.order.flush(queue.id);
+    pub(super) fn assume_complete(&mut self, event: u64, at: Place) {
+        let (waits, _) = self.dependencies(Some(&[event]), None, at);
+        if !self.order.complete(&waits).is_empty() {
+            self.blind_spots.insert(BlindSpot::HiddenOrder);
         }
     }
 
-    pub(super) fn set_user_event(&mut self, event: Option<ObjectId>) {
-        if event.is_some() {
-            self.assume_complete(event);
+    /// A call that waited and then reported an error has still waited.
+    pub(super) fn end_with_error(&mut self, queue: Option<u64>, events: Option<&[u64]>, at: Place) {
+        let (waits, _) = self.dependencies(events, None, at);
+        self.order.complete(&waits);
+        if let Some(queue) = queue.and_then(|handle| self.queue_id(handle)) {
+            self.order.complete(&self.order.whole_queue(queue));
         }
     }
 
-    /// A change of the execution mode waits for the queue.
-    pub(super) fn set_queue_property(&mut self, call: &Call, queue: Option<ObjectId>) {
-        let Some(queue) = queue.and_then(|id| self.objects.get_mut(id)?.queue_mut()) else {
-            return;
-        };
-        let (bits, enable) =
-            (call.number(Arg::QueueFlags).unwrap_or(0), call.number(Arg::Enabled) != Some(0));
-        queue.properties =
-            queue.properties.map(|old| if enable { old | bits } else { old & !bits });
-        if bits & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE != 0 {
-            let mut commands = Clock::default();
-            self.order.add_queue(&mut commands, queue.id);
-            self.order.complete(&mut commands, Knowledge::Indirect);
-            self.order.set_in_order(queue.id, !enable);
-        }
-    }
-
-    pub(super) fn register_callback(&mut self, call: &Call, id: Option<ObjectId>) {
-        let is_for_completion =
-            call.number(Arg::ExecutionStatus).is_none_or(|status| status == CL_COMPLETE);
-        if is_for_completion && !self.info.coverage.callbacks {
-            self.assume_complete(id);
-        }
-        let Some(object) = id.and_then(|id| self.objects.get_mut(id)) else { return };
-        if self.info.coverage.callbacks {
-            self.registrations.insert(object.handle, call.place);
-        }
-        let Some(event) = object.event_mut() else { return };
-        event.has_callback = true;
-        // The event must be remembered until the callback says that it is complete.
-        let is_unfinished = event.command.is_some_and(|command| !self.order.is_complete(command));
-        if is_for_completion
-            && is_unfinished
-            && !std::mem::replace(&mut event.awaits_callback, true)
+    /// The commands that use a memory object are complete before it is destroyed.
+    pub(super) fn complete_uses(&mut self, handle: Handle) {
+        let mut waits = Dependencies::default();
+        for past in
+            self.objects.find(handle).into_iter().flat_map(|it| self.unfinished_accesses(it))
         {
-            object.holders += 1;
+            waits.direct.push(past.command);
+            waits.indirect.join(&past.predecessors);
+        }
+        self.order.complete(&waits);
+    }
+
+    pub(super) fn queue_id(&self, handle: u64) -> Option<QueueId> {
+        Some(self.find(ObjectKind::Queue, handle)?.queue()?.id)
+    }
+
+    pub(super) fn set_user_event(&mut self, handle: u64, cancels: bool, at: Place) {
+        // The program may have waited so that the commands behind the event find their data.
+        self.reliance.rely_on_all(at);
+        if let Some(EventSource::User(id)) = self.use_event(handle, at) {
+            self.order.set_user_event(id);
+        }
+        // The commands behind it will never run, and a driver may drop others with them.
+        if cancels {
+            self.has_cancelled = true;
+            self.order.assume_all_complete();
         }
     }
 
-    pub(super) fn enter_callback(&mut self, call: &Call, observer: &mut impl Observer) {
-        let registered_by =
-            call.number(Arg::Type).and_then(|api| Api::ALL.get(api as usize).copied());
-        let registered_by = registered_by.unwrap_or(Api::Unknown);
-        let (handle, status) =
-            (call.number(Arg::Resource).unwrap_or(0), call.number(Arg::ExecutionStatus));
-        let registered_at = self.registrations.remove(&handle);
-        let open = self.callbacks.entry(call.place.thread).or_default();
-        if open.len() < MAX_CALLBACK_DEPTH {
-            open.push(Callback { registered_by, registered_at, entered: call.place.time });
+    pub(super) fn set_queue_mode(
+        &mut self,
+        handle: u64,
+        in_order: Option<bool>,
+        profiled: Option<bool>,
+    ) {
+        let queue = self.objects.find_mut((ObjectKind::Queue, handle)).and_then(Object::queue_mut);
+        let Some(queue) = queue else { return };
+        if let Some(mode) = &mut queue.mode {
+            mode.is_in_order = in_order.unwrap_or(mode.is_in_order);
+            mode.is_profiled = profiled.unwrap_or(mode.is_profiled);
         }
-        if registered_by == Api::SetMemObjectDestructorCallback {
-            return self.memory_destroyed(handle);
-        }
-        // An error status also ends the command.
-        if registered_by != Api::SetEventCallback || status.is_some_and(|status| status as i64 > 0)
-        {
-            return;
-        }
-        let id = self.objects.find(ObjectKind::Event, handle).map(|event| event.id);
-        self.saw_complete(WaitKind::Callback, call, id, observer);
-        let Some(object) = id.and_then(|id| self.objects.get_mut(id)) else { return };
-        if object.event_mut().is_some_and(|event| std::mem::take(&mut event.awaits_callback)) {
-            object.holders -= 1;
-            let id = object.id;
-            self.collect(id);
-        }
-    }
-
-    /// A memory object is destroyed only after the commands that use it.
-    fn memory_destroyed(&mut self, handle: u64) {
-        let Some(object) = self.objects.find(ObjectKind::Memory, handle) else { return };
-        let mut commands = Clock::default();
-        let unfinished =
-            object.memory().into_iter().flat_map(|memory| self.unfinished_accesses(memory.root));
-        for past in unfinished.filter(|past| past.access.object == object.id) {
-            self.order.add_command(&mut commands, past.command, None);
-        }
-        self.order.complete(&mut commands, Knowledge::Indirect);
-    }
-
-    pub(super) fn leave_callback(&mut self, call: &Call) {
-        if self
-            .callbacks
-            .get_mut(&call.place.thread)
-            .is_some_and(|open| open.pop().is_none() || open.is_empty())
-        {
-            self.callbacks.remove(&call.place.thread);
+        if let Some(is_in_order) = in_order {
+            self.order.complete(&self.order.whole_queue(queue.id));
+            self.order.set_in_order(queue.id, is_in_order);
         }
     }
 }

@@ -14,7 +14,7 @@ use std::io::{self, Read};
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::{Call, Outcome, TraceInfo};
+use crate::{Call, Frame, Outcome, StackId, TraceInfo};
 use scan::LineIndex;
 use sniff::Sniffed;
 use source::Source;
@@ -95,6 +95,11 @@ impl Trace {
 
     pub fn info(&self) -> &TraceInfo {
         &self.info
+    }
+
+    /// Innermost first. Empty where the trace has no call site.
+    pub fn frames(&self, stack: StackId) -> &[Frame] {
+        self.opened.frames(stack)
     }
 
     /// The number of calls to expect, for a progress bar.

@@ -5,63 +5,64 @@ use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
 use super::{ApiRow, ContextRow, KernelRow, Summary, Tally, TopRow, TransferRow};
-use crate::api::{Api, CommandKind};
-use crate::model::{Command, DeviceId, HsaCommand, Model, Name, Object, Observer, Shape};
+use crate::api::{Api, CommandKind, ObjectKind};
+use crate::model::{Command, DeviceId, Launch, Model, Name, Object, Observer, Queue, Route};
 use crate::{Call, DeviceTimes};
 
 const TOP: usize = 10;
 /// A program can create queues, contexts and kernel names without end.
 const MAX_ROWS: usize = 1000;
+const MOVES_BYTES: [CommandKind; 5] = {
+    use CommandKind::*;
+    [Read, Write, Map, Copy, Fill]
+};
 
 /// Rows by key. Once it is full, new keys share the row `None`.
 struct Table<K, V> {
     rows: IndexMap<Option<K>, V, FxBuildHasher>,
-    /// The index of the latest row, which is usually the next.
-    latest: usize,
 }
 
 impl<K, V> Default for Table<K, V> {
     fn default() -> Self {
-        Self { rows: IndexMap::default(), latest: 0 }
+        Self { rows: IndexMap::default() }
     }
 }
 
 impl<K: Hash + Eq, V: Default> Table<K, V> {
-    #[inline]
     fn row(&mut self, key: K) -> &mut V {
         let key = Some(key);
-        if self.rows.get_index(self.latest).is_none_or(|(latest, _)| *latest != key) {
-            let has_room = self.rows.len() < MAX_ROWS || self.rows.contains_key(&key);
-            let entry = self.rows.entry(key.filter(|_| has_room));
-            self.latest = entry.index();
-            return entry.or_default();
-        }
-        &mut self.rows[self.latest]
+        let has_room = self.rows.len() < MAX_ROWS || self.rows.contains_key(&key);
+        self.rows.entry(key.filter(|_| has_room)).or_default()
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Route {
-    Queue { context: u32, queue: u32 },
-    Agents(Option<DeviceId>, DeviceId),
-}
-
-impl Route {
-    fn describe(self, model: &Model) -> String {
-        match self {
-            Self::Queue { context, queue } => format!("context {context}, queue {queue}"),
-            Self::Agents(Some(from), to) => {
-                format!("{} to {}", model.device(from).name(), model.device(to).name())
-            }
-            Self::Agents(None, by) => format!("by {}", model.device(by).name()),
-        }
+fn describe(route: Route, model: &Model) -> String {
+    let name = |device| model.device(device).name();
+    match route {
+        Route::Queue { context, queue } => format!("context {context}, queue {queue}"),
+        Route::Devices(Some(from), to) => format!("{} to {}", name(from), name(to)),
+        Route::Devices(None, by) => format!("by {}", name(by)),
     }
 }
 
 #[derive(Default)]
 struct ContextTotals {
     row: ContextRow,
-    launches: Vec<(DeviceId, Tally)>,
+    launches: IndexMap<DeviceId, Tally, FxBuildHasher>,
+}
+
+impl ContextTotals {
+    fn tally(&mut self, kind: CommandKind, device: DeviceId) -> Option<&mut Tally> {
+        Some(match kind {
+            CommandKind::Launch => self.launches.entry(device).or_default(),
+            CommandKind::Read => &mut self.row.reads,
+            CommandKind::Write => &mut self.row.writes,
+            CommandKind::Map => &mut self.row.maps,
+            CommandKind::Copy => &mut self.row.copies,
+            CommandKind::Fill => &mut self.row.fills,
+            _ => return None,
+        })
+    }
 }
 
 /// Observes a replay and gives its [`Summary`].
@@ -89,7 +90,6 @@ impl Default for Summarizer {
 }
 
 /// Keeps the longest rows, and builds one only if it is among them.
-#[inline]
 fn rank(top: &mut Vec<TopRow>, duration: Option<u64>, row: impl FnOnce(u64) -> TopRow) {
     let Some(duration) = duration.filter(|&ns| top.len() < TOP || top[TOP - 1].duration_ns < ns)
     else {
@@ -100,16 +100,10 @@ fn rank(top: &mut Vec<TopRow>, duration: Option<u64>, row: impl FnOnce(u64) -> T
 }
 
 impl Summarizer {
-    #[inline]
-    fn launch(&mut self, name: Name, device: DeviceId, duration: Option<u64>) {
-        self.summary.launches += 1;
-        self.summary.kernel_ns = self.summary.kernel_ns.saturating_add(duration.unwrap_or(0));
-        self.kernels.row((name, device)).add(1, duration, 0);
-    }
-
     pub fn finish(self, model: &Model) -> Summary {
         const REST: &str = "(others)";
         let mut summary = self.summary;
+        summary.kernel_ns = summary.kernel_ns.or((summary.launches == 0).then_some(0));
         let known = Api::ALL.iter().map(|api| api.name().to_owned()).zip(self.apis);
         let others = self
             .other_apis
@@ -128,7 +122,7 @@ impl Summarizer {
             .collect();
         for ((api, kind), routes) in self.transfers {
             summary.transfers.extend(routes.rows.into_iter().map(|(route, transfers)| {
-                let route = route.map_or(REST.to_owned(), |route| route.describe(model));
+                let route = route.map_or(REST.to_owned(), |route| describe(route, model));
                 TransferRow { api: api.name(), kind, route, transfers }
             }));
         }
@@ -150,22 +144,7 @@ impl Summarizer {
     }
 }
 
-fn top_row(name: &str, device: &str, route: String, call: &Call, duration_ns: u64) -> TopRow {
-    let (name, device, place) = (name.to_owned(), device.to_owned(), call.place);
-    TopRow {
-        name,
-        device,
-        route,
-        duration_ns,
-        bytes: None,
-        global_size: Vec::new(),
-        local_size: Vec::new(),
-        place,
-    }
-}
-
 impl Observer for Summarizer {
-    #[inline]
     fn call(&mut self, model: &Model, call: &Call) {
         let (calls, failures) = match call.api() {
             Api::Unknown | Api::HsaOther => self.other_apis.row(call.name().into_owned()),
@@ -173,90 +152,70 @@ impl Observer for Summarizer {
             api => &mut self.apis[api as usize],
         };
         calls.add(call.repeats, model.info().coverage.host_times.then(|| call.duration()), 0);
-        *failures += u64::from(call.returned && call.status.is_error());
+        *failures += u64::from(call.failed());
         let span = &mut self.summary.span;
         span.start = if span.end == 0 { call.place.time } else { span.start.min(call.place.time) };
         span.end = span.end.max(call.end);
     }
 
-    #[inline]
     fn created(&mut self, model: &Model, _: &Call, object: &Object) {
-        if let Some(queue) = object.queue() {
-            self.contexts.row(queue.context_number).row.queues += 1;
-        } else if let Some(memory) = object.memory().filter(|memory| memory.shape != Shape::Svm) {
-            let Some(context) = memory.context.and_then(|id| model.object(id)?.context()) else {
-                return;
-            };
+        if let Some(&Queue { route: Route::Queue { context, .. }, .. }) = object.queue() {
+            self.contexts.row(context).row.queues += 1;
+        } else if let Some(memory) = object.memory().filter(|_| object.kind == ObjectKind::Memory)
+            && let Some(context) = memory.context.and_then(|id| model.object(id)?.context())
+        {
             let row = &mut self.contexts.row(context.number).row;
             *if memory.is_image() { &mut row.images } else { &mut row.buffers } += 1;
         }
     }
 
-    #[inline]
     fn command(&mut self, model: &Model, call: &Call, command: &Command) {
         let duration = command.times.map(DeviceTimes::duration);
-        let (context, device) = (command.queue.context_number, command.device());
-        let route = Route::Queue { context, queue: command.queue.number };
-        let row =
-            |name, ns| top_row(name, model.device(device).name(), route.describe(model), call, ns);
-        let totals = self.contexts.row(context);
-        if let Some(launch) = &command.launch {
-            let known = totals.launches.iter().position(|(known, _)| *known == device);
-            let position = known.unwrap_or_else(|| {
-                totals.launches.push((device, Tally::default()));
-                totals.launches.len() - 1
-            });
-            totals.launches[position].1.add(1, duration, 0);
-            self.launch(launch.name, device, duration);
-            return rank(&mut self.summary.top_kernels, duration, |ns| TopRow {
-                global_size: launch.global[..launch.dimensions].to_vec(),
-                local_size: launch
-                    .local
-                    .map_or(Vec::new(), |local| local[..launch.dimensions].to_vec()),
-                ..row(model.name(launch.name), ns)
-            });
-        }
-        let of_context = match command.kind {
-            CommandKind::Read => &mut totals.row.reads,
-            CommandKind::Write => &mut totals.row.writes,
-            CommandKind::Map => &mut totals.row.maps,
-            CommandKind::Copy => &mut totals.row.copies,
-            CommandKind::Fill => &mut totals.row.fills,
-            _ => return,
+        let (route, device, bytes) = (command.queue.route, command.device(), command.bytes);
+        let top_row = |name: &str, duration_ns| TopRow {
+            name: name.to_owned(),
+            device: model.device(device).name().to_owned(),
+            route: describe(route, model),
+            duration_ns,
+            bytes,
+            global_size: Vec::new(),
+            local_size: Vec::new(),
+            place: call.place,
         };
-        let bytes = command.bytes;
-        of_context.add(1, duration, bytes.unwrap_or(0));
-        self.transfers.entry((call.api(), command.kind)).or_default().row(route).add(
-            1,
-            duration,
-            bytes.unwrap_or(0),
-        );
-        rank(&mut self.summary.top_transfers, duration, |ns| TopRow {
-            bytes,
-            ..row(call.api().name(), ns)
-        });
-    }
-
-    fn hsa_command(&mut self, model: &Model, call: &Call, command: &HsaCommand) {
-        let duration = command.times.map(DeviceTimes::duration);
-        let device = model.device(command.device).name();
-        if let Some(name) = command.kernel {
-            self.launch(name, command.device, duration);
-            return rank(&mut self.summary.top_kernels, duration, |ns| TopRow {
-                global_size: command.global.to_vec(),
-                local_size: command.local.to_vec(),
-                ..top_row(model.name(name), device, String::new(), call, ns)
-            });
+        if let Route::Queue { context, .. } = route
+            && let Some(tally) = self.contexts.row(context).tally(command.kind, device)
+        {
+            tally.add(1, duration, bytes.unwrap_or(0));
         }
-        let (route, bytes) = (Route::Agents(command.source, command.device), command.bytes);
-        self.transfers.entry((call.api(), CommandKind::Copy)).or_default().row(route).add(
-            1,
-            duration,
-            bytes.unwrap_or(0),
-        );
-        rank(&mut self.summary.top_transfers, duration, |ns| TopRow {
-            bytes,
-            ..top_row(call.api().name(), device, route.describe(model), call, ns)
-        });
+        if let (CommandKind::Launch | CommandKind::Replay, Some(duration)) =
+            (command.kind, duration)
+        {
+            let sum = self.summary.kernel_ns.get_or_insert(0);
+            *sum = sum.saturating_add(duration);
+        }
+        if let Some(Launch { name, grid, .. }) = command.launch {
+            self.summary.launches += 1;
+            let is_estimate = command.times.is_some_and(|times| times.is_estimate);
+            let tally = self.kernels.row((name, device));
+            tally.add(1, duration, 0);
+            tally.estimated += u64::from(is_estimate);
+            self.summary.has_estimates |= is_estimate;
+            let sizes = |sizes: [u64; 3]| sizes[..grid.dimensions].to_vec();
+            rank(&mut self.summary.top_kernels, duration.filter(|_| !is_estimate), |ns| TopRow {
+                bytes: None,
+                route: if let Route::Queue { .. } = route {
+                    describe(route, model)
+                } else {
+                    String::new()
+                },
+                global_size: sizes(grid.global),
+                local_size: grid.local.map(sizes).unwrap_or_default(),
+                ..top_row(model.name(name), ns)
+            });
+        } else if MOVES_BYTES.contains(&command.kind) {
+            let routes = self.transfers.entry((call.api(), command.kind)).or_default();
+            routes.row(route).add(1, duration, bytes.unwrap_or(0));
+            rank(&mut self.summary.top_transfers, duration, |ns| top_row(call.api().name(), ns));
+        }
     }
 }

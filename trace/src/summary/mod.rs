@@ -13,6 +13,8 @@ pub struct Tally {
     pub count: u64,
     /// How many of them have a time.
     pub timed: u64,
+    /// How many of those times are the recorder's estimates.
+    pub estimated: u64,
     pub total_ns: u64,
     /// The shortest above zero; 0 if there is none.
     pub min_ns: u64,
@@ -22,7 +24,6 @@ pub struct Tally {
 
 impl Tally {
     /// Adds `count` things that took `duration` together.
-    #[inline]
     fn add(&mut self, count: u32, duration: Option<u64>, bytes: u64) {
         self.count += u64::from(count);
         self.bytes = self.bytes.saturating_add(bytes);
@@ -96,7 +97,7 @@ pub struct TopRow {
     /// The kernel, or the call that enqueued the transfer.
     pub name: String,
     pub device: String,
-    /// As in [`TransferRow`]; empty for an HSA dispatch.
+    /// As in [`TransferRow`].
     pub route: String,
     pub duration_ns: u64,
     pub bytes: Option<u64>,
@@ -117,10 +118,12 @@ impl TopRow {
 /// Rows are sorted by time, longest first; contexts by number.
 #[derive(Clone, Debug, Default)]
 pub struct Summary {
-    /// Successful kernel launches and HSA dispatches.
+    /// Successful kernel launches.
     pub launches: u64,
-    /// The device time of those that have one.
-    pub kernel_ns: u64,
+    /// The device time of those that have one. `None` if there are launches, and none has.
+    pub kernel_ns: Option<u64>,
+    /// Some of those times are the recorder's estimates.
+    pub has_estimates: bool,
     /// From the start of the first call to the end of the last, on the host's clock.
     pub span: std::ops::Range<u64>,
     pub apis: Vec<ApiRow>,

@@ -73,7 +73,7 @@ impl<'a> Times<'a> {
         use CommandKind::*;
         match kind {
             Launch => self.launch(line, call),
-            NativeKernel => _ = line.put(" 0x1"),
+            HostFunction => _ = line.put(" 0x1"),
             // The old format has no size for these.
             Copy | Fill if api.name().contains("SVM") => {}
             Read | Write | Copy | Fill | Map => {

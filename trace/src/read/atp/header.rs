@@ -62,6 +62,7 @@ pub(super) fn read(header: impl BufRead, outcome: &mut Outcome) -> Result<TraceI
                 }
                 Some(("signal", "0")) => outcome.cut_short("the process was killed"),
                 Some(("signal", number)) => {
+                    info.crash = fault_name(number);
                     outcome.cut_short(format!("signal {number} ended the program"));
                 }
                 Some((_, reason)) => outcome.cut_short(format!("the recording stopped: {reason}")),
@@ -71,6 +72,13 @@ pub(super) fn read(header: impl BufRead, outcome: &mut Outcome) -> Result<TraceI
         }
     }
     Ok(info)
+}
+
+/// The signals that a program brings on itself, by their numbers on Linux.
+fn fault_name(signal: &str) -> Option<&'static str> {
+    let faults =
+        [("4", "SIGILL"), ("6", "SIGABRT"), ("7", "SIGBUS"), ("8", "SIGFPE"), ("11", "SIGSEGV")];
+    faults.into_iter().find(|(number, _)| *number == signal).map(|(_, name)| name)
 }
 
 fn device_line(key: &str, value: &str, info: &mut TraceInfo) {

@@ -5,7 +5,7 @@ use nom::combinator::opt;
 use nom::sequence::terminated;
 
 use crate::api::constants::{self, HSA_STATUS_ERROR};
-use crate::api::{Api, Arg, Effect, ObjectKind, Status};
+use crate::api::{Api, Arg, Effect, Status};
 use crate::call::{Arena, Stored};
 use crate::read::entry::Entry;
 use crate::read::token::{self, literal, whole};
@@ -85,12 +85,14 @@ fn value(api: Api, arg: Arg, field: &[u8], arena: &mut Arena) -> Stored {
         // A queue has no handle, so its base address stands for it.
         (
             Arg::Resource,
-            Effect::Create(ObjectKind::HsaQueue) | Effect::Release(ObjectKind::HsaQueue),
+            Effect::Create(crate::family::hsa::QUEUE) | Effect::Release(crate::family::hsa::QUEUE),
         ) => number(2),
         // CodeXL 2 prints the address of the variable, not the address allocated.
         (
             Arg::Resource,
-            Effect::Create(ObjectKind::HsaMemory | ObjectKind::HsaInterop | ObjectKind::HsaIpc),
+            Effect::Create(
+                crate::family::hsa::MEMORY | crate::family::hsa::INTEROP | crate::family::hsa::IPC,
+            ),
         ) if !field.starts_with(b"[") => Stored::Unknown,
         _ => match number(0) {
             Stored::Unknown if arg == Arg::Skipped => Stored::Text(arena.add_text(field)),

@@ -134,7 +134,7 @@ fn opencl<'t>(line: &'t [u8], repeats: &mut Repeats<'t>, store: &mut Records) ->
     } else if let Ok((rest, times)) = command_times(rest, &stamp) {
         let is_launch = matches!(
             api.effect(),
-            Effect::Enqueue(CommandKind::Launch | CommandKind::NativeKernel)
+            Effect::Enqueue(CommandKind::Launch | CommandKind::HostFunction)
         );
         let mut parse = || placement(rest, is_launch, &mut store.arena).ok().map(|(_, tail)| tail);
         let tail =

@@ -8,6 +8,7 @@ use super::arguments::{self, after};
 use super::line::Line;
 use crate::api::{Api, Arg, Effect, Returns, Status};
 use crate::call::{Arena, Span, Stored};
+use crate::family::Family;
 use crate::read::entry::{Entry, Position, acts_at_start};
 use crate::read::{Error, token};
 use crate::{Call, Execution, Outcome};
@@ -91,7 +92,7 @@ impl Pairing {
         let thread = line.thread.unwrap_or(0);
         let at = Position { thread, index: 0, line: number, start: self.now, end: self.now };
         self.name_device(line.details, at);
-        let is_read = |api: &Api| !api.is_hsa() && !api.is_recent_extension();
+        let is_read = |api: &Api| api.family() == Family::OpenCl && !api.is_recent_extension();
         let api = Api::from_name(line.name).filter(is_read).unwrap_or(Api::Unknown);
         let mut arena = Arena::default();
         let mut values: Vec<Stored> = (api.signature().args.iter())
@@ -116,7 +117,7 @@ impl Pairing {
         if open.len() > MAX_NESTING {
             let oldest = open.remove(0);
             self.abandon(&oldest, outcome);
-        } else if overlaps && line.thread.is_none() && api.effect() != Effect::Query {
+        } else if overlaps && line.thread.is_none() && !api.effect().is_query() {
             let message = "two calls of this name overlap; log with CLI_CallLoggingThreadId=1 to tell them apart";
             self.lose(number, message, outcome);
         }

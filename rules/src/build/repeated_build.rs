@@ -1,0 +1,232 @@
+use std::hash::BuildHasher;
+
+use rustc_hash::{FxBuildHasher, FxHashMap};
+use trace_lint_trace::api::{Api, Arg, CommandKind, Effect, ObjectKind};
+use trace_lint_trace::model::{CallId, Command, Object, ObjectId};
+use trace_lint_trace::operation::Operation;
+use trace_lint_trace::{Call, Place};
+
+use crate::patterns::{FirstUses, Recent, as_api_test, ends_context};
+use crate::{
+    Category, Cause, Change, Context, Diagnostic, GroupId, Groups, MIN_SAVING, MIN_SHARE, Meta,
+    Need, Proposal, Remedy, Rule, Severity, words,
+};
+
+pub static META: Meta = Meta {
+    id: "repeated-build",
+    category: Category::Build,
+    severity: Severity::Warning,
+    needs: &[Need::BuildOptions],
+    thresholds: &[MIN_SAVING, MIN_SHARE],
+    summary: "The same source is built again with the same options for the same device.",
+    why: "A build takes milliseconds even when the driver has it cached, and seconds when not.",
+    fix: "Keep the program and create kernels from it. For another context, keep the result of \
+          `CL_PROGRAM_BINARIES`, or share one context.",
+    silent_when: "The earlier build failed; the source includes files, which may have changed; \
+                  specialization constants are set; a cache made it cheap; or no kernel runs. \
+                  Across contexts it is a note. Without hashes of the source, only builds of the \
+                  same program object are compared.",
+    basis: "Arm's Mali guide, section 9.1, and Qualcomm's Adreno guide, section 5.7.3; measured on \
+            an NVIDIA H200.",
+    ..Meta::DEFAULT
+};
+
+enum Program {
+    Created(CallId),
+    /// With the fix it would not exist.
+    Repeat(GroupId),
+    Specialized,
+}
+
+#[derive(Default)]
+pub struct RepeatedBuild {
+    /// With the first build, and whether that was in another context.
+    repeats: Groups<(Place, bool)>,
+    /// By a hash of source, options and devices, with the context.
+    builds: Recent<u64, (Place, Option<ObjectId>)>,
+    programs: FxHashMap<ObjectId, Program>,
+    kernels: FirstUses,
+}
+
+impl Rule for RepeatedBuild {
+    fn watches(&self, api: Api) -> bool {
+        matches!(api.effect(), Effect::Build | Effect::Specialize)
+    }
+
+    fn call(&mut self, cx: &mut Context, call: &Call) {
+        let model = cx.model;
+        let object =
+            model.argument(call, Arg::Program).filter(|it| it.is_live() && call.succeeded());
+        let Some((object, program)) = object.and_then(|it| Some((it, it.program()?))) else {
+            return;
+        };
+        let Operation::Build(build) = call.operation() else {
+            self.programs.insert(object.id, Program::Specialized);
+            return;
+        };
+        // What is built can differ in ways that the trace does not show.
+        let is_specialized = matches!(self.programs.get(&object.id), Some(Program::Specialized));
+        if !build.is_complete || program.includes || is_specialized {
+            return;
+        }
+        let of_context = || model.context_of(object)?.context().map(|context| &context.devices);
+        let devices =
+            Some(build.devices).filter(|listed| !listed.is_empty()).ok_or_else(of_context);
+        let key = FxBuildHasher.hash_one((program.hash.ok_or(object.id), build.options, devices));
+        let (first, context) =
+            *self.builds.get_or_insert_with(key, || (call.place, program.context));
+        let created = self.programs.remove(&object.id);
+        if first == call.place {
+            return;
+        }
+        let group =
+            self.repeats.add(cx, Cause::at(call.place), || (first, context != program.context)).id;
+        cx.change(group, model.call(), Change::Remove);
+        if let Some(Program::Created(creation)) = created {
+            cx.change(group, creation, Change::Remove);
+            self.programs.insert(object.id, Program::Repeat(group));
+        }
+    }
+
+    fn tracks(&self, kind: ObjectKind) -> bool {
+        matches!(kind, ObjectKind::Program | ObjectKind::Kernel)
+    }
+
+    fn created(&mut self, cx: &mut Context, _: &Call, object: &Object) {
+        let Some(kernel) = object.kernel() else {
+            self.programs.insert(object.id, Program::Created(cx.model.call()));
+            return;
+        };
+        if let Some(&Program::Repeat(group)) = kernel.program.and_then(|id| self.programs.get(&id))
+        {
+            cx.change(group, cx.model.call(), Change::Remove);
+            self.kernels.expect(object.id, group);
+        }
+    }
+
+    fn follows(&self, kind: CommandKind) -> bool {
+        kind == CommandKind::Launch
+    }
+
+    fn command(&mut self, cx: &mut Context, _: &Call, command: &Command) {
+        if let Some(launch) = &command.launch {
+            self.kernels.see(cx, command, launch.kernel_id);
+        }
+    }
+
+    fn released(&mut self, cx: &mut Context, _: &Call, object: &Object) {
+        self.kernels.forget(object.id);
+        if let Some(Program::Repeat(group)) = self.programs.remove(&object.id)
+            && !ends_context(cx.model, object)
+        {
+            cx.change(group, cx.model.call(), Change::Remove);
+        }
+    }
+
+    fn finish(&mut self, cx: &mut Context) {
+        self.builds.report_limit(cx, "different builds");
+        for group in self.repeats.drain() {
+            let (first, is_other_context) = group.data;
+            let message = format!("the same program is built again, {}", words::times(group.count));
+            let diagnostic = if is_other_context {
+                // Separate contexts are often separate jobs, such as tests, that are not meant to share.
+                let binary = first.api.vocabulary().program_binary;
+                Diagnostic::new(
+                    message,
+                    format!("share one context, or create the program from {binary}"),
+                )
+                .severity(Severity::Note)
+            } else {
+                let help = "keep the first program, and create kernels from it; a thread needs a \
+                            kernel of its own, but not a program";
+                Diagnostic::new(message, help)
+            };
+            let diagnostic =
+                diagnostic.related(first, "it was first built here, with the same options");
+            cx.propose(
+                group,
+                Proposal::new(Remedy::Reuse, diagnostic).withheld(as_api_test(cx.model)),
+            );
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::META;
+    use crate::savings::tests::saves;
+    use crate::testing::{fires, silent};
+
+    const BUILDS: &str = "repeat 3
+        P$i = CreateProgramWithSource hash=0x11 took=100000
+        BuildProgram program=P$i options=-DX took=2000000 !
+        ReleaseProgram program=P$i took=400000
+        end
+        EnqueueNDRangeKernel";
+
+    #[test]
+    fn all_but_the_first_program_are_saved() {
+        assert_eq!(saves(&META, BUILDS, 5_000_000).count, 2);
+    }
+
+    #[test]
+    fn the_end_of_its_context_is_not_saved() {
+        let script = BUILDS.replace(
+            "P$i = CreateProgramWithSource",
+            "D$i = CreateContext\nP$i = CreateProgramWithSource context=D$i",
+        );
+        let script = script.replace("ReleaseProgram", "ReleaseContext context=D$i\nReleaseProgram");
+        saves(&META, &script, 4_200_000);
+    }
+
+    #[test]
+    fn other_source_or_options_make_another_program() {
+        silent(&META, &BUILDS.replace("0x11", "0x1$i"));
+        silent(&META, &BUILDS.replace("-DX", "-DX$i"));
+    }
+
+    #[test]
+    fn without_hashes_only_one_object_is_comparable() {
+        silent(&META, &format!("%legacy\n{BUILDS}"));
+        fires(&META, "%legacy\nBuildProgram took=2000000 !\nEnqueueNDRangeKernel");
+    }
+
+    #[test]
+    fn a_failed_build_is_tried_again() {
+        silent(
+            &META,
+            "CL_BUILD_PROGRAM_FAILURE = BuildProgram options=-DX\nBuildProgram options=-DX took=2000000\nEnqueueNDRangeKernel",
+        );
+    }
+
+    #[test]
+    fn included_files_or_constants_may_differ() {
+        silent(&META, &BUILDS.replace("0x11", "0x11 includes"));
+        silent(
+            &META,
+            &BUILDS.replace(
+                "BuildProgram",
+                "SetProgramSpecializationConstant program=P$i\nBuildProgram",
+            ),
+        );
+    }
+
+    #[test]
+    fn another_context_may_be_another_job() {
+        let script = BUILDS.replace(
+            "P$i = CreateProgramWithSource",
+            "D$i = CreateContext\nP$i = CreateProgramWithSource context=D$i",
+        );
+        assert_eq!(fires(&META, &script).severity, crate::Severity::Note);
+    }
+
+    #[test]
+    fn a_test_of_the_api_runs_no_kernel() {
+        silent(&META, &BUILDS.replace("EnqueueNDRangeKernel", ""));
+    }
+
+    #[test]
+    fn a_cache_makes_it_cheap() {
+        silent(&META, &BUILDS.replace("2000000", "1000").replace("400000", "1000"));
+    }
+}

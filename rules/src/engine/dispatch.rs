@@ -1,0 +1,177 @@
+//! Hands what the model observes to the rules that ask for it.
+
+use rustc_hash::FxHashMap;
+use trace_lint_trace::api::{Api, CommandKind, ObjectKind};
+use trace_lint_trace::device::DeviceKind;
+use trace_lint_trace::family::Family;
+use trace_lint_trace::model::{Command, Model, Object, Observer, Wait};
+use trace_lint_trace::{Call, Outcome, Trace};
+
+use super::context::{Reports, Shared};
+use crate::{Context, Need, Registry, Rule, Settings, Timing};
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Topic {
+    Any,
+    Call(Api),
+    Object(ObjectKind),
+    Command(CommandKind),
+}
+
+pub(super) struct Dispatcher<'t> {
+    trace: &'t Trace,
+    settings: &'t Settings,
+    /// Every rule of the registry. One comes after those that supersede it.
+    rules: Vec<(Box<dyn Rule>, Reports)>,
+    /// The positions of the rules that run and ask for each topic.
+    listeners: FxHashMap<(Family, Topic), Vec<usize>>,
+    shared: Shared,
+    /// Those that the trace has calls of.
+    families: Vec<Family>,
+}
+
+impl<'t> Dispatcher<'t> {
+    pub fn new(trace: &'t Trace, registry: &Registry, settings: &'t Settings) -> Self {
+        let mut entries = registry.entries().to_vec();
+        entries.sort_by_key(|entry| registry.rules().any(|other| other.supersedes(entry.meta)));
+        let rules = entries.iter().map(|entry| {
+            let mut reports = Reports::new(entry.meta);
+            let lack = entry.meta.needs.iter().find_map(|need| need.lacking_in(trace.info()));
+            let is_enabled = settings.is_enabled(entry.meta);
+            reports.has_run = is_enabled && lack.is_none();
+            if is_enabled {
+                reports.skipped = lack;
+            } else if entry.meta.on_by_default && lack.is_none() {
+                reports.unchecked.insert(super::unchecked::SWITCHED_OFF.to_owned());
+            }
+            ((entry.new)(), reports)
+        });
+        let shared = Shared { timing: Timing::new(trace.info()), ..Shared::default() };
+        let (listeners, families) = Default::default();
+        Self { trace, settings, rules: rules.collect(), listeners, shared, families }
+    }
+
+    fn tell(
+        &mut self,
+        (family, topic): (Family, Topic),
+        model: &Model,
+        hook: impl Fn(&mut dyn Rule, &mut Context),
+    ) {
+        let Self { trace, settings, rules, listeners, shared, .. } = self;
+        let listeners = listeners.entry((family, topic)).or_insert_with(|| {
+            let listens = |(rule, reports): &(Box<dyn Rule>, Reports)| {
+                let is_wanted = match topic {
+                    Topic::Any => true,
+                    Topic::Call(api) => rule.watches(api),
+                    Topic::Object(kind) => rule.tracks(kind),
+                    Topic::Command(kind) => rule.follows(kind),
+                };
+                is_wanted && reports.has_run && reports.meta.api_families.contains(&family)
+            };
+            (0..rules.len()).filter(|&position| listens(&rules[position])).collect()
+        });
+        for &position in listeners.iter() {
+            let (rule, reports) = &mut rules[position];
+            hook(
+                rule.as_mut(),
+                &mut Context { model, outcome: None, trace, settings, shared, reports },
+            );
+        }
+    }
+
+    fn tell_failure(&mut self, model: &Model, call: &Call) {
+        let Self { trace, settings, rules, shared, .. } = self;
+        for position in 0..rules.len() {
+            let meta = rules[position].1.meta;
+            let is_explained = rules.iter().any(|(_, other)| {
+                other.reported_in == Some(model.call()) && other.meta.supersedes(meta)
+            });
+            let (rule, reports) = &mut rules[position];
+            if reports.has_run && !is_explained && meta.api_families.contains(&call.api().family())
+            {
+                let cx = &mut Context { model, outcome: None, trace, settings, shared, reports };
+                rule.failed(cx, call);
+            }
+        }
+    }
+
+    pub fn finish(
+        mut self,
+        model: &Model,
+        outcome: &Outcome,
+    ) -> (Vec<Reports>, Timing, Vec<Family>) {
+        let Self { trace, settings, ref mut shared, .. } = self;
+        let damage = outcome.damaged_from.map(|_| "parts of the trace could not be read");
+        let incomplete = outcome.cut.as_deref().or(damage);
+        let devices = model.devices();
+        let unknown = devices.iter().find(|it| it.is_used && it.kind == DeviceKind::Unknown);
+        for (rule, reports) in self.rules.iter_mut().filter(|(_, reports)| reports.has_run) {
+            let needs = reports.meta.needs;
+            if let Some(cause) = incomplete.filter(|_| needs.contains(&Need::WholeRun)) {
+                let skipped = Some(format!("it needs a whole run, and {cause}"));
+                *reports = Reports { skipped, ..Reports::new(reports.meta) };
+                continue;
+            }
+            let cx =
+                &mut Context { model, outcome: Some(outcome), trace, settings, shared, reports };
+            rule.finish(cx);
+            if let Some(name) =
+                unknown.filter(|_| needs.contains(&Need::DeviceKind)).map(|it| it.name())
+            {
+                cx.skip(&format!("the kind of {name} is unknown; pass --device-kind or --devices"));
+            }
+        }
+        self.families.sort();
+        let reports = self.rules.into_iter().map(|(_, reports)| reports).collect();
+        (reports, self.shared.timing, self.families)
+    }
+}
+
+fn about(call: &Call, topic: Topic) -> (Family, Topic) {
+    (call.api().family(), topic)
+}
+
+impl Observer for Dispatcher<'_> {
+    fn stale(&mut self, model: &Model, call: &Call, object: &Object) {
+        self.tell(about(call, Topic::Any), model, |rule, cx| rule.stale(cx, call, object));
+    }
+
+    fn call(&mut self, model: &Model, call: &Call) {
+        if call.is_record() && !self.families.contains(&call.api().family()) {
+            self.families.push(call.api().family());
+        }
+        self.shared.timing.call(model, call);
+        self.tell(about(call, Topic::Call(call.api())), model, |rule, cx| rule.call(cx, call));
+        if call.failed() {
+            self.tell_failure(model, call);
+        }
+    }
+
+    fn created(&mut self, model: &Model, call: &Call, object: &Object) {
+        let topic = about(call, Topic::Object(object.kind));
+        self.tell(topic, model, |rule, cx| rule.created(cx, call, object));
+    }
+
+    fn released(&mut self, model: &Model, call: &Call, object: &Object) {
+        let topic = about(call, Topic::Object(object.kind));
+        self.tell(topic, model, |rule, cx| rule.released(cx, call, object));
+    }
+
+    fn command(&mut self, model: &Model, call: &Call, command: &Command) {
+        self.shared.timing.command(model, call, command);
+        let topic = about(call, Topic::Command(command.kind));
+        self.tell(topic, model, |rule, cx| rule.command(cx, call, command));
+    }
+
+    fn wait(&mut self, model: &Model, call: &Call, wait: &Wait) {
+        self.shared.timing.wait(model, call, wait);
+        self.tell(about(call, Topic::Any), model, |rule, cx| rule.wait(cx, call, wait));
+    }
+
+    fn gap(&mut self, model: &Model) {
+        let Self { trace, settings, rules, shared, .. } = self;
+        for (rule, reports) in rules.iter_mut().filter(|(_, reports)| reports.has_run) {
+            rule.gap(&mut Context { model, outcome: None, trace, settings, shared, reports });
+        }
+    }
+}

@@ -1,0 +1,192 @@
+//! Turns what the rules reported into findings. It applies suppressions and precedence, has the
+//! savings of what is left simulated, and sets severities. It knows no rule by name.
+
+use std::io;
+
+use rustc_hash::FxHashMap;
+use trace_lint_trace::Outcome;
+use trace_lint_trace::model::Model;
+
+use super::context::Reports;
+use super::proposal::Floors;
+use crate::savings::Fix;
+use crate::{
+    BelowFloor, Category, Diagnostic, Estimate, Finding, Group, GroupId, Meta, Proposal, Remedy,
+    Saving, Settings, Severity, Subject, TimeReport, Timing,
+};
+
+#[derive(Default)]
+pub(super) struct Resolved {
+    pub findings: Vec<Finding>,
+    pub below_floor: Vec<Finding>,
+    pub suppressed: Vec<Finding>,
+    pub time: Option<TimeReport>,
+}
+
+pub(super) struct Resolver<'a> {
+    pub model: &'a Model<'a>,
+    pub outcome: &'a Outcome,
+    pub settings: &'a Settings,
+}
+
+struct Candidate {
+    /// The position of its rule's reports.
+    rule: usize,
+    meta: &'static Meta,
+    group: Group<Proposal>,
+    is_suppressed: bool,
+}
+
+impl Candidate {
+    fn is_made(&self) -> bool {
+        !self.is_suppressed && self.group.data.withheld.is_none()
+    }
+
+    /// Whether this one says better what to do about a call that both would change.
+    fn supersedes(&self, other: &Self) -> bool {
+        // Overlapping a gap with other work is the last resort, for gaps that nothing else explains.
+        let explains_gap =
+            other.group.data.remedy == Remedy::Overlap && self.group.data.remedy <= Remedy::Unblock;
+        self.is_made() && (explains_gap || self.meta.supersedes(other.meta))
+    }
+}
+
+impl Resolver<'_> {
+    pub fn resolve(&self, all: &mut [Reports], mut timing: Timing) -> io::Result<Resolved> {
+        let (mut resolved, mut candidates) = (Resolved::default(), Vec::new());
+        for (rule, reports) in all.iter_mut().enumerate() {
+            let meta = reports.meta;
+            for group in reports.grouped.drain().chain(reports.bugs.drain(..)) {
+                let list = match self.is_suppressed(meta, &group) {
+                    true => &mut resolved.suppressed,
+                    false => &mut resolved.findings,
+                };
+                list.push(self.finding(meta, group));
+            }
+            candidates.extend(reports.proposals.drain(..).map(|group| Candidate {
+                rule,
+                meta,
+                is_suppressed: self.is_suppressed(meta, &group),
+                group,
+            }));
+        }
+        let mut estimates = estimate(&candidates, &mut timing)?;
+        for candidate in candidates {
+            let Some(estimate) = estimates.remove(&candidate.group.id) else { continue };
+            let floors = Floors::of(candidate.meta, self.settings, &timing);
+            let reports = &mut all[candidate.rule];
+            self.judge(candidate, estimate, floors, reports, &mut resolved);
+        }
+        for findings in
+            [&mut resolved.findings, &mut resolved.below_floor, &mut resolved.suppressed]
+        {
+            findings.sort_by_key(|it| {
+                let urgency =
+                    Finding::urgency(it.severity, it.is_proposal, it.saving.map(|it| it.ns));
+                (urgency, it.place().line, it.rule.id)
+            });
+        }
+        resolved.time = timing.report(self.model.info(), &resolved.findings);
+        Ok(resolved)
+    }
+
+    fn is_suppressed<T>(&self, rule: &'static Meta, group: &Group<T>) -> bool {
+        self.settings.suppresses(&Subject {
+            rule,
+            kernel: group.cause.kernel.map(|name| self.model.name(name)),
+            api: group.cause.place.api,
+            frames: self.outcome.frames(group.cause.place.stack),
+        })
+    }
+
+    /// Decides by its estimate what becomes of a proposal.
+    fn judge(
+        &self,
+        Candidate { meta, group, is_suppressed, .. }: Candidate,
+        estimate: Estimate,
+        floors: Floors,
+        reports: &mut Reports,
+        resolved: &mut Resolved,
+    ) {
+        let (info, (group, mut proposal)) = (self.model.info(), group.split());
+        if let Some(revise) = proposal.revision.take() {
+            let Some(revised) = revise(proposal, &estimate) else { return };
+            proposal = revised;
+        }
+        // The host's times say nothing of what a kernel takes.
+        let shows_cost = info.coverage.device_times
+            || (info.coverage.host_times && meta.category != Category::Kernels);
+        let is_below_floor = shows_cost
+            && proposal.below_floor != BelowFloor::Reported
+            && estimate.removed_ns.max(estimate.saved_ns.unwrap_or(0)) < floors.finding;
+        let is_hidden = is_below_floor && proposal.below_floor == BelowFloor::Hidden;
+        if let Some(reason) = proposal.withheld {
+            return reports.unchecked.extend((!is_below_floor && !is_suppressed).then_some(reason));
+        }
+        let diagnostic = match proposal.below_floor {
+            BelowFloor::Reported => proposal.diagnostic,
+            _ if is_below_floor => proposal.diagnostic.severity(Severity::Note),
+            _ => floors.grade(proposal.diagnostic, estimate.saved_ns, info.coverage.device_times),
+        };
+        let is_upper_bound = proposal.is_upper_bound || !info.shows_overhead();
+        let saved = estimate.saved_ns.filter(|_| is_hidden || !is_below_floor);
+        let finding = Finding {
+            is_proposal: true,
+            saving: saved.map(|ns| Saving { ns, is_upper_bound }),
+            marked_savings: saved.map(|_| estimate.marked).unwrap_or_default(),
+            ..self.finding(meta, group.with(diagnostic))
+        };
+        match (is_suppressed, is_hidden) {
+            (false, false) => resolved.findings.push(finding),
+            (false, true) => resolved.below_floor.push(finding),
+            (true, false) => resolved.suppressed.push(finding),
+            (true, true) => {}
+        }
+    }
+
+    fn finding(&self, rule: &'static Meta, group: Group<Diagnostic>) -> Finding {
+        let Group { cause, count, occurrences, callers, data: mut diagnostic, .. } = group;
+        let configured = self.settings.severities.get(rule.id).copied();
+        let mut severity = configured.or(diagnostic.severity).unwrap_or(rule.severity);
+        // A failed call proves itself. Any other error rests on earlier calls, which may be lost.
+        let follows_damage = self.outcome.damaged_from.is_some_and(|from| cause.place.time >= from);
+        if follows_damage && severity == Severity::Error && !diagnostic.is_about_failure {
+            severity = Severity::Warning;
+            diagnostic = diagnostic.note("part of the trace is unreadable, so this is not proven");
+        }
+        Finding {
+            rule,
+            severity,
+            diagnostic,
+            is_proposal: false,
+            saving: None,
+            kernel: cause.kernel.map(|name| self.model.name(name).to_owned()),
+            variant: cause.variant,
+            count,
+            occurrences,
+            callers,
+            marked_savings: Vec::new(),
+        }
+    }
+}
+
+/// Simulates the proposals that are made. The others get only the time that they would remove, and
+/// one that is superseded for most of its occurrences gets nothing.
+fn estimate(
+    candidates: &[Candidate],
+    timing: &mut Timing,
+) -> io::Result<FxHashMap<GroupId, Estimate>> {
+    let by_id: FxHashMap<_, _> = candidates.iter().map(|it| (it.group.id, it)).collect();
+    let supersedes = |winner, loser| by_id[&winner].supersedes(by_id[&loser]);
+    let alone = timing.measure(by_id.keys().copied(), supersedes)?;
+    let is_kept = |it: &&Candidate| 2 * alone[&it.group.id].superseded <= it.group.count;
+    let (made, others): (Vec<_>, Vec<_>) =
+        candidates.iter().filter(is_kept).partition(|it| it.is_made());
+    let fixes = made.iter().map(|it| Fix { group: it.group.id, remedy: it.group.data.remedy });
+    let mut estimates = timing.simulate(fixes, supersedes)?;
+    estimates.extend(others.iter().map(|it| {
+        let removed_ns = alone[&it.group.id].removed_ns as u64;
+        (it.group.id, Estimate { removed_ns, ..Estimate::default() })
+    }));
+    Ok(estimates)
+}

@@ -1,0 +1,127 @@
+use trace_lint_trace::Call;
+use trace_lint_trace::model::{Command, CommandId};
+
+use crate::patterns::as_tuner;
+use crate::{
+    Category, Cause, Change, Context, Cost, Diagnostic, Groups, MIN_SAVING, MIN_SHARE, Meta, Need,
+    Proposal, Remedy, Rule, Severity, Threshold, words,
+};
+
+const LAUNCHES: Threshold =
+    Threshold { name: "launches", default: 100, meaning: "How many launches in a row it takes" };
+
+pub static META: Meta = Meta {
+    id: "launch-bound-kernels",
+    category: Category::Kernels,
+    severity: Severity::Note,
+    needs: &[Need::Ordering, Need::DeviceTimes, Need::DeviceKind],
+    thresholds: &[LAUNCHES, MIN_SAVING, MIN_SHARE],
+    summary: "Kernels finish faster than the host can launch them.",
+    why: "Each launch has a fixed cost. Where the kernel takes less than that, the cost sets the \
+          pace.",
+    fix: "Do the work of many launches in one: widen the range, or move the loop into the kernel. \
+          Work-groups of one launch cannot wait for each other, so this needs steps that are \
+          independent across groups.",
+    silent_when: "Most launches outlast their enqueue; the host waits for each; the device is no \
+                  GPU; the program is a tuner; or the cost of a launch without a recorder is \
+                  unknown.",
+    basis: "AMD's OpenCL optimization guide, section 1.2.1; measured on an NVIDIA H200.",
+    ..Meta::DEFAULT
+};
+
+#[derive(Default)]
+pub struct LaunchBoundKernels {
+    /// With the number of short ones.
+    launches: Groups<u64>,
+    /// The latest command, if it was a launch.
+    latest: Option<CommandId>,
+}
+
+impl Rule for LaunchBoundKernels {
+    fn command(&mut self, cx: &mut Context, _: &Call, command: &Command) {
+        let Some(name) = command.kernel_name().filter(|_| cx.model.device(command.device()).is_gpu)
+        else {
+            return self.latest = None;
+        };
+        let (previous, driver, step) =
+            (self.latest.replace(command.id), cx.timing().driver(), cx.timing().step);
+        // Another recorder's overhead can be most of a launch.
+        if !driver.is_probed() {
+            return cx
+                .skip("the cost of a launch is unknown; record the program with `trace-lint run`");
+        }
+        // The host needs each result, or does something else in between.
+        if previous
+            .is_none_or(|it| it.queue != command.id.queue || cx.model.order().is_complete(it))
+        {
+            return;
+        }
+        let group = self.launches.add(cx, Cause::at(command.place).kernel(name), || 0);
+        if command.times.is_some() && step.work < step.cost.call.max(driver.empty_command()) {
+            group.data += 1;
+            cx.change(
+                group.id,
+                step.call,
+                Change::To(Cost { device: step.work, ..step.cost.dropped() }),
+            );
+        }
+    }
+
+    fn finish(&mut self, cx: &mut Context) {
+        let (least, exemption) = (cx.threshold(&LAUNCHES).saturating_sub(1), as_tuner(cx.model));
+        for group in self.launches.drain().filter(|it| it.count >= least && it.data > it.count / 2)
+        {
+            let kernel = words::command(cx.model, group.cause.place, group.cause.kernel);
+            let of_all =
+                (group.data < group.count).then(|| format!(" of {}", words::grouped(group.count)));
+            let times = words::count(group.data, "time") + &of_all.unwrap_or_default();
+            let diagnostic = Diagnostic::new(
+                format!("{kernel} takes less time than its launch, {times}"),
+                "do the work of many launches in one, by a wider range or a loop in the kernel, \
+                 unless a step needs the results of other work-groups",
+            );
+            cx.propose(group, Proposal::new(Remedy::Fuse, diagnostic).withheld(exemption));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::META;
+    use crate::savings::tests::{PROBED, saves};
+    use crate::testing::silent;
+
+    const LAUNCHES: &str = "repeat 1001
+        EnqueueNDRangeKernel took=10000 device=3500 !
+        end
+        Finish";
+
+    #[test]
+    fn the_launches_are_saved_at_their_cost_without_profiling() {
+        // The probe's 4 µs per launch, not the trace's 10.
+        saves(&META, &format!("{PROBED}{LAUNCHES}"), 4_000_000);
+    }
+
+    #[test]
+    fn a_busy_device_sets_the_pace_itself() {
+        silent(&META, &format!("{PROBED}{}", LAUNCHES.replace("3500", "20000")));
+    }
+
+    #[test]
+    fn the_host_needs_each_result() {
+        silent(
+            &META,
+            &format!("{PROBED}{}", LAUNCHES.replace("end", "EnqueueReadBuffer blocking=1\nend")),
+        );
+    }
+
+    #[test]
+    fn an_unknown_overhead_may_explain_it() {
+        silent(&META, &format!("%legacy\n{LAUNCHES}"));
+    }
+
+    #[test]
+    fn a_cpu_is_left_alone() {
+        silent(&META, &format!("%device CPU_Device\n{PROBED}{LAUNCHES}"));
+    }
+}

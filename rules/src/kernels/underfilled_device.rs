@@ -1,0 +1,190 @@
+use rustc_hash::FxHashSet;
+use trace_lint_trace::Call;
+use trace_lint_trace::api::CommandKind;
+use trace_lint_trace::device::DeviceKind;
+use trace_lint_trace::model::Command;
+
+use crate::patterns::as_sweep;
+use crate::{
+    Category, Cause, Change, Context, Diagnostic, GroupId, Groups, MIN_SAVING, MIN_SHARE, Meta,
+    Need, Proposal, Remedy, Rule, Severity, Threshold, words,
+};
+
+/// Forty wavefronts of 64, which is little for any GPU.
+const FEW_WORK_ITEMS: u64 = 2560;
+
+const COSTLY: Threshold = Threshold {
+    name: "launch-us",
+    default: 100,
+    meaning: "The shortest launch that counts, in microseconds",
+};
+
+pub static META: Meta = Meta {
+    id: "underfilled-device",
+    category: Category::Kernels,
+    severity: Severity::Warning,
+    needs: &[Need::DeviceTimes, Need::DeviceKind],
+    thresholds: &[COSTLY, MIN_SAVING, MIN_SHARE],
+    summary: "A costly launch has too few work-groups to occupy the device.",
+    why: "A work-group runs on one compute unit, so the units beyond the number of groups idle.",
+    fix: "Give each work-item less to do and launch more groups, or run independent launches side \
+          by side. The estimate assumes that the work divides evenly.",
+    silent_when: "At least three quarters of the units have a group; other kernels run alongside; \
+                  it is the short last step of a reduction, a single work-item or part of a sweep; \
+                  or the device is neither CPU nor GPU. It is a note if over half of the units are \
+                  used, or their number is unknown.",
+    basis: "AMD's OpenCL optimization guide, section 2.6.3.1; measured on an NVIDIA H200.",
+    ..Meta::DEFAULT
+};
+
+#[derive(Clone, Copy)]
+enum Shortage {
+    Groups { groups: u64, units: u64 },
+    WorkItems(u64),
+}
+
+#[derive(Default)]
+struct Launched {
+    items: u64,
+    duration: u64,
+    /// If it was short of work-groups.
+    group: Option<GroupId>,
+}
+
+#[derive(Default)]
+pub struct UnderfilledDevice {
+    launches: Groups<Shortage>,
+    latest: Launched,
+    /// Kernels that run side by side share the device on purpose.
+    sharing: FxHashSet<GroupId>,
+}
+
+impl Rule for UnderfilledDevice {
+    fn follows(&self, kind: CommandKind) -> bool {
+        kind == CommandKind::Launch
+    }
+
+    fn command(&mut self, cx: &mut Context, _: &Call, command: &Command) {
+        let Some((launch, times)) = command.launch.as_ref().zip(command.times) else { return };
+        let (items, duration) = (launch.grid.work_items(), times.duration());
+        let before = std::mem::replace(&mut self.latest, Launched { items, duration, group: None });
+        if cx.timing().arrival.has_company {
+            return self.sharing.extend(before.group);
+        }
+        // A single work-item is serial by design.
+        if duration / 1000 < cx.threshold(&COSTLY) || items <= 1 {
+            return;
+        }
+        // The last step of a reduction has little left to divide.
+        if before.items / 4 >= items && before.duration >= duration {
+            return;
+        }
+        // With a null local size, the driver can make up to one group per work-item.
+        let (groups, device) =
+            (launch.grid.groups().unwrap_or(items), cx.model.device(command.device()));
+        let step = cx.timing().step;
+        let (shortage, change) = match device.facts.compute_units {
+            _ if !device.is_gpu && device.kind != DeviceKind::Cpu => return,
+            Some(units) if groups.saturating_mul(4) < units.saturating_mul(3) => {
+                (Shortage::Groups { groups, units }, step.faster(groups as f32 / units as f32))
+            }
+            None if device.is_gpu && items < FEW_WORK_ITEMS => {
+                (Shortage::WorkItems(items), Change::Unknown)
+            }
+            _ => return,
+        };
+        let group =
+            self.launches.add(cx, Cause::at(command.place).kernel(launch.name), || shortage).id;
+        self.latest.group = Some(group);
+        cx.change(group, step.call, change);
+    }
+
+    fn finish(&mut self, cx: &mut Context) {
+        for group in self.launches.drain().filter(|group| !self.sharing.contains(&group.id)) {
+            let Some(name) = group.cause.kernel else { continue };
+            let (has, is_sure) = match group.data {
+                Shortage::Groups { groups, units } => (
+                    format!("{} for {units} compute units", words::count(groups, "work-group")),
+                    groups <= units / 2,
+                ),
+                Shortage::WorkItems(items) => (
+                    format!("only {}, too few to fill a GPU", words::count(items, "work-item")),
+                    false,
+                ),
+            };
+            let diagnostic = Diagnostic::new(
+                format!("kernel `{}` has {has}", cx.model.name(name)),
+                "if the work can be divided further, launch several groups per compute unit, each \
+                 with less to do",
+            );
+            let diagnostic = if is_sure { diagnostic } else { diagnostic.severity(Severity::Note) };
+            cx.propose(
+                group,
+                Proposal::new(Remedy::Shorten, diagnostic).withheld(as_sweep(cx.model, name)),
+            );
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::META;
+    use crate::Severity;
+    use crate::savings::tests::saves;
+    use crate::testing::{fires, silent};
+
+    const LAUNCH: &str = "%fact compute_units 32
+        EnqueueNDRangeKernel global_size=1024 local_size=256 device=8000000 !
+        Finish";
+
+    #[test]
+    fn the_idle_units_share_of_the_time_is_saved() {
+        assert_eq!(
+            saves(&META, LAUNCH, 7_000_000).diagnostic.message,
+            "kernel `k` has 4 work-groups for 32 compute units"
+        );
+        fires(&META, &format!("%device CPU_Device\n{LAUNCH}"));
+    }
+
+    #[test]
+    fn without_the_number_of_units_it_is_a_note_with_no_estimate() {
+        let finding = fires(&META, &LAUNCH.replace("%fact compute_units 32", ""));
+        assert_eq!((finding.severity, finding.saving), (Severity::Note, None));
+    }
+
+    #[test]
+    fn enough_groups_fill_it() {
+        silent(&META, &LAUNCH.replace("1024", "8192"));
+    }
+
+    #[test]
+    fn the_driver_divides_the_work_items_itself() {
+        silent(&META, &LAUNCH.replace(" local_size=256", ""));
+        fires(&META, &LAUNCH.replace("1024 local_size=256", "8"));
+    }
+
+    #[test]
+    fn other_kernels_run_alongside() {
+        silent(&META, &format!("EnqueueNDRangeKernel queue=Q2 device=7000000\n{LAUNCH}"));
+        silent(
+            &META,
+            &LAUNCH.replace("Finish", "EnqueueNDRangeKernel queue=Q2 device=7000000\nFinish"),
+        );
+    }
+
+    #[test]
+    fn a_reduction_ends_in_a_small_step() {
+        silent(&META, &format!("EnqueueNDRangeKernel device=20000000\n{LAUNCH}"));
+    }
+
+    #[test]
+    fn a_short_launch_or_a_task_is_left_alone() {
+        silent(&META, &format!("repeat 100\n{}\nend", LAUNCH.replace("8000000", "50000")));
+        silent(&META, "%fact compute_units 32\nEnqueueTask device=8000000\nFinish");
+    }
+
+    #[test]
+    fn an_accelerator_works_differently() {
+        silent(&META, &format!("%fact device_type 8\n{LAUNCH}"));
+    }
+}

@@ -1,0 +1,47 @@
+//! Wording about the order of commands.
+
+use trace_lint_trace::Place;
+use trace_lint_trace::model::{Command, CommandId, Model, Touch};
+
+use crate::{Context, Diagnostic, Severity};
+
+/// A transfer certainly touches its bytes. A kernel need not, so it proves no error.
+pub fn severity_of(touch: Touch) -> Severity {
+    if touch == Touch::Yes { Severity::Error } else { Severity::Warning }
+}
+
+/// The smallest change that puts `command` after an earlier one.
+pub fn ordering_fix(model: &Model, earlier: CommandId, command: &Command) -> String {
+    let words = command.place.api.vocabulary();
+    if earlier.queue == command.id.queue {
+        "the queue is out-of-order: put the earlier command's event in this one's wait list"
+            .to_owned()
+    } else if model.order().share_context(earlier.queue, command.id.queue) {
+        format!(
+            "put the earlier command's event in this one's wait list, and {} the earlier \
+             command's queue",
+            words.flush
+        )
+    } else {
+        format!(
+            "have the host wait for the earlier command first, with {}, since an event cannot \
+             order commands of different contexts",
+            words.wait_for_event
+        )
+    }
+}
+
+/// For advice to leave out the command at `removed`. If the program relies on the order that it
+/// gives, adds what has to take its place.
+pub fn keeping_order(cx: &mut Context, removed: Place, mut diagnostic: Diagnostic) -> Diagnostic {
+    let reliances = cx.reliances(removed);
+    let Some(by) = reliances.on_wait.or(reliances.on_events) else { return diagnostic };
+    let (name, words) = (removed.api.name(), removed.api.vocabulary());
+    diagnostic.help += &format!(
+        "; `{name}` also orders other work here, so in its place enqueue {} with the same wait \
+         list and event, and wait for that where the call blocks",
+        words.marker
+    );
+    let other = Some(by).filter(|by| (by.stack, by.api) != (removed.stack, removed.api));
+    diagnostic.related(other, format!("this call relies on the order that `{name}` gives"))
+}

@@ -1,0 +1,236 @@
+//! Where a program's time goes, and how much of it a fix would give back.
+//!
+//! [`Timing`] turns calls into steps with a [`Cost`], and rules say how a fix would [`Change`] them.
+//! At the end of the trace a simulation shows what that gains; `simulation.rs` has an example.
+
+mod clocks;
+mod commands;
+mod cost;
+mod driver;
+mod log;
+mod markers;
+mod occupancy;
+mod probe;
+mod shares;
+mod simulation;
+#[cfg(test)]
+pub mod tests;
+mod threads;
+mod time_report;
+
+use std::ops::Range;
+
+use rustc_hash::FxHashMap;
+use trace_lint_trace::api::{Effect, ObjectKind};
+use trace_lint_trace::model::{CallId, DeviceId, Model, PerQueue};
+use trace_lint_trace::operation::Operation;
+use trace_lint_trace::{Call, Place, TraceInfo};
+
+pub use cost::{Change, Cost, Remedy};
+pub use driver::{Driver, Route};
+pub use simulation::Estimate;
+pub(crate) use simulation::Fix;
+pub use time_report::{Breakdown, MarkedRange, TimeReport};
+
+use crate::{Finding, GroupId};
+use log::{Action, Log, LoggedChange, LoggedStep};
+use markers::{Markers, Scope};
+use occupancy::{Activity, Edge, Occupancy};
+
+/// A command, a wait, a creation, a release or a build, and what it costs.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Step {
+    pub call: CallId,
+    pub cost: Cost,
+    /// What a command's own work took on the device, without the driver's part.
+    pub work: f32,
+}
+
+impl Step {
+    /// The command's work would take this share of its time.
+    pub fn faster(&self, share: f32) -> Change {
+        Change::To(self.cost.capped((self.cost.device - self.work * (1.0 - share)).max(0.0)))
+    }
+}
+
+/// A call that is no command and no wait.
+#[derive(Clone, Copy, Debug)]
+pub struct HostCall {
+    pub place: Place,
+    pub duration: u64,
+    pub call: CallId,
+}
+
+/// How the device came to the latest command.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Arrival {
+    /// How long the host worked, without the recorder's time, since it last saw the device finish.
+    /// 0 if the device still had work.
+    pub starved: u64,
+    /// The call in which the host saw that, if it waited.
+    pub wait: Option<CallId>,
+    /// A kernel of another queue was running when it started.
+    pub has_company: bool,
+    /// The longest creation, release or build since the command before.
+    pub longest_call: Option<HostCall>,
+}
+
+#[derive(Default)]
+pub struct Timing {
+    /// The latest.
+    pub step: Step,
+    pub arrival: Arrival,
+    /// The host's time so far, on all threads and without the recorder's, outside of commands and
+    /// waits.
+    pub host_work: u64,
+    has_times: bool,
+    log: Log,
+    occupancy: Occupancy,
+    threads: threads::Threads,
+    queues: PerQueue<commands::Queue>,
+    devices: FxHashMap<DeviceId, commands::Device>,
+    /// That of the latest command.
+    device: Option<DeviceId>,
+    longest_call: Option<HostCall>,
+    markers: Markers,
+    /// The innermost range of the thread that last began or ended one.
+    scope: Scope,
+    /// From the first call to the last.
+    calls: Option<Range<u64>>,
+    commands: Option<Range<u64>>,
+}
+
+fn length(span: &Option<Range<u64>>) -> u64 {
+    span.as_ref().map_or(0, |span| span.end.saturating_sub(span.start))
+}
+
+impl Timing {
+    pub(crate) fn new(info: &TraceInfo) -> Self {
+        Self { has_times: info.coverage.host_times, ..Self::default() }
+    }
+
+    pub(crate) fn change(&mut self, group: GroupId, call: CallId, change: Change) {
+        self.log.add_change(LoggedChange { call: call.0, group: group.0, change });
+    }
+
+    pub fn driver_of(&self, device: DeviceId) -> Driver {
+        self.devices.get(&device).map(|device| device.driver).unwrap_or_default()
+    }
+
+    /// That of the latest command's device.
+    pub fn driver(&self) -> Driver {
+        self.device.map(|device| self.driver_of(device)).unwrap_or_default()
+    }
+
+    /// From the first call to the end of the last.
+    pub fn whole_time(&self) -> u64 {
+        length(&self.calls)
+    }
+
+    /// From the first command to the end of the last.
+    pub fn working_time(&self) -> u64 {
+        length(&self.commands)
+    }
+
+    pub(crate) fn call(&mut self, model: &Model, call: &Call) {
+        match &mut self.calls {
+            Some(span) => span.end = span.end.max(call.end),
+            // A gap can come before any time is known.
+            None if call.place.time == 0 => {}
+            None => {
+                self.calls = Some(call.place.time..call.end);
+                self.threads.start(call.place.time);
+                self.occupancy.start(call.place.time);
+            }
+        }
+        self.threads.call(call);
+        match call.api().effect() {
+            Effect::Create(ObjectKind::Event) | Effect::Release(ObjectKind::Event) => {}
+            Effect::Create(_) | Effect::Release(_) | Effect::Build => self.host_call(model, call),
+            Effect::Pseudo => match call.operation() {
+                Operation::BeginRange(name) => self.begin_range(name.as_deref(), call.place.time),
+                Operation::EndRange(name) => self.end_range(name.as_deref(), call.place.time),
+                _ => {}
+            },
+            _ => {}
+        }
+    }
+
+    fn host_call(&mut self, model: &Model, call: &Call) {
+        let (duration, span) = (call.duration(), call.place.time..call.end);
+        let cost = Cost { call: duration as f32, ..Cost::default() };
+        self.add_step(model, span.clone(), Action::Host, cost, true);
+        self.host_work = self.host_work.saturating_add(duration);
+        if call.api().compiles() {
+            self.occupancy.add(Activity::Build, span);
+        }
+        if self.longest_call.is_none_or(|longest| longest.duration < duration) {
+            self.longest_call = Some(HostCall { place: call.place, duration, call: model.call() });
+        }
+    }
+
+    /// Adds the current call's own step, and makes it the latest.
+    fn add_step(
+        &mut self,
+        model: &Model,
+        span: Range<u64>,
+        action: Action,
+        cost: Cost,
+        is_timed: bool,
+    ) {
+        let before = self.threads.step(span.start, span.end);
+        if before.joins {
+            self.log(model, Action::Join, None, true);
+        }
+        self.occupancy.add(Activity::Recorder, span.start - before.recorder..span.start);
+        self.host_work = self.host_work.saturating_add(before.work);
+        let cost = Cost { work: before.work as f32, ..cost };
+        self.step = Step { call: model.call(), cost, work: 0.0 };
+        self.log(model, action, Some(cost), is_timed);
+    }
+
+    fn log(&mut self, model: &Model, action: Action, cost: Option<Cost>, is_timed: bool) {
+        let scope = self.threads.thread().ranges.last().map_or(self.scope, |range| range.0);
+        let (call, thread, is_timed) =
+            (model.call().0, self.threads.current, is_timed && self.has_times);
+        self.log.add_step(LoggedStep { call, thread, action, cost, scope, is_timed });
+    }
+
+    fn begin_range(&mut self, name: Option<&str>, time: u64) {
+        let (name, thread) = (name.and_then(|name| self.markers.name(name)), self.threads.thread());
+        if thread.ranges.len() == markers::MAX_DEPTH {
+            return thread.ignored_ranges += 1;
+        }
+        let parent = thread.ranges.last().map_or(Scope::NONE, |range| range.0);
+        self.scope = self.markers.enter(parent, name);
+        thread.ranges.push((self.scope, name));
+        self.occupancy.mark(time, self.threads.current, Edge::Begin(name));
+    }
+
+    fn end_range(&mut self, name: Option<&str>, time: u64) {
+        let (name, thread) = (name.and_then(|name| self.markers.name(name)), self.threads.thread());
+        if thread.ignored_ranges > 0 {
+            return thread.ignored_ranges -= 1;
+        }
+        let Some((scope, begun_as)) = thread.ranges.pop() else { return };
+        if name.is_some() {
+            self.markers.rename(scope, name);
+        }
+        self.scope = thread.ranges.last().map_or(Scope::NONE, |range| range.0);
+        self.occupancy.mark(time, self.threads.current, Edge::End(name.or(begun_as)));
+    }
+
+    pub(crate) fn report(mut self, info: &TraceInfo, findings: &[Finding]) -> Option<TimeReport> {
+        let span = self.calls.filter(|_| self.has_times)?;
+        let (whole, mut times) = self.occupancy.finish(span.end);
+        times.resize(self.markers.names.len(), Default::default());
+        let marked = self.markers.names.into_iter().zip(times);
+        let marked =
+            marked.map(|(name, (count, time))| MarkedRange { name, count, time }).collect();
+        let mut savings = findings.iter().filter_map(|finding| finding.saving);
+        let is_upper_bound = !info.shows_overhead() || savings.any(|saving| saving.is_upper_bound);
+        let mut report = TimeReport { whole, is_upper_bound, marked };
+        report.count_savings_of(findings);
+        Some(report)
+    }
+}

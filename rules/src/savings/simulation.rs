@@ -1,0 +1,161 @@
+//! Runs the program's steps again, as they are and with fixes, to see what each fix gains.
+//!
+//! Take a loop whose rounds upload the same table, blocking, and then launch a kernel. The upload
+//! takes 3 ms and the kernel 2 ms, and the host has 1 ms of work of its own in each round. There is
+//! one clock for the thread and one for the queue.
+//!
+//! | Scenario | A round | Takes |
+//! |---|---|---|
+//! | As it is | The host's work overlaps the kernel; the upload follows | 5 ms |
+//! | `duplicate-upload` removes the upload | The host runs ahead, and the kernels follow each other | 2 ms |
+//! | `underfilled-device` also makes the kernel take 0.5 ms | The host's work sets the pace | 1 ms |
+//!
+//! Each scenario has the fixes of those above it, and a fix gets what its scenario gains over the
+//! one before: 3 ms a round for the first, and 1 ms for the second, though that removes 1.5 ms of
+//! work. So savings add up, and work that is hidden behind other work saves nothing.
+
+use std::io;
+
+use rustc_hash::FxHashMap;
+
+use super::Timing;
+use super::clocks::Clocks;
+use super::cost::{Change, Cost, Remedy, SCENARIOS};
+use super::log::{LoggedChange, LoggedStep};
+use super::shares::Shares;
+use crate::GroupId;
+
+/// What a group's changes are worth.
+#[derive(Clone, Debug, Default)]
+pub struct Estimate {
+    /// Wall time. `None` where the trace supports no estimate.
+    pub saved_ns: Option<u64>,
+    /// The time that they remove, hidden or not. Without an estimate, the time that they could.
+    pub removed_ns: u64,
+    /// The parts of the saving that lie in marked ranges, by the range's name.
+    pub(crate) marked: Vec<(usize, u64)>,
+}
+
+pub(crate) struct Fix {
+    pub group: GroupId,
+    pub remedy: Remedy,
+}
+
+/// A group's changes, without regard to what other groups remove.
+#[derive(Default)]
+pub(crate) struct Measure {
+    pub removed_ns: f64,
+    /// How many of its calls a group changes that supersedes it.
+    pub superseded: u64,
+}
+
+struct Tally {
+    remedy: Remedy,
+    removed_ns: f64,
+    /// Its changes that have an estimate, less those that have none.
+    support: i64,
+}
+
+/// What the step would cost after the change, if the trace tells.
+fn changed(step: &LoggedStep, cost: Cost, change: Change) -> Option<Cost> {
+    change.apply(cost).filter(|_| step.is_timed)
+}
+
+/// The changes of these groups, each with whether another of them supersedes it.
+fn ranked<T>(
+    changes: &[LoggedChange],
+    groups: &FxHashMap<GroupId, T>,
+    supersedes: impl Fn(GroupId, GroupId) -> bool,
+) -> Vec<(GroupId, Change, bool)> {
+    let all = changes.iter().map(|logged| (GroupId(logged.group), logged.change));
+    let wanted = all.filter(|(group, _)| groups.contains_key(group));
+    let is_superseded = |group| wanted.clone().any(|(other, _)| supersedes(other, group));
+    wanted.clone().map(|(group, change)| (group, change, is_superseded(group))).collect()
+}
+
+impl Timing {
+    /// `supersedes(a, b)` says whether group `a` wins where both change one call.
+    pub(crate) fn measure(
+        &mut self,
+        groups: impl Iterator<Item = GroupId>,
+        supersedes: impl Fn(GroupId, GroupId) -> bool,
+    ) -> io::Result<FxHashMap<GroupId, Measure>> {
+        let mut measures: FxHashMap<_, _> = groups.map(|id| (id, Measure::default())).collect();
+        if measures.is_empty() {
+            return Ok(measures);
+        }
+        self.log.read(|step, changes| {
+            let cost = step.cost.unwrap_or_default();
+            for (group, change, is_superseded) in ranked(changes, &measures, &supersedes) {
+                let measure = measures.entry(group).or_default();
+                measure.superseded += u64::from(is_superseded);
+                if !matches!(change, Change::Involve) {
+                    let new = changed(step, cost, change).unwrap_or(cost.dropped());
+                    measure.removed_ns += f64::from((cost.total() - new.total()).max(0.0));
+                }
+            }
+        })?;
+        Ok(measures)
+    }
+
+    pub(crate) fn simulate(
+        &mut self,
+        fixes: impl Iterator<Item = Fix>,
+        supersedes: impl Fn(GroupId, GroupId) -> bool,
+    ) -> io::Result<FxHashMap<GroupId, Estimate>> {
+        let tally = |remedy| Tally { remedy, removed_ns: 0.0, support: 0 };
+        let mut tallies: FxHashMap<_, _> =
+            fixes.map(|fix| (fix.group, tally(fix.remedy))).collect();
+        if tallies.is_empty() {
+            return Ok(FxHashMap::default());
+        }
+        let (mut clocks, mut shares) = (Clocks::default(), Shares::default());
+        self.log.read(|step, changes| {
+            let mut changes = ranked(changes, &tallies, &supersedes);
+            changes.retain(|&(_, change, is_superseded)| {
+                !is_superseded && !matches!(change, Change::Involve)
+            });
+            changes.sort_by_key(|(group, ..)| tallies[group].remedy);
+            let cost = step.cost.unwrap_or_default();
+            let (mut costs, mut is_first) = ([cost; SCENARIOS], true);
+            for (group, change, _) in changes {
+                let Some(tally) = tallies.get_mut(&group) else { continue };
+                let old = costs[SCENARIOS - 1];
+                let Some(new) = changed(step, cost, change) else {
+                    tally.support -= 1;
+                    tally.removed_ns += f64::from(old.total() - old.work);
+                    continue;
+                };
+                // One fix may move time from the device to the host, which another must not undo.
+                let new = if std::mem::take(&mut is_first) { new } else { old.min(new) };
+                let (scenario, removed) = (tally.remedy.scenario(), old.total() - new.total());
+                costs[scenario..].fill(new);
+                tally.support += 1;
+                tally.removed_ns += f64::from(removed.max(0.0));
+                shares.add((group, step.scope), scenario, removed);
+            }
+            clocks.advance(step.thread, step.action, &costs);
+            // Only where the host waits in every scenario does it show what the fixes have gained.
+            if costs[SCENARIOS - 1].blocks {
+                shares.divide(clocks.elapsed());
+            }
+        })?;
+        shares.divide(clocks.elapsed());
+
+        let estimate = |tally: Tally| Estimate {
+            saved_ns: (tally.support > 0).then_some(0),
+            removed_ns: tally.removed_ns as u64,
+            marked: Vec::new(),
+        };
+        let mut estimates: FxHashMap<_, _> =
+            tallies.into_iter().map(|(id, it)| (id, estimate(it))).collect();
+        for ((group, scope), ns) in shares.finish() {
+            let estimate = estimates.entry(group).or_default();
+            estimate.saved_ns = estimate.saved_ns.map(|sum| sum.saturating_add(ns));
+            estimate
+                .marked
+                .extend(self.markers.names_around(scope).into_iter().map(|name| (name, ns)));
+        }
+        Ok(estimates)
+    }
+}

@@ -1,0 +1,57 @@
+//! Where the time went.
+
+use crate::Finding;
+
+/// Wall time in nanoseconds, without the recorder's own. Each moment counts in the first of the
+/// parts that applies, so that they add up to `total_ns`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Breakdown {
+    pub total_ns: u64,
+    /// A device ran a kernel.
+    pub kernels_ns: u64,
+    pub transfers_ns: u64,
+    pub builds_ns: u64,
+    /// The host waited, though no device worked.
+    pub host_waiting_ns: u64,
+    /// No device worked, and the host did other things.
+    pub idle_ns: u64,
+    /// The savings of the findings, with no interval counted twice.
+    pub avoidable_ns: u64,
+}
+
+/// All the ranges that a program marked with one name.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct MarkedRange {
+    pub name: String,
+    pub count: u64,
+    pub time: Breakdown,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TimeReport {
+    pub whole: Breakdown,
+    /// The recorder's overhead is unknown, so avoidable time is to be worded "at most".
+    pub is_upper_bound: bool,
+    /// By name. A name whose ranges never ended has the count 0.
+    pub marked: Vec<MarkedRange>,
+}
+
+impl TimeReport {
+    /// Counts as avoidable only what these findings save, for when a baseline hides others.
+    pub fn count_savings_of<'a>(&mut self, findings: impl IntoIterator<Item = &'a Finding>) {
+        self.whole.avoidable_ns = 0;
+        self.marked.iter_mut().for_each(|range| range.time.avoidable_ns = 0);
+        for finding in findings {
+            self.whole.avoid(finding.saving.map_or(0, |saving| saving.ns));
+            for &(range, ns) in &finding.marked_savings {
+                self.marked[range].time.avoid(ns);
+            }
+        }
+    }
+}
+
+impl Breakdown {
+    fn avoid(&mut self, ns: u64) {
+        self.avoidable_ns = self.avoidable_ns.saturating_add(ns).min(self.total_ns);
+    }
+}

@@ -1,0 +1,188 @@
+use rustc_hash::FxHashSet;
+use trace_lint_trace::Call;
+use trace_lint_trace::api::CommandKind;
+use trace_lint_trace::model::{AddressMap, Command, LIMIT, PerQueue, Wait, WaitKind};
+
+use super::unblocking::Blocking;
+use crate::patterns::Transfers;
+use crate::{
+    Category, Context, Diagnostic, GroupId, MIN_SAVING, MIN_SHARE, Meta, Need, Proposal, Remedy,
+    Rule, Severity, Threshold, words,
+};
+
+const WRITES: Threshold =
+    Threshold { name: "writes", default: 10, meaning: "How many blocking writes it takes" };
+
+pub static META: Meta = Meta {
+    id: "blocking-write",
+    category: Category::Synchronization,
+    severity: Severity::Warning,
+    needs: &[Need::Ordering, Need::DeviceKind],
+    thresholds: &[WRITES, MIN_SAVING, MIN_SHARE],
+    summary: "The host blocks on writes, though later commands on the same in-order queue wait for \
+              them anyway.",
+    why: "A blocking write holds the host until the queue has caught up. The device then idles \
+          until the next command is enqueued.",
+    fix: "Pass `CL_FALSE`. The source must then stay allocated and unchanged until a later wait on \
+          that queue has returned.",
+    silent_when: "The source is used for another transfer before a later wait, as a staging array \
+                  is; the write also completes a read; the queue is out of order; another queue or \
+                  thread may rely on the write; each write is the first to its buffer; the device \
+                  is no GPU; or the program is a benchmark. On NVIDIA's driver, a write of over 64 \
+                  KiB of ordinary memory is slower if it does not block, and does not count.",
+    basis: "AMD's OpenCL optimization guide, section 1.3.6; measured on an NVIDIA H200.",
+    ..Meta::DEFAULT
+};
+
+#[derive(Default)]
+struct Queue {
+    /// The latest command, if it is a blocking write.
+    write: Option<Blocking>,
+    /// The sources that would still be in use if their writes did not block.
+    sources: AddressMap<(), GroupId>,
+}
+
+#[derive(Default)]
+pub struct BlockingWrite {
+    writes: Transfers,
+    queues: PerQueue<Queue>,
+    /// The groups whose source the program refills, which only blocking makes safe.
+    refilled: FxHashSet<GroupId>,
+}
+
+impl Rule for BlockingWrite {
+    fn command(&mut self, cx: &mut Context, _: &Call, command: &Command) {
+        let queue = self.queues.of(command.id.queue);
+        if let Some(write) = queue.write.take() {
+            let group = self.writes.add(cx, write.transfer, || ()).id;
+            cx.change(group, write.call, write.unblocked);
+            // A ring of more staging arrays than this still comes back to the first.
+            if queue.sources.len() < LIMIT {
+                queue.sources.insert(write.host, (), group);
+            }
+        }
+        let Some(host) = command.host.filter(|_| command.kind == CommandKind::Write) else {
+            return;
+        };
+        self.refilled.extend(queue.sources.overlapping(host.bytes.span()).map(|(_, group)| *group));
+        // Filling a new buffer is initialization.
+        if !command.is_first_use {
+            queue.write = Blocking::of(cx, command);
+        }
+    }
+
+    fn wait(&mut self, cx: &mut Context, _: &Call, wait: &Wait) {
+        let whole = if let WaitKind::Queue(id) = wait.kind { cx.model.queue(id) } else { None };
+        for id in wait.commands.iter().map(|newest| newest.queue).chain(whole.map(|queue| queue.id))
+        {
+            let queue = self.queues.of(id);
+            let is_own_wait = queue.write.is_some() && matches!(wait.kind, WaitKind::Command(..));
+            if !is_own_wait {
+                *queue = Queue::default();
+            }
+        }
+    }
+
+    fn gap(&mut self, _: &mut Context) {
+        self.queues.clear();
+    }
+
+    fn finish(&mut self, cx: &mut Context) {
+        self.writes.propose(cx, |cx, group| {
+            let is_needed = self.refilled.contains(&group.id)
+                || cx.reliances(group.cause.place).on_wait.is_some();
+            if is_needed || group.count < cx.threshold(&WRITES) {
+                return None;
+            }
+            let writes = words::count(group.count, "write");
+            let message = format!(
+                "the host blocks on {writes} that the queue already orders before its next command"
+            );
+            let help = format!(
+                "{}, and keep each source allocated and unchanged until a later wait on this \
+                 queue has returned",
+                group.cause.place.api.vocabulary().stop_blocking
+            );
+            Some(Proposal::new(Remedy::Unblock, Diagnostic::new(message, help)))
+        });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::META;
+    use crate::savings::tests::saves;
+    use crate::testing::{fires, silent};
+
+    const ROUNDS: &str = "SetKernelArg value=A
+        EnqueueNDRangeKernel
+        repeat 20
+        EnqueueWriteBuffer blocking=1 host_ptr=Host+$i*4096 took=50000 !
+        EnqueueNDRangeKernel device=200000
+        end
+        Finish";
+
+    #[test]
+    fn the_device_no_longer_waits_for_the_host() {
+        assert_eq!(saves(&META, ROUNDS, 1_080_000).count, 20);
+    }
+
+    #[test]
+    fn a_refilled_staging_array_needs_it() {
+        silent(&META, &ROUNDS.replace("+$i*4096", ""));
+        silent(&META, &ROUNDS.replace("*4096", "*16"));
+    }
+
+    #[test]
+    fn a_wait_frees_the_source_for_the_next_round() {
+        fires(
+            &META,
+            &ROUNDS
+                .replace("+$i*4096", "")
+                .replace("end", "EnqueueReadBuffer blocking=1 host_ptr=Out\nend"),
+        );
+    }
+
+    #[test]
+    fn an_out_of_order_queue_needs_it() {
+        silent(
+            &META,
+            &format!(
+                "Q = CreateCommandQueue properties=CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE\n{ROUNDS}"
+            ),
+        );
+    }
+
+    #[test]
+    fn another_queue_or_thread_may_rely_on_it() {
+        silent(&META, &ROUNDS.replace("device=200000", "device=200000 queue=Q2"));
+        silent(&META, &ROUNDS.replace("device=200000", "device=200000 thread=2"));
+    }
+
+    #[test]
+    fn initialization_happens_once() {
+        silent(
+            &META,
+            &ROUNDS
+                .replace("EnqueueWriteBuffer", "M$i = CreateBuffer\nEnqueueWriteBuffer memory=M$i"),
+        );
+    }
+
+    #[test]
+    fn a_wait_right_after_would_block_instead() {
+        silent(&META, &ROUNDS.replace(" !", "\nFinish"));
+    }
+
+    #[test]
+    fn a_cpu_gains_nothing() {
+        silent(&META, &format!("%device CPU_Device\n{ROUNDS}"));
+    }
+
+    #[test]
+    fn a_failed_write_is_none() {
+        silent(
+            &META,
+            &ROUNDS.replace("EnqueueWriteBuffer", "CL_INVALID_VALUE = EnqueueWriteBuffer"),
+        );
+    }
+}

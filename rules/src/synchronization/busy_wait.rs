@@ -1,0 +1,153 @@
+use indexmap::IndexMap;
+use rustc_hash::FxBuildHasher;
+use trace_lint_trace::api::{Api, Effect};
+use trace_lint_trace::operation::{Answer, Operation};
+use trace_lint_trace::{Call, Place};
+
+use crate::{Category, Cause, Context, Diagnostic, Groups, Meta, Rule, Severity, Threshold, words};
+
+const POLLS: Threshold = Threshold {
+    name: "polls",
+    default: 1000,
+    meaning: "How many polls of one event in a row it takes; in an Intercept Layer log, a tenth",
+};
+
+const SPACING: Threshold = Threshold {
+    name: "spacing-us",
+    default: 20,
+    meaning: "Polls further apart than this on average, in microseconds, are not busy",
+};
+
+pub static META: Meta = Meta {
+    id: "busy-wait",
+    category: Category::Synchronization,
+    severity: Severity::Note,
+    thresholds: &[POLLS, SPACING],
+    summary: "A thread polls an event in a tight loop.",
+    why: "The loop keeps a processor core busy, and competes with the driver's own threads. It \
+          costs processor time rather than wall time, so the finding has no saving.",
+    fix: "Call `clWaitForEvents`, or set a callback with `clSetEventCallback`.",
+    silent_when: "The thread makes other calls in between, or sleeps or works between polls.",
+    basis: "It follows from the calls alone.",
+    ..Meta::DEFAULT
+};
+
+struct Streak {
+    first: Place,
+    event: u64,
+    polls: u64,
+    /// The position and the end of the latest poll.
+    index: u32,
+    end: u64,
+    recorder: u64,
+}
+
+#[derive(Default)]
+pub struct BusyWait {
+    /// By thread.
+    streaks: IndexMap<u64, Streak, FxBuildHasher>,
+    /// With their polls and nanoseconds.
+    loops: Groups<(u64, u64)>,
+}
+
+impl BusyWait {
+    fn conclude(&mut self, cx: &mut Context, streak: &Streak) {
+        // Where tracing makes each poll slower, a wait of one length has fewer.
+        if streak.polls.saturating_mul(cx.model.info().slowdown_of_polls()) < cx.threshold(&POLLS) {
+            return;
+        }
+        let time = streak.end.saturating_sub(streak.first.time);
+        let spacing = time.saturating_sub(streak.recorder) / streak.polls.max(1);
+        if cx.model.info().coverage.host_times && spacing / 1000 >= cx.threshold(&SPACING) {
+            return;
+        }
+        let (polls, total) = &mut self.loops.add(cx, Cause::at(streak.first), || (0, 0)).data;
+        (*polls, *total) = (polls.saturating_add(streak.polls), total.saturating_add(time));
+    }
+}
+
+impl Rule for BusyWait {
+    fn watches(&self, api: Api) -> bool {
+        api.effect() == Effect::Poll
+    }
+
+    fn call(&mut self, cx: &mut Context, call: &Call) {
+        let Operation::Poll { event, answer } = call.operation() else { return };
+        if answer == Answer::Nothing || !call.succeeded() {
+            return;
+        }
+        let (Place { thread, index, .. }, polls) = (call.place, call.repeats.into());
+        let recorder = call.details.map_or(0, |it| it.own_before.saturating_add(it.own_after));
+        match self.streaks.get_mut(&thread) {
+            Some(streak) if streak.event == event && streak.index.wrapping_add(1) == index => {
+                streak.polls = streak.polls.saturating_add(polls);
+                streak.recorder = streak.recorder.saturating_add(recorder);
+                (streak.index, streak.end) = (index, call.end);
+            }
+            _ => {
+                let new =
+                    Streak { first: call.place, event, polls, index, end: call.end, recorder };
+                if let Some(ended) = self.streaks.insert(thread, new) {
+                    self.conclude(cx, &ended);
+                }
+            }
+        }
+    }
+
+    fn finish(&mut self, cx: &mut Context) {
+        std::mem::take(&mut self.streaks).values().for_each(|streak| self.conclude(cx, streak));
+        for group in self.loops.drain() {
+            let ((polls, time), words) = (group.data, group.cause.place.api.vocabulary());
+            let mut message = format!("a loop polls events {}", words::count(polls, "time"));
+            if cx.model.info().coverage.host_times {
+                message += &format!(", which burns {} of processor time", words::duration(time));
+            }
+            let (wait, callback) = (words.wait_for_event, words.set_callback);
+            let help = format!("wait with {wait}, or have {callback} tell the thread");
+            cx.report_group(group, Diagnostic::new(message, help));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::META;
+    use crate::testing::{fires, silent};
+
+    const POLLING: &str = "EnqueueNDRangeKernel event=E
+        Flush
+        repeat 1000
+        GetEventInfo event=E param_name=CL_EVENT_COMMAND_EXECUTION_STATUS param_value=CL_RUNNING took=900 !
+        end";
+
+    #[test]
+    fn it_burns_time_but_has_no_saving() {
+        let finding = fires(&META, POLLING);
+        assert_eq!(
+            finding.diagnostic.message,
+            "a loop polls events 1,000 times, which burns 1000 µs of processor time"
+        );
+        assert_eq!(finding.saving, None);
+    }
+
+    #[test]
+    fn a_collapsed_record_stands_for_all_its_polls() {
+        fires(
+            &META,
+            &POLLING
+                .replace("repeat 1000", "repeat 1")
+                .replace("took=900", "took=900000 repeats=1000"),
+        );
+    }
+
+    #[test]
+    fn a_short_loop_is_fine() {
+        silent(&META, &POLLING.replace("1000", "999"));
+    }
+
+    #[test]
+    fn a_thread_that_sleeps_or_works_is_not_spinning() {
+        silent(&META, &POLLING.replace("took=900", "after=100000"));
+        silent(&META, &POLLING.replace("end", "SetKernelArg\nend"));
+    }
+}

@@ -1,0 +1,167 @@
+use rustc_hash::FxHashSet;
+use trace_lint_trace::api::Api;
+use trace_lint_trace::model::{Wait, WaitKind};
+use trace_lint_trace::{Call, Place, StackId};
+
+use crate::patterns::as_tuner;
+use crate::{
+    Category, Cause, Change, Context, Diagnostic, Groups, MIN_SAVING, MIN_SHARE, Meta, Need,
+    Proposal, Remedy, Rule, Severity, words,
+};
+
+pub static META: Meta = Meta {
+    id: "redundant-wait",
+    category: Category::Synchronization,
+    severity: Severity::Warning,
+    needs: &[Need::Ordering],
+    thresholds: &[MIN_SAVING, MIN_SHARE],
+    summary: "A `clFinish` or `clWaitForEvents` covers only commands that the thread has already \
+              waited for.",
+    why: "The call has nothing to wait for, but still goes through the driver, and some drivers \
+          ask the device.",
+    fix: "Remove the second wait.",
+    silent_when: "Completion was known only from polling, a callback, a blocking write or another \
+                  thread's wait; an extension call may have enqueued something; another thread \
+                  feeds the queue; it happens once; or the program is a tuner. It is a note if the \
+                  same call has work to wait for at other times.",
+    basis: "Intel's OpenCL optimization guide, Avoid Needless Synchronization; measured on an \
+            NVIDIA H200.",
+    ..Meta::DEFAULT
+};
+
+#[derive(Default)]
+pub struct RedundantWait {
+    /// With the earlier wait.
+    waits: Groups<Place>,
+    /// The call stacks, and the lines, that have had something to wait for.
+    needed: FxHashSet<(StackId, Api)>,
+    needed_lines: FxHashSet<(StackId, Api)>,
+}
+
+fn is_redundant(cx: &Context, call: &Call, wait: &Wait) -> Option<Place> {
+    // This thread cannot count on another one's having waited first.
+    let earlier = wait.covered_at.filter(|earlier| earlier.thread == call.place.thread)?;
+    // In another run, the other thread may have enqueued something by now.
+    let is_shared = matches!(wait.kind, WaitKind::Queue(id) if cx.model.queue(id).is_none_or(|it| it.is_shared));
+    (!is_shared).then_some(earlier)
+}
+
+impl Rule for RedundantWait {
+    fn wait(&mut self, cx: &mut Context, call: &Call, wait: &Wait) {
+        let Place { stack, api, .. } = call.place;
+        if let Some(earlier) = is_redundant(cx, call, wait) {
+            let group = self.waits.add(cx, Cause::at(call.place), || earlier).id;
+            cx.change(group, cx.model.call(), Change::Remove);
+        } else if wait.kind.is_plain() && stack != StackId::NONE && self.needed.insert((stack, api))
+        {
+            self.needed_lines.insert((cx.line_of(stack), api));
+        }
+    }
+
+    fn finish(&mut self, cx: &mut Context) {
+        // One wait too many at teardown is good manners.
+        for group in self.waits.drain().filter(|group| group.callers.iter().any(|it| it.count > 1))
+        {
+            let Place { stack, api, .. } = group.cause.place;
+            let message = format!(
+                "`{}` has nothing left to wait for, {}",
+                api.name(),
+                words::times(group.count)
+            );
+            let diagnostic = if group
+                .callers
+                .iter()
+                .any(|it| self.needed.contains(&(it.place.stack, api)))
+            {
+                let help = "skip the call when nothing has been enqueued since the last wait; at \
+                            other times it is needed";
+                Diagnostic::new(message, help).severity(Severity::Note)
+            } else if self.needed_lines.contains(&(cx.line_of(stack), api)) {
+                let help =
+                    "skip the wait for the callers shown here; other callers of this line need it";
+                Diagnostic::new(message, help)
+            } else {
+                Diagnostic::new(
+                    message,
+                    "remove this wait, as long as the earlier one always comes first",
+                )
+            };
+            let diagnostic = diagnostic
+                .related(group.data, "this call has already waited for the same commands");
+            cx.propose(group, Proposal::new(Remedy::Drop, diagnostic).withheld(as_tuner(cx.model)));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::META;
+    use crate::Severity;
+    use crate::savings::tests::saves;
+    use crate::testing::{fires, silent};
+
+    const ROUNDS: &str = "repeat 20
+        EnqueueNDRangeKernel event=E$i
+        WaitForEvents wait_list=E$i
+        Finish took=100000 !
+        end";
+
+    #[test]
+    fn the_calls_own_time_is_saved() {
+        assert_eq!(saves(&META, ROUNDS, 2_000_000).count, 20);
+    }
+
+    #[test]
+    fn a_blocking_read_and_a_later_event_cover_it_too() {
+        fires(
+            &META,
+            &ROUNDS.replace("WaitForEvents wait_list=E$i", "EnqueueReadBuffer blocking=1"),
+        );
+        fires(
+            &META,
+            "repeat 20
+            EnqueueNDRangeKernel event=E$i
+            EnqueueNDRangeKernel event=F$i
+            WaitForEvents wait_list=F$i
+            WaitForEvents wait_list=E$i took=100000 !
+            end",
+        );
+    }
+
+    #[test]
+    fn other_ways_of_knowing_do_not_replace_a_wait() {
+        for earlier in [
+            "GetEventInfo event=E$i param_name=CL_EVENT_COMMAND_EXECUTION_STATUS param_value=CL_COMPLETE",
+            "SetEventCallback event=E$i\nenter SetEventCallback E$i\nexit",
+            "EnqueueWriteBuffer blocking=1",
+            "WaitForEvents wait_list=E$i thread=2",
+            "Finish queue=Q2",
+        ] {
+            silent(&META, &ROUNDS.replace("WaitForEvents wait_list=E$i", earlier));
+        }
+    }
+
+    #[test]
+    fn another_thread_may_feed_the_queue() {
+        silent(&META, &format!("EnqueueNDRangeKernel thread=2\n{ROUNDS}"));
+    }
+
+    #[test]
+    fn one_at_teardown_is_harmless() {
+        silent(&META, &ROUNDS.replace("repeat 20", "repeat 1").replace("100000", "5000000"));
+    }
+
+    #[test]
+    fn a_cost_below_the_floor_is_not_worth_a_finding() {
+        silent(&META, &ROUNDS.replace("100000", "1000"));
+    }
+
+    #[test]
+    fn a_call_that_is_needed_at_times_must_stay() {
+        let script = format!(
+            "EnqueueNDRangeKernel\nFinish stack=77\n{}",
+            ROUNDS.replace(" !", " stack=77 !")
+        );
+        assert_eq!(fires(&META, &script).severity, Severity::Note);
+    }
+}

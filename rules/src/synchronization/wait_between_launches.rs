@@ -1,0 +1,220 @@
+use trace_lint_trace::api::CommandKind;
+use trace_lint_trace::model::{CallId, Command, Name, PerQueue, Wait};
+use trace_lint_trace::{Call, StackId};
+
+use crate::patterns::as_timing_loop;
+use crate::{
+    Category, Cause, Change, Context, Diagnostic, Groups, MIN_SAVING, MIN_SHARE, Meta, Need,
+    Proposal, Remedy, Rule, Severity, Threshold, words,
+};
+
+const ROUNDS: Threshold = Threshold {
+    name: "rounds",
+    default: 10,
+    meaning: "How many rounds of launch and wait it takes",
+};
+
+const SPARSE: Threshold = Threshold {
+    name: "throttle-launches",
+    default: 8,
+    meaning: "A wait after this many launches or more is taken to throttle the host",
+};
+
+pub static META: Meta = Meta {
+    id: "wait-between-launches",
+    category: Category::Synchronization,
+    severity: Severity::Warning,
+    needs: &[Need::Ordering, Need::Arguments],
+    thresholds: &[ROUNDS, SPARSE, MIN_SAVING, MIN_SHARE],
+    summary: "The host waits between launches that their queue already orders.",
+    why: "An in-order queue starts each kernel when the one before has finished. A wait in between \
+          leaves the device idle until the host has woken up and enqueued the next.",
+    fix: "Remove the wait, and wait once where the host needs a result.",
+    silent_when: "The wait completes a transfer or a map; a free, the next replay of a command \
+                  buffer, or another queue, thread or API may rely on it; the host can see the \
+                  kernel's memory; the program reads profiling data in between or times variants \
+                  of a kernel; or the waits are sparse. A wait for the sake of a host timer looks \
+                  like any other.",
+    basis: "AMD's OpenCL optimization guide, section 1.5.4; measured on an NVIDIA H200.",
+    ..Meta::DEFAULT
+};
+
+/// A wait that is needless if a launch follows, and then a wait that can do its job.
+#[derive(Clone, Copy)]
+struct Suspect {
+    cause: Cause,
+    call: CallId,
+    precedes_launch: bool,
+}
+
+#[derive(Default)]
+struct Queue {
+    /// Since the last wait.
+    launches: u64,
+    kernel: Option<Name>,
+    suspect: Option<Suspect>,
+}
+
+#[derive(Default)]
+pub struct WaitBetweenLaunches {
+    waits: Groups,
+    queues: PerQueue<Queue>,
+}
+
+impl Rule for WaitBetweenLaunches {
+    fn command(&mut self, _: &mut Context, _: &Call, command: &Command) {
+        let queue = self.queues.of(command.id.queue);
+        if let Some(name) = command.kernel_name() {
+            (queue.launches, queue.kernel) = (queue.launches + 1, Some(name));
+            queue.suspect.iter_mut().for_each(|suspect| suspect.precedes_launch = true);
+        } else if !matches!(command.kind, CommandKind::Copy | CommandKind::Fill) {
+            queue.suspect.take_if(|suspect| !suspect.precedes_launch);
+        }
+    }
+
+    fn wait(&mut self, cx: &mut Context, call: &Call, wait: &Wait) {
+        let order = cx.model.order();
+        // A wait for an older command leaves the device something to do.
+        for newest in wait.commands.iter().filter(|newest| order.is_idle(newest.queue)) {
+            let Queue { launches, kernel, suspect } = std::mem::take(self.queues.of(newest.queue));
+            if let Some(suspect) =
+                suspect.filter(|it| it.precedes_launch && wait.replaces == Some(it.cause.place))
+            {
+                let group = self.waits.add(cx, suspect.cause, || ()).id;
+                cx.change(group, suspect.call, Change::Remove);
+            }
+            if wait.kind.is_plain() && (1..cx.threshold(&SPARSE)).contains(&launches) {
+                // Without call sites, only the kernel tells one loop from another.
+                let cause = Cause::at(call.place)
+                    .kernel(kernel.filter(|_| call.place.stack == StackId::NONE));
+                let suspect = Suspect { cause, call: cx.model.call(), precedes_launch: false };
+                self.queues.of(newest.queue).suspect = Some(suspect);
+            }
+        }
+    }
+
+    fn finish(&mut self, cx: &mut Context) {
+        let (least, exemption) =
+            (cx.threshold(&ROUNDS).saturating_sub(1), as_timing_loop(cx.model));
+        for group in self.waits.drain().filter(|group| group.count >= least) {
+            let place = group.cause.place;
+            let pair = match group.cause.kernel {
+                Some(name) => format!("kernel `{}` and the next launch", cx.model.name(name)),
+                None => "one launch and the next".to_owned(),
+            };
+            let (api, times) = (place.api.name(), words::times(group.count));
+            let message = format!("`{api}` idles the device between {pair}, {times}");
+            let diagnostic = match cx.reliances(place).on_wait {
+                None => Diagnostic::new(
+                    message,
+                    "leave out the waits that a launch follows, since the queue keeps the order; \
+                     keep the one after the last launch, before the host or another queue uses \
+                     the results",
+                ),
+                Some(by) => Diagnostic::new(
+                    message,
+                    "skip the wait where only launches on this queue come before and after it; at \
+                     other times it is needed, as before a free or another queue's use",
+                )
+                .related(
+                    Some(by).filter(|by| by.api != place.api),
+                    "the wait is needed because of this call",
+                ),
+            };
+            cx.propose(group, Proposal::new(Remedy::Unblock, diagnostic).withheld(exemption));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::META;
+    use crate::savings::tests::saves;
+    use crate::testing::{fires, silent};
+
+    const ROUNDS: &str = "SetKernelArg value=A
+        repeat 21
+        EnqueueNDRangeKernel event=E$i device=200000
+        Finish took=100000 !
+        end";
+
+    fn before_wait(lines: &str) -> String {
+        ROUNDS.replace("Finish", &format!("{lines}\nFinish"))
+    }
+
+    fn after_wait(lines: &str) -> String {
+        ROUNDS.replace("end", &format!("{lines}\nend"))
+    }
+
+    #[test]
+    fn every_wait_but_the_last_is_saved() {
+        assert_eq!(saves(&META, ROUNDS, 2_022_000).count, 20);
+        fires(&META, &ROUNDS.replace("Finish", "WaitForEvents wait_list=E$i"));
+    }
+
+    #[test]
+    fn the_hosts_work_then_overlaps_the_kernels() {
+        saves(&META, &ROUNDS.replace("device=200000", "device=200000 after=150000"), 5_020_000);
+    }
+
+    #[test]
+    fn a_wait_for_a_transfer_is_needed() {
+        for transfer in
+            ["EnqueueReadBuffer", "EnqueueWriteBuffer", "Host = EnqueueMapBuffer memory=B"]
+        {
+            silent(&META, &before_wait(transfer));
+            silent(&META, &after_wait(transfer));
+        }
+    }
+
+    #[test]
+    fn another_queue_may_rely_on_it() {
+        silent(&META, &after_wait("EnqueueReadBuffer queue=Q2 blocking=1"));
+        silent(&META, &after_wait("U$i = CreateUserEvent\nSetUserEventStatus event=U$i"));
+        fires(&META, &after_wait("EnqueueFillBuffer queue=Q2 memory=B"));
+    }
+
+    #[test]
+    fn another_thread_may_rely_on_it() {
+        silent(&META, &format!("EnqueueNDRangeKernel thread=2\n{ROUNDS}"));
+    }
+
+    #[test]
+    fn an_out_of_order_queue_needs_it() {
+        silent(
+            &META,
+            &format!(
+                "Q = CreateCommandQueue properties=CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE\n{ROUNDS}"
+            ),
+        );
+    }
+
+    #[test]
+    fn the_host_may_look_at_shared_memory() {
+        let svm =
+            "S = SVMAlloc flags=CL_MEM_SVM_FINE_GRAIN_BUFFER\nSetKernelArgSVMPointer svm_ptr=S";
+        silent(&META, &ROUNDS.replace("SetKernelArg value=A", svm));
+        silent(&META, &format!("A = CreateFromGLBuffer\n{ROUNDS}"));
+    }
+
+    #[test]
+    fn a_benchmark_reads_profiling_data() {
+        silent(&META, &after_wait("GetEventProfilingInfo event=E$i"));
+    }
+
+    #[test]
+    fn a_tuner_times_each_variant() {
+        let variant = |size| ROUNDS.replace("event=E$i", &format!("local_size={size}"));
+        silent(&META, &[64, 128, 256].map(variant).join("\n"));
+    }
+
+    #[test]
+    fn sparse_waits_throttle_the_host() {
+        silent(&META, &before_wait("repeat 9\nEnqueueNDRangeKernel\nend"));
+    }
+
+    #[test]
+    fn a_few_rounds_are_no_pattern() {
+        silent(&META, &ROUNDS.replace("repeat 21", "repeat 9").replace("100000", "1000000"));
+    }
+}

@@ -1,0 +1,232 @@
+use trace_lint_trace::api::ObjectKind;
+use trace_lint_trace::model::{Command, Memory, Object, ObjectId};
+use trace_lint_trace::operation::{MemoryProperties, Placement, Shape};
+use trace_lint_trace::{Call, Place};
+
+use crate::patterns::{FirstUses, Spares, as_tuner};
+use crate::{
+    Category, Cause, Change, Context, Cost, Diagnostic, Groups, MIN_SAVING, MIN_SHARE, Meta, Need,
+    Proposal, Remedy, Route, Rule, Severity, Threshold, words,
+};
+
+const CYCLES: Threshold = Threshold {
+    name: "cycles",
+    default: 10,
+    meaning: "How many cycles of creation and release it takes",
+};
+
+pub static META: Meta = Meta {
+    id: "allocation-churn",
+    category: Category::Transfers,
+    severity: Severity::Warning,
+    needs: &[Need::Ordering, Need::Arguments],
+    thresholds: &[CYCLES, MIN_SAVING, MIN_SHARE],
+    summary: "Buffers of one size are created and released again and again between launches.",
+    why: "Each cycle allocates and frees device memory, and the first command on a new buffer pays \
+          for setting it up.",
+    fix: "Create the buffer once and keep it. Where it was filled at creation, write to it \
+          instead. On another queue, wait for its previous use first.",
+    silent_when: "The lifetimes overlap; the buffers wrap different host memory or are \
+                  sub-buffers; keeping them would not fit in the device's memory; no kernel runs \
+                  in between; or the program is a tuner.",
+    basis: "Qualcomm's Adreno OpenCL guide, section 5.7.1; measured on an NVIDIA H200.",
+    ..Meta::DEFAULT
+};
+
+/// What a buffer must have in common with one that could stand in for it.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Key {
+    context: Option<ObjectId>,
+    shape: Shape,
+    size: u64,
+    flags: u64,
+    placement: Placement,
+    borrowed_address: Option<u64>,
+}
+
+impl Key {
+    /// `None` for objects that allocate nothing, or are not the program's to keep.
+    fn of(memory: &Memory) -> Option<Self> {
+        let Memory {
+            context, shape, properties: MemoryProperties { flags, placement, .. }, ..
+        } = *memory;
+        let borrowed_address = (placement == Placement::Borrowed).then_some(memory.address);
+        let allocates = memory.parent.is_none() && !matches!(shape, Shape::Pipe | Shape::Unknown);
+        allocates.then_some(Self {
+            context,
+            shape,
+            size: memory.size?,
+            flags,
+            placement,
+            borrowed_address,
+        })
+    }
+}
+
+struct Churn {
+    size: u64,
+    properties: MemoryProperties,
+    noun: &'static str,
+    released: Place,
+    device_memory: Option<u64>,
+}
+
+#[derive(Default)]
+pub struct AllocationChurn {
+    creations: Groups<Churn>,
+    /// With the bytes that each adds to `allocated`.
+    spares: Spares<Key, u64>,
+    first_uses: FirstUses,
+    /// What would be allocated, now and at most, if the program kept the buffers that it makes again.
+    allocated: u64,
+    peak: u64,
+}
+
+impl Rule for AllocationChurn {
+    fn tracks(&self, kind: ObjectKind) -> bool {
+        matches!(kind, ObjectKind::Memory | ObjectKind::Allocation)
+    }
+
+    fn created(&mut self, cx: &mut Context, call: &Call, object: &Object) {
+        let Some((memory, key)) = object.memory().and_then(|it| Some((it, Key::of(it)?))) else {
+            return;
+        };
+        let spare = self.spares.take(&key);
+        self.allocated = self.allocated.saturating_add(key.size - spare.map_or(0, |it| it.data));
+        self.peak = self.peak.max(self.allocated);
+        let Some(spare) = spare else { return };
+        let device = key.context.and_then(|context| cx.model.sole_device(context));
+        let churn = || Churn {
+            size: key.size,
+            properties: memory.properties,
+            noun: object.noun(),
+            released: spare.released,
+            device_memory: device.and_then(|device| device.facts.global_memory),
+        };
+        let group =
+            self.creations.add(cx, Cause::at(call.place).variant((key.size, key.flags)), churn).id;
+        self.first_uses.expect(object.id, group);
+        cx.change(group, spare.call, Change::Remove);
+        // The content must still get into the buffer that is kept.
+        let (step, driver) = (cx.timing().step, cx.timing().driver());
+        let writing =
+            driver.transfer(Route::Upload, key.size).filter(|_| memory.properties.is_initialized);
+        cx.change(group, step.call, Change::To(Cost { call: writing.unwrap_or(0.0), ..step.cost }));
+    }
+
+    fn command(&mut self, cx: &mut Context, _: &Call, command: &Command) {
+        if command.is_first_use {
+            command
+                .accesses
+                .iter()
+                .for_each(|access| self.first_uses.see(cx, command, access.root));
+        }
+    }
+
+    fn released(&mut self, cx: &mut Context, call: &Call, object: &Object) {
+        let Some(key) = object.memory().and_then(Key::of) else { return };
+        self.first_uses.forget(object.id);
+        let mut kept = 0;
+        // A buffer that no kernel outlives is a test's.
+        if cx.model.has_seen_launch(object) && !object.has_dependants() {
+            kept = if self.spares.knows(&key) { key.size } else { 0 };
+            self.spares.put(cx, key, call.place, kept);
+        }
+        self.allocated = self.allocated.saturating_sub(key.size - kept);
+    }
+
+    fn finish(&mut self, cx: &mut Context) {
+        self.spares.report_limit(cx);
+        let (least, exemption) = (cx.threshold(&CYCLES).saturating_sub(1), as_tuner(cx.model));
+        for group in self.creations.drain().filter(|group| group.count >= least) {
+            let Churn { size, properties, noun, released, device_memory } = group.data;
+            // The program frees the buffer to make room for others.
+            if device_memory.is_some_and(|memory| self.peak > memory) {
+                continue;
+            }
+            let refill = match properties.placement {
+                _ if properties.is_initialized => ", and write the new content to it",
+                Placement::Borrowed => ", and map it while the host changes its memory",
+                _ => "",
+            };
+            let (noun, size, times) =
+                (words::a(noun), words::bytes(size), words::times(group.count));
+            let diagnostic = Diagnostic::new(
+                format!("{noun} of {size} is created again after its release, {times}"),
+                format!(
+                    "create it once and keep it{refill}; each round must be ordered after the \
+                     previous one's commands"
+                ),
+            )
+            .related(released, "the previous one was released here");
+            cx.propose(group, Proposal::new(Remedy::Reuse, diagnostic).withheld(exemption));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::META;
+    use crate::savings::tests::{PROBED, saves};
+    use crate::testing::{fires, silent};
+
+    const CYCLES: &str = "repeat 11
+        M$i = CreateBuffer size=1000000 took=100000 !
+        SetKernelArg value=M$i
+        EnqueueNDRangeKernel
+        Finish
+        ReleaseMemObject memory=M$i took=200000
+        end";
+
+    #[test]
+    fn all_but_one_creation_and_release_are_saved() {
+        assert_eq!(saves(&META, CYCLES, 3_000_000).count, 10);
+    }
+
+    #[test]
+    fn so_is_the_allocation_that_the_first_launch_does() {
+        saves(
+            &META,
+            &format!("{PROBED}{}", CYCLES.replace("RangeKernel", "RangeKernel took=416000")),
+            7_000_000,
+        );
+    }
+
+    #[test]
+    fn the_content_must_still_be_written() {
+        let filled =
+            CYCLES.replace("took=100000", "took=300000 flags=CL_MEM_COPY_HOST_PTR host_ptr=Host");
+        saves(&META, &format!("%fact pageable_write_bandwidth 10000000000\n{filled}"), 4_000_000);
+    }
+
+    #[test]
+    fn overlapping_lifetimes_need_a_buffer_each() {
+        let at_end = "end\nrepeat 11\nReleaseMemObject";
+        silent(&META, &CYCLES.replace("ReleaseMemObject", at_end));
+    }
+
+    #[test]
+    fn other_sizes_or_host_memory_need_another_buffer() {
+        silent(&META, &CYCLES.replace("size=1000000", "size=100000$i"));
+        silent(&META, &CYCLES.replace("took=100000", "flags=CL_MEM_USE_HOST_PTR host_ptr=H$i"));
+        fires(&META, &CYCLES.replace("took=100000", "flags=CL_MEM_USE_HOST_PTR host_ptr=H"));
+    }
+
+    #[test]
+    fn a_sub_buffer_allocates_nothing() {
+        silent(&META, &CYCLES.replace("CreateBuffer size=1000000", "CreateSubBuffer region=0,64"));
+    }
+
+    #[test]
+    fn the_memory_is_needed_for_something_else() {
+        let script = CYCLES
+            .replace("end", "N$i = CreateBuffer size=90000$i\nReleaseMemObject memory=N$i\nend");
+        fires(&META, &script);
+        silent(&META, &format!("%fact global_memory 1500000\n{script}"));
+    }
+
+    #[test]
+    fn without_launches_it_is_a_test() {
+        silent(&META, &CYCLES.replace("EnqueueNDRangeKernel", "EnqueueFillBuffer memory=M$i"));
+    }
+}

@@ -1,0 +1,171 @@
+use trace_lint_trace::api::{CommandKind, ObjectKind};
+use trace_lint_trace::model::{Command, Object};
+use trace_lint_trace::{Call, Place};
+
+use crate::patterns::{Transfer, Transfers, as_api_test, as_tuner, keeping_order};
+use crate::{
+    Category, Cause, Change, Context, Diagnostic, Group, Groups, MIN_SAVING, MIN_SHARE, Meta, Need,
+    Proposal, Remedy, Rule, Severity, words,
+};
+
+pub static META: Meta = Meta {
+    id: "dead-upload",
+    category: Category::Transfers,
+    severity: Severity::Warning,
+    needs: &[Need::Ordering, Need::Arguments],
+    thresholds: &[MIN_SAVING, MIN_SHARE],
+    summary: "An upload is overwritten or released before anything can read it.",
+    why: "The transfer takes time, and its bytes are never used.",
+    fix: "Leave out the upload. If a kernel was meant to read it, check that kernel's arguments.",
+    silent_when: "A launch binds the buffer or a part of it; it is read, mapped, copied or shared; \
+                  a command waits for a user event, and so may read it at any time; only part of \
+                  the range is overwritten; or the program is a benchmark.",
+    basis: "It follows from the commands; measured on an NVIDIA H200.",
+    ..Meta::DEFAULT
+};
+
+#[derive(Default)]
+pub struct DeadUpload {
+    /// With the call that overwrites them.
+    overwritten: Transfers<Place>,
+    /// With their bytes, and the call that releases them.
+    released: Groups<(u64, Place)>,
+}
+
+fn word<T>(cx: &mut Context, group: &Group<T>, bytes: u64, fate: &str, by: Place) -> Proposal {
+    let (uploads, bytes) = (words::count(group.count, "upload"), words::bytes(bytes));
+    let diagnostic = Diagnostic::new(
+        format!("bytes are {fate} before anything can read them, in {uploads} of {bytes} in all"),
+        "leave out the uploads that nothing reads; if a kernel was meant to, check its arguments",
+    )
+    .related(by, format!("they are {fate} here"));
+    Proposal::new(Remedy::Drop, keeping_order(cx, group.cause.place, diagnostic))
+}
+
+impl Rule for DeadUpload {
+    fn follows(&self, kind: CommandKind) -> bool {
+        matches!(kind, CommandKind::Write | CommandKind::Fill | CommandKind::Copy)
+    }
+
+    fn command(&mut self, cx: &mut Context, _: &Call, command: &Command) {
+        for upload in &command.contents.unread {
+            let transfer = Transfer {
+                cause: Cause::at(upload.place),
+                root: upload.root,
+                bytes: upload.extent(),
+            };
+            let group = self.overwritten.add(cx, transfer, || command.place).id;
+            // The first command on a buffer also pays for its allocation.
+            let change =
+                if upload.is_first_use { Change::RemoveDeviceWork } else { Change::Remove };
+            cx.change(group, upload.call, change);
+        }
+    }
+
+    fn tracks(&self, kind: ObjectKind) -> bool {
+        matches!(kind, ObjectKind::Memory | ObjectKind::Allocation)
+    }
+
+    fn released(&mut self, cx: &mut Context, call: &Call, object: &Object) {
+        let model = cx.model;
+        for upload in model.unread_uploads(object) {
+            // A bandwidth test ends with an upload too.
+            if upload.is_first_use || model.has_seen_launch(object) {
+                let group =
+                    self.released
+                        .add(cx, Cause::at(upload.place).variant("released"), || (0, call.place));
+                group.data.0 = group.data.0.saturating_add(upload.extent());
+                cx.change(group.id, upload.call, Change::Remove);
+            }
+        }
+    }
+
+    fn finish(&mut self, cx: &mut Context) {
+        self.overwritten
+            .propose(cx, |cx, it| Some(word(cx, it, it.data.bytes, "overwritten", it.data.data)));
+        let exemption = as_api_test(cx.model).or(as_tuner(cx.model));
+        for group in self.released.drain() {
+            let proposal = word(cx, &group, group.data.0, "released", group.data.1);
+            cx.propose(group, proposal.withheld(exemption));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::META;
+    use crate::savings::tests::saves;
+    use crate::testing::{fires, silent};
+
+    const OVERWRITTEN: &str = "SetKernelArg value=A
+        EnqueueWriteBuffer blocking=1 device=2000000 !
+        EnqueueWriteBuffer blocking=1 host_ptr=Other
+        EnqueueNDRangeKernel
+        Finish";
+
+    fn between(lines: &str) -> String {
+        OVERWRITTEN.replace(" !", &format!(" !\n{lines}"))
+    }
+
+    #[test]
+    fn an_overwritten_upload_is_saved() {
+        saves(&META, OVERWRITTEN, 2_000_000);
+        fires(
+            &META,
+            &format!(
+                "%legacy\n{}",
+                OVERWRITTEN.replace("WriteBuffer blocking=1 host_ptr=Other", "FillBuffer")
+            ),
+        );
+    }
+
+    #[test]
+    fn a_release_long_after_still_counts() {
+        let script = "EnqueueWriteBuffer blocking=1 device=2000000 !
+            repeat 5000
+            EnqueueNDRangeKernel
+            end
+            ReleaseMemObject";
+        saves(&META, script, 2_000_000);
+    }
+
+    #[test]
+    fn any_possible_reader_needs_it() {
+        for reader in [
+            "EnqueueNDRangeKernel",
+            "EnqueueReadBuffer size=4",
+            "EnqueueCopyBuffer",
+            "M = EnqueueMapBuffer\nEnqueueUnmapMemObject mapped_ptr=M",
+            "S = CreateSubBuffer region=0,64\nSetKernelArg value=S\nEnqueueNDRangeKernel",
+            "EnqueueNewThingEXT",
+        ] {
+            silent(&META, &between(reader));
+        }
+    }
+
+    #[test]
+    fn a_part_may_outlive_its_buffer() {
+        let script =
+            "S = CreateSubBuffer region=0,64\nEnqueueWriteBuffer device=2000000\nReleaseMemObject";
+        silent(&META, &format!("{script}\nSetKernelArg value=S\nEnqueueNDRangeKernel"));
+    }
+
+    #[test]
+    fn a_partial_overwrite_leaves_some() {
+        silent(&META, &OVERWRITTEN.replace("host_ptr=Other", "size=4000"));
+    }
+
+    #[test]
+    fn a_repeat_is_a_duplicate_instead() {
+        silent(&META, &OVERWRITTEN.replace("blocking=1", "blocking=1 hash=0x11"));
+    }
+
+    #[test]
+    fn a_bandwidth_test_runs_no_kernel_on_its_buffer() {
+        let test = OVERWRITTEN
+            .replace("EnqueueNDRangeKernel", "ReleaseMemObject")
+            .replace("Other", "Other device=2000000");
+        silent(&META, &test);
+        silent(&META, &format!("EnqueueNDRangeKernel\nA = CreateBuffer\n{test}"));
+    }
+}

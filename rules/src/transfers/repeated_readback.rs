@@ -1,0 +1,145 @@
+use trace_lint_trace::api::CommandKind;
+use trace_lint_trace::model::{Command, Content, Origin, PossibleWriter};
+use trace_lint_trace::{Call, Place};
+
+use super::may_be_written;
+use crate::patterns::{Transfer, Transfers, keeping_order};
+use crate::{
+    Category, Change, Context, Diagnostic, MIN_SAVING, MIN_SHARE, Meta, Need, Proposal, Remedy,
+    Rule, Severity, words,
+};
+
+pub static META: Meta = Meta {
+    id: "repeated-readback",
+    category: Category::Transfers,
+    severity: Severity::Warning,
+    needs: &[Need::Ordering, Need::Arguments],
+    thresholds: &[MIN_SAVING, MIN_SHARE],
+    summary: "A range is read again into the same host memory, though nothing can have written it.",
+    why: "The host already has the bytes, and the transfer only takes time.",
+    fix: "Read once, and again only after a command has written the range.",
+    silent_when: "Any command may have written the range in between; the host or another API can \
+                  write the buffer directly; the host has changed its copy; or the program is a \
+                  benchmark. Only hashes show whether the host's copy has changed, so without them \
+                  it is a note.",
+    basis: "It follows from the commands and hashes of the data; measured on an NVIDIA H200.",
+    ..Meta::DEFAULT
+};
+
+#[derive(Default)]
+pub struct RepeatedReadback {
+    /// With the earlier read, and whether hashes prove any of them.
+    reads: Transfers<(Place, bool)>,
+    /// Those that would be repeats, but for a kernel that may write the buffer.
+    unproven: Transfers<PossibleWriter>,
+}
+
+impl Rule for RepeatedReadback {
+    fn follows(&self, kind: CommandKind) -> bool {
+        kind == CommandKind::Read
+    }
+
+    fn command(&mut self, cx: &mut Context, call: &Call, command: &Command) {
+        let Some((now, transfer)) = command.contents.after.zip(Transfer::of(command)) else {
+            return;
+        };
+        let was_read_alike =
+            |held: &Content| held.origin == Origin::Download && held.host == now.host;
+        let details = call.details.cloned().unwrap_or_default();
+        if let Some((held, writer)) =
+            command.contents.before_kernel.filter(|it| was_read_alike(&it.0))
+        {
+            if held.has_hash(now.hash) && held.has_hash(details.host_hash) && !details.uniform {
+                let group = self.unproven.add(cx, transfer, || writer).id;
+                cx.change(group, now.call, Change::Remove);
+            }
+            return;
+        }
+        let Some(held) = command.contents.before.filter(was_read_alike) else { return };
+        let differ = |one: Option<u64>, other: Option<u64>| {
+            one.zip(other).is_some_and(|(one, other)| one != other)
+        };
+        // Something that the trace does not show has written the buffer.
+        if differ(held.hash, now.hash) {
+            return;
+        }
+        // The host has changed its copy, and gets the original back.
+        let expected = now.hash.or(held.hash);
+        if differ(details.host_hash, expected) {
+            return;
+        }
+        let group = self.reads.add(cx, transfer, || (held.place, false));
+        group.data.data.1 |= expected.is_some() && details.host_hash == expected;
+        cx.change(group.id, now.call, Change::Remove);
+    }
+
+    fn finish(&mut self, cx: &mut Context) {
+        self.reads.propose(cx, |cx, group| {
+            let (earlier, is_proven) = group.data.data;
+            let (reads, bytes) = (words::count(group.count, "read"), words::bytes(group.data.bytes));
+            let mut diagnostic = Diagnostic::new(
+                format!("nothing has written the range since it was last read, in {reads} of {bytes} in all"),
+                "keep the host's copy, and read again only after a command has written the range",
+            )
+            .related(earlier, "it was read into the same memory here");
+            if !is_proven {
+                diagnostic = diagnostic.only_a_note("the host may have changed its copy meanwhile; no hash shows that");
+            }
+            Some(Proposal::new(Remedy::Drop, keeping_order(cx, group.cause.place, diagnostic)))
+        });
+        self.unproven.propose(cx, |cx, group| {
+            Some(Proposal::unproven(Remedy::Drop, may_be_written(cx.model, group.data.data)))
+        });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::META;
+    use crate::Severity;
+    use crate::savings::tests::saves;
+    use crate::testing::{fires, silent};
+
+    const READS: &str = "SetKernelArg value=A
+        EnqueueNDRangeKernel
+        EnqueueReadBuffer blocking=1 hash=0x11
+        EnqueueReadBuffer blocking=1 hash=0x11 host_hash=0x11 device=2000000 !";
+
+    fn between(lines: &str) -> String {
+        READS.replacen("hash=0x11\n", &format!("hash=0x11\n{lines}\n"), 1)
+    }
+
+    #[test]
+    fn the_second_read_is_saved() {
+        assert_eq!(saves(&META, READS, 2_000_000).severity, Severity::Warning);
+        fires(&META, &format!("%arg global none const\n{}", between("EnqueueNDRangeKernel")));
+    }
+
+    #[test]
+    fn without_hashes_it_is_a_note() {
+        let finding = fires(&META, &format!("%legacy\n{READS}"));
+        assert_eq!(finding.severity, Severity::Note);
+        assert!(finding.saving.is_some_and(|saving| saving.is_upper_bound));
+    }
+
+    #[test]
+    fn a_kernel_may_have_written_it() {
+        silent(&META, &between("EnqueueNDRangeKernel"));
+    }
+
+    #[test]
+    fn the_host_has_changed_its_copy() {
+        silent(&META, &READS.replace("host_hash=0x11", "host_hash=0x22"));
+    }
+
+    #[test]
+    fn other_host_memory_lacks_the_bytes() {
+        silent(&META, &READS.replace("host_hash=0x11", "host_ptr=Other"));
+    }
+
+    #[test]
+    fn others_can_write_a_shared_buffer() {
+        silent(&META, &format!("A = CreateFromGLBuffer\n{READS}"));
+        silent(&META, &format!("A = CreateBuffer flags=CL_MEM_USE_HOST_PTR host_ptr=Own\n{READS}"));
+    }
+}

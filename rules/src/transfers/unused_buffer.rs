@@ -1,0 +1,161 @@
+use rustc_hash::FxHashMap;
+use trace_lint_trace::Call;
+use trace_lint_trace::api::ObjectKind;
+use trace_lint_trace::model::{CallId, Object, ObjectId};
+use trace_lint_trace::operation::{Placement, Shape};
+
+use crate::patterns::{as_api_test, as_tuner, ends_context};
+use crate::{
+    BelowFloor, Category, Cause, Change, Context, Diagnostic, Groups, MIN_SAVING, MIN_SHARE, Meta,
+    Need, Proposal, Remedy, Rule, Severity, Threshold, words,
+};
+
+/// A creation that takes less than this, in nanoseconds, is not kept track of.
+const SLOW_CREATION: u64 = 20_000;
+
+const SIZE: Threshold = Threshold {
+    name: "bytes",
+    default: 1 << 20,
+    meaning: "The least memory that is worth a finding",
+};
+
+pub static META: Meta = Meta {
+    id: "unused-buffer",
+    category: Category::Transfers,
+    severity: Severity::Warning,
+    needs: &[Need::Ordering, Need::Arguments],
+    supersedes: &["allocation-churn"],
+    thresholds: &[SIZE, MIN_SAVING, MIN_SHARE],
+    summary: "A buffer goes from creation to release with no command on it.",
+    why: "It can take memory for nothing, and time too if it is filled at creation or the driver \
+          allocates it at once.",
+    fix: "Create the buffer only when it is needed.",
+    silent_when: "A part of it is used; it is mapped, pins the source of a transfer or is shared \
+                  with another API; such buffers are small in all; no kernel ever runs; or the \
+                  program is a tuner. It is a note if it costs little time.",
+    basis: "It follows from the commands; measured on an NVIDIA H200.",
+    ..Meta::DEFAULT
+};
+
+#[derive(Default)]
+pub struct UnusedBuffer {
+    /// With their noun and their bytes.
+    buffers: Groups<(&'static str, u64)>,
+    /// Of live buffers.
+    slow_creations: FxHashMap<ObjectId, CallId>,
+}
+
+impl Rule for UnusedBuffer {
+    fn tracks(&self, kind: ObjectKind) -> bool {
+        matches!(kind, ObjectKind::Memory | ObjectKind::Allocation)
+    }
+
+    fn created(&mut self, cx: &mut Context, call: &Call, object: &Object) {
+        if call.duration() >= SLOW_CREATION {
+            self.slow_creations.insert(object.id, cx.model.call());
+        }
+    }
+
+    fn released(&mut self, cx: &mut Context, _: &Call, object: &Object) {
+        let (model, creation) = (cx.model, self.slow_creations.remove(&object.id));
+        let Some(memory) = object.memory().filter(|_| model.was_never_used(object)) else { return };
+        // The host uses its own allocations without commands, as another API does a shared object.
+        let takes_commands = match memory.shape {
+            Shape::Buffer | Shape::Image { .. } => !memory.properties.is_external,
+            Shape::Allocation => memory.properties.placement == Placement::Device,
+            Shape::Pipe | Shape::Unknown => false,
+        };
+        if !takes_commands {
+            return;
+        }
+        let group = self.buffers.add(cx, Cause::at(object.created), || (object.noun(), 0));
+        group.data.1 = group.data.1.saturating_add(memory.size.unwrap_or(0));
+        let release = (!ends_context(model, object)).then_some(model.call());
+        creation
+            .into_iter()
+            .chain(release)
+            .for_each(|call| cx.change(group.id, call, Change::Remove));
+    }
+
+    fn finish(&mut self, cx: &mut Context) {
+        let (least, exemption) =
+            (cx.threshold(&SIZE), as_api_test(cx.model).or(as_tuner(cx.model)));
+        for group in self.buffers.drain().filter(|group| group.data.1 >= least) {
+            let (buffers, bytes) =
+                (words::count(group.count, group.data.0), words::bytes(group.data.1));
+            let diagnostic = Diagnostic::new(
+                format!("no command uses {buffers} created here, {bytes} in all"),
+                "create it only on the paths that use it",
+            );
+            let proposal = Proposal::new(Remedy::Drop, diagnostic).below_floor(BelowFloor::Note);
+            cx.propose(group, proposal.withheld(exemption));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::META;
+    use crate::Severity;
+    use crate::savings::tests::saves;
+    use crate::testing::{fires, silent};
+
+    const UNUSED: &str = "M = CreateBuffer size=2000000 took=3000000 !
+        EnqueueNDRangeKernel
+        ReleaseMemObject memory=M took=1000000";
+
+    fn with(lines: &str) -> String {
+        UNUSED.replace(" !", &format!(" !\n{lines}"))
+    }
+
+    #[test]
+    fn its_creation_and_release_are_saved() {
+        assert_eq!(saves(&META, UNUSED, 4_000_000).severity, Severity::Warning);
+    }
+
+    #[test]
+    fn the_end_of_its_context_is_not_saved() {
+        saves(
+            &META,
+            &UNUSED.replace("ReleaseMemObject", "ReleaseContext\nReleaseMemObject"),
+            3_000_000,
+        );
+    }
+
+    #[test]
+    fn memory_alone_is_a_note() {
+        assert_eq!(fires(&META, &UNUSED.replace("took=", "after=")).severity, Severity::Note);
+    }
+
+    #[test]
+    fn any_use_counts() {
+        for lines in [
+            "SetKernelArg value=M",
+            "S = CreateSubBuffer memory=M region=0,64\nEnqueueFillBuffer memory=S size=64\nReleaseMemObject memory=S",
+            "H = EnqueueMapBuffer memory=M",
+            "EnqueueNewThingEXT",
+        ] {
+            silent(&META, &with(lines));
+        }
+    }
+
+    #[test]
+    fn a_buffer_may_be_there_to_pin_memory() {
+        silent(
+            &META,
+            &with("EnqueueWriteBuffer")
+                .replace("size=2000000", "size=2000000 flags=CL_MEM_USE_HOST_PTR host_ptr=Host"),
+        );
+    }
+
+    #[test]
+    fn another_api_uses_a_shared_one() {
+        silent(&META, &UNUSED.replace("CreateBuffer size=2000000", "CreateFromGLBuffer"));
+    }
+
+    #[test]
+    fn a_small_one_or_a_test_of_the_api_does_not_matter() {
+        silent(&META, &UNUSED.replace("2000000", "4096"));
+        silent(&META, &UNUSED.replace("EnqueueNDRangeKernel", ""));
+    }
+}

@@ -1,0 +1,77 @@
+/// The words that advice uses for one API, or for one style of memory within it. Each field's
+/// comment is a sentence that it fits into.
+#[derive(Debug)]
+pub struct Vocabulary {
+    /// "The _ is released."
+    pub queue: &'static str,
+    pub allocation: &'static str,
+    pub graph: &'static str,
+    /// "Call _ on the queue."
+    pub flush: &'static str,
+    /// "Wait for the event with _."
+    pub wait_for_event: &'static str,
+    /// "Have _ tell the thread."
+    pub set_callback: &'static str,
+    /// "Enqueue _ with the same wait list."
+    pub marker: &'static str,
+    /// "_, and keep the source unchanged."
+    pub stop_blocking: &'static str,
+    /// "_ where the event is not needed."
+    pub omit_event: &'static str,
+    /// "_ before the event is released."
+    pub set_user_event: &'static str,
+    /// "Call _ for each argument."
+    pub set_argument: &'static str,
+    /// "Get another kernel object from _."
+    pub new_kernel: &'static str,
+    /// "Create the program from _."
+    pub program_binary: &'static str,
+    /// "Read the compiler's log: _."
+    pub build_log: &'static str,
+    /// "The kernel is built with _."
+    pub no_optimization: &'static str,
+    /// "Call _ before the release."
+    pub unmap: &'static str,
+    /// "Wait for the command first, or _."
+    pub free_in_order: &'static str,
+    /// "Copy on the device, as with _."
+    pub device_copy: &'static str,
+    /// "Keep the data in _."
+    pub pinned_memory: &'static str,
+    /// Whole pieces of advice: how to read, to write all of a range and to write only some of its
+    /// bytes, in memory that host and device share.
+    pub read_in_place: &'static str,
+    pub write_in_place: &'static str,
+    pub update_in_place: &'static str,
+    /// "Read them in one _", and the same for writes, if there are calls for evenly spaced pieces.
+    pub strided_transfers: Option<[&'static str; 2]>,
+}
+
+impl Vocabulary {
+    /// Names no function.
+    pub const PLAIN: Self = Self {
+        queue: "queue",
+        allocation: "allocation",
+        graph: "graph",
+        flush: "a flush",
+        wait_for_event: "a blocking wait",
+        set_callback: "a callback",
+        marker: "a marker",
+        stop_blocking: "use the non-blocking form",
+        omit_event: "ask for no event",
+        set_user_event: "set its status",
+        set_argument: "the function that sets arguments",
+        new_kernel: "the program",
+        program_binary: "the first build's binary",
+        build_log: "the driver has it",
+        no_optimization: "optimization switched off",
+        unmap: "the unmap",
+        free_in_order: "free the memory in the queue's order",
+        device_copy: "a copy command",
+        pinned_memory: "pinned memory",
+        read_in_place: "allocate memory that both can address, and use the results in place",
+        write_in_place: "allocate memory that both can address, and produce the data in place",
+        update_in_place: "allocate memory that both can address, and change the data in place",
+        strided_transfers: None,
+    };
+}
