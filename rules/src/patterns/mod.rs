@@ -5,9 +5,11 @@ mod churn;
 mod exemptions;
 mod recent;
 mod transfers;
+mod uploads;
 
 pub use advice::{keeping_order, ordering_fix, severity_of};
 pub use churn::{FirstUses, Spare, Spares, ends_context};
 pub use exemptions::{as_api_test, as_sweep, as_timing_loop, as_tuner};
 pub use recent::Recent;
 pub use transfers::{HOST_BYTES_PER_NS, IDLE_NS, Transfer, Transferred, Transfers};
+pub use uploads::{Upload, Uploads, Volume};

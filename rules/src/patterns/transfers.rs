@@ -3,7 +3,7 @@
 use trace_lint_trace::model::{Command, Lifespan, ObjectId};
 
 use super::{as_api_test, as_tuner};
-use crate::{Cause, Context, Group, Groups, History, Proposal};
+use crate::{Cause, Context, Group, GroupId, Groups, History, Proposal};
 
 /// No host produces or consumes more bytes than this in a nanosecond.
 pub const HOST_BYTES_PER_NS: u64 = 20;
@@ -64,6 +64,10 @@ impl<T> Transfers<T> {
             *lifespan = model.lifespan(transfer.root).cloned();
         }
         group
+    }
+
+    pub fn data_mut(&mut self, group: GroupId) -> Option<&mut T> {
+        Some(&mut self.0.get_mut(group)?.data.data)
     }
 
     /// Proposes what `word` gives for each group. Tuners and bandwidth tests repeat transfers on

@@ -83,6 +83,8 @@ pub struct Timing {
     /// The host's time so far, on all threads and without the recorder's, outside of commands and
     /// waits.
     pub host_work: u64,
+    /// The part of that which the program spent in its own code, not in creations and releases.
+    pub own_work: u64,
     has_times: bool,
     log: Log,
     occupancy: Occupancy,
@@ -184,6 +186,7 @@ impl Timing {
         }
         self.occupancy.add(Activity::Recorder, span.start - before.recorder..span.start);
         self.host_work = self.host_work.saturating_add(before.work);
+        self.own_work = self.own_work.saturating_add(before.work);
         let cost = Cost { work: before.work as f32, ..cost };
         self.step = Step { call: model.call(), cost, work: 0.0 };
         self.log(model, action, Some(cost), is_timed);

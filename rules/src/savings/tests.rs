@@ -40,6 +40,11 @@ fn analysis(script: &str) -> Analysis {
     analyze(&trace, &Registry::default(), &Settings::default(), &mut ()).unwrap()
 }
 
+/// The rules that have findings, the most urgent first.
+pub fn rules_reported(script: &str) -> Vec<&'static str> {
+    analysis(script).findings.iter().map(|finding| finding.rule.id).collect()
+}
+
 fn saving(analysis: &Analysis, rule: &str) -> u64 {
     let findings = analysis.findings.iter().filter(|finding| finding.rule.id == rule);
     findings.filter_map(|finding| finding.saving).map(|saving| saving.ns).sum()

@@ -13,6 +13,7 @@ pub static META: Meta = Meta {
     category: Category::Transfers,
     severity: Severity::Warning,
     needs: &[Need::Ordering, Need::Arguments],
+    supersedes: &["duplicate-upload", "round-trip-transfer"],
     thresholds: &[MIN_SAVING, MIN_SHARE],
     summary: "An upload is overwritten or released before anything can read it.",
     why: "The transfer takes time, and its bytes are never used.",

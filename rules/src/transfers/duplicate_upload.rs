@@ -1,12 +1,20 @@
-use trace_lint_trace::api::CommandKind;
-use trace_lint_trace::model::{Command, PossibleWriter};
-use trace_lint_trace::{Call, Place};
+use trace_lint_trace::api::{CommandKind, ObjectKind};
+use trace_lint_trace::model::{Command, DeviceId, Object, ObjectId, PossibleWriter};
+use trace_lint_trace::{Call, Place, StackId};
 
 use super::may_be_written;
-use crate::patterns::{Transfer, Transfers, keeping_order};
+use crate::patterns::{
+    Recent, Transfer, Transferred, Transfers, Upload, Uploads, Volume, keeping_order,
+};
 use crate::{
-    Category, Change, Context, Diagnostic, MIN_SAVING, MIN_SHARE, Meta, Need, Proposal, Remedy,
-    Rule, Severity, words,
+    Category, Change, Context, Diagnostic, Group, GroupId, MIN_SAVING, MIN_SHARE, Meta, Need,
+    Proposal, Remedy, Rule, Severity, Threshold, words,
+};
+
+const REPEATS: Threshold = Threshold {
+    name: "repeats",
+    default: 5,
+    meaning: "How many uploads it takes, if each goes to a buffer that lacks the bytes",
 };
 
 pub static META: Meta = Meta {
@@ -14,49 +22,186 @@ pub static META: Meta = Meta {
     category: Category::Transfers,
     severity: Severity::Warning,
     needs: &[Need::DataHashes, Need::Ordering, Need::Arguments],
-    thresholds: &[MIN_SAVING, MIN_SHARE],
-    summary: "A write sends bytes that the buffer already holds.",
-    why: "The transfer takes bus time and, if it blocks, holds up the host, and changes nothing.",
-    fix: "Upload once, and again only when the host's data has changed or a kernel has written the \
-          buffer.",
-    silent_when: "Any command may have written the range in between, which includes every kernel \
-                  argument that is not `const` or `CL_MEM_READ_ONLY`; the host or another API can \
-                  write the buffer directly; the source was not final when it was hashed; or the \
-                  program is a benchmark. Equal pointers prove nothing.",
+    supersedes: &["allocation-churn"],
+    thresholds: &[REPEATS, MIN_SAVING, MIN_SHARE],
+    summary: "Bytes are uploaded that the device has, or that the same line has uploaded before.",
+    why: "The transfer takes bus time and, if it blocks, holds up the host, and brings nothing new.",
+    fix: "Upload once and keep the buffer. Upload again only when the host's data has changed or a \
+          kernel has written the buffer.",
+    silent_when: "A command may have written the range, so that the upload resets it. That \
+                  includes every kernel argument that is not `const` or `CL_MEM_READ_ONLY`; with a \
+                  new buffer each time it gives a note. Also: the host or another API can write \
+                  the buffer directly; the source was not final when it was hashed; the program \
+                  may be making room; or it is a benchmark. Equal pointers prove nothing.",
     basis: "It follows from hashes of the data; measured on an NVIDIA H200.",
     ..Meta::DEFAULT
 };
 
-#[derive(Default)]
-pub struct DuplicateUpload {
-    /// With the call that put the bytes there.
-    uploads: Transfers<Place>,
-    /// Those that would be duplicates, but for a kernel that may write the buffer.
-    unproven: Transfers<PossibleWriter>,
+/// The latest upload of some bytes from one call site.
+#[derive(Clone, Copy)]
+struct Sent {
+    place: Place,
+    root: ObjectId,
+    destination: (Option<ObjectId>, Option<DeviceId>),
+    launches: u32,
+    volume: Volume,
+    /// The first command that may have changed the bytes on the device, after any such upload.
+    changed_at: Option<Place>,
+    group: Option<GroupId>,
 }
 
-impl Rule for DuplicateUpload {
-    fn follows(&self, kind: CommandKind) -> bool {
-        kind == CommandKind::Write
-    }
+struct Resent {
+    earlier: Place,
+    changed_at: Option<Place>,
+}
 
-    fn command(&mut self, cx: &mut Context, call: &Call, command: &Command) {
-        let Some((transfer, details)) = Transfer::of(command).zip(call.details) else { return };
+#[derive(Default)]
+pub struct DuplicateUpload {
+    /// To a range that holds the bytes, with the call that put them there.
+    in_place: Transfers<Place>,
+    /// Those that would be, but for a kernel that may write the range.
+    unproven: Transfers<PossibleWriter>,
+    /// To a range that does not hold them.
+    resent: Transfers<Resent>,
+    uploads: Uploads,
+    /// By hash and call site.
+    sent: Recent<(u64, StackId), Sent>,
+    /// When the latest command ran that may have changed anything, and after how many launches.
+    unseen_change: Option<(Place, u32)>,
+}
+
+impl DuplicateUpload {
+    /// Counts a write to a range that holds its bytes, or may. Returns whether it is one.
+    fn is_in_place(
+        &mut self,
+        cx: &mut Context,
+        call: &Call,
+        command: &Command,
+        transfer: Transfer,
+    ) -> bool {
+        let Some(details) = call.details else { return false };
         let group = match (command.contents.before, command.contents.before_kernel) {
             (Some(held), _) if held.has_hash(details.hash) => {
-                self.uploads.add(cx, transfer, || held.place).id
+                self.in_place.add(cx, transfer, || held.place).id
             }
             // Zeros before each launch are most likely the reset of an output.
             (_, Some((held, writer))) if held.has_hash(details.hash) && !details.uniform => {
                 self.unproven.add(cx, transfer, || writer).id
             }
-            _ => return,
+            _ => return false,
         };
         cx.change(group, cx.model.call(), Change::Remove);
+        true
+    }
+
+    fn check_resent(&mut self, cx: &mut Context, upload: &Upload) {
+        let (place, Some(hash)) = (upload.transfer.cause.place, upload.hash) else { return };
+        let now = Sent {
+            place,
+            root: upload.transfer.root,
+            destination: (upload.context, upload.device),
+            launches: cx.model.launches(),
+            volume: self.uploads.volume,
+            changed_at: None,
+            group: None,
+        };
+        let latest = self.sent.get_or_insert_with((hash, place.stack), || now);
+        let earlier = std::mem::replace(latest, now);
+        let unseen = self.unseen_change.filter(|&(_, launches)| launches > earlier.launches);
+        latest.changed_at = earlier.changed_at.or(unseen.map(|(place, _)| place));
+        // Without a launch in between, the program gives several buffers their first content.
+        if earlier.launches == now.launches || earlier.destination != now.destination {
+            return;
+        }
+        let is_reset = latest.changed_at.is_some() && earlier.root == now.root;
+        if is_reset || !self.uploads.would_fit(cx, upload, earlier.volume) {
+            return;
+        }
+        let transfer =
+            Transfer { cause: upload.transfer.cause.variant("resent"), ..upload.transfer };
+        let group =
+            self.resent.add(cx, transfer, || Resent { earlier: earlier.place, changed_at: None });
+        group.data.data.changed_at = group.data.data.changed_at.or(latest.changed_at);
+        latest.group = Some(group.id);
+        match latest.changed_at {
+            None => upload.leave_out(cx, group.id),
+            Some(_) => upload.copy_instead(cx, group.id),
+        }
+    }
+
+    /// If a command changes uploaded bytes, one kept buffer cannot stand in for the uploads.
+    fn note_changes(&mut self, cx: &Context, command: &Command) {
+        if command.has_unseen_accesses {
+            self.unseen_change = Some((command.place, cx.model.launches()));
+        }
+        for content in &command.contents.modified {
+            let Some(sent) =
+                content.hash.and_then(|hash| self.sent.get_mut(&(hash, content.place.stack)))
+            else {
+                continue;
+            };
+            sent.changed_at.get_or_insert(command.place);
+            if let Some(resent) = sent.group.and_then(|group| self.resent.data_mut(group)) {
+                resent.changed_at.get_or_insert(command.place);
+            }
+        }
+    }
+}
+
+fn word_resent(group: &Group<Transferred<Resent>>) -> Diagnostic {
+    let Resent { earlier, changed_at } = group.data.data;
+    let (uploads, bytes) = (words::count(group.count, "upload"), words::bytes(group.data.bytes));
+    let message =
+        format!("the same bytes are sent to the device again in {uploads}, {bytes} in all");
+    let keep = "keep it on the device: upload it once, to a buffer of its own";
+    let diagnostic = match changed_at {
+        None => Diagnostic::new(message, format!("{keep}, and give the kernels that buffer")),
+        Some(change) => {
+            let device_copy = earlier.api.vocabulary().device_copy;
+            let help =
+                format!("{keep}; where it is changed, work on a copy made with {device_copy}");
+            Diagnostic::new(message, help)
+                .related(change, "this command may change the uploaded bytes")
+                .only_a_note("if the kernels only read them, declare their argument `const`")
+        }
+    };
+    diagnostic.related(earlier, "they were sent here before")
+}
+
+impl Rule for DuplicateUpload {
+    fn tracks(&self, kind: ObjectKind) -> bool {
+        matches!(kind, ObjectKind::Memory | ObjectKind::Allocation)
+    }
+
+    fn created(&mut self, cx: &mut Context, call: &Call, object: &Object) {
+        if let Some(upload) = self.uploads.created(cx, call, object) {
+            self.check_resent(cx, &upload);
+        }
+    }
+
+    fn released(&mut self, _: &mut Context, _: &Call, object: &Object) {
+        self.uploads.released(object);
+    }
+
+    fn command(&mut self, cx: &mut Context, call: &Call, command: &Command) {
+        self.note_changes(cx, command);
+        // Without a content, the host or a command behind a user event can change the range unseen.
+        if command.kind == CommandKind::Write
+            && let Some(upload) = self.uploads.written(cx, call, command)
+            && !self.is_in_place(cx, call, command, upload.transfer)
+            && command.contents.after.is_some()
+        {
+            self.check_resent(cx, &upload);
+        }
+    }
+
+    fn gap(&mut self, _: &mut Context) {
+        self.sent = Recent::default();
     }
 
     fn finish(&mut self, cx: &mut Context) {
-        self.uploads.propose(cx, |cx, group| {
+        self.sent.report_limit(cx, "transfers of different bytes");
+        self.in_place.propose(cx, |cx, group| {
             let (uploads, bytes) =
                 (words::count(group.count, "upload"), words::bytes(group.data.bytes));
             let diagnostic = Diagnostic::new(
@@ -65,6 +210,10 @@ impl Rule for DuplicateUpload {
             )
             .related(group.data.data, "the same bytes were put there by this call");
             Some(Proposal::new(Remedy::Drop, keeping_order(cx, group.cause.place, diagnostic)))
+        });
+        self.resent.propose(cx, |cx, group| {
+            let diagnostic = keeping_order(cx, group.cause.place, word_resent(group));
+            (group.count >= cx.threshold(&REPEATS)).then(|| Proposal::new(Remedy::Drop, diagnostic))
         });
         self.unproven.propose(cx, |cx, group| {
             Some(Proposal::unproven(Remedy::Drop, may_be_written(cx.model, group.data.data)))
@@ -75,81 +224,157 @@ impl Rule for DuplicateUpload {
 #[cfg(test)]
 mod tests {
     use super::META;
-    use crate::savings::tests::saves;
+    use crate::Severity;
+    use crate::savings::tests::{rules_reported, saves};
     use crate::testing::{fires, silent};
 
-    const ROUNDS: &str = "%arg global none const
-        SetKernelArg value=A
-        repeat 5
-        EnqueueWriteBuffer blocking=1 hash=0x11 device=1000000 !
-        EnqueueNDRangeKernel
-        end
-        Finish";
+    /// Five rounds of a write to `A` that takes 1 ms, a kernel that only reads `A`, and `rest`.
+    fn rounds(write: &str, rest: &str) -> String {
+        format!(
+            "%arg global none const
+            SetKernelArg value=A
+            repeat 5
+                EnqueueWriteBuffer blocking=1 device=1000000 {write} !
+                EnqueueNDRangeKernel
+                {rest}
+            end
+            Finish"
+        )
+    }
 
-    #[test]
-    fn every_upload_but_the_first_is_saved() {
-        assert_eq!(saves(&META, ROUNDS, 4_000_000).count, 4);
+    /// Twelve rounds that create a buffer from the same bytes, launch a kernel on it, and do `rest`.
+    fn fresh_buffers(qualifier: &str, rest: &str) -> String {
+        format!(
+            "%arg global none {qualifier}
+            repeat 12
+                In = CreateBuffer flags=CL_MEM_COPY_HOST_PTR host_ptr=Host hash=0x11 took=1000000 !
+                SetKernelArg value=In
+                EnqueueNDRangeKernel
+                {rest}
+                ReleaseMemObject memory=In
+            end
+            Finish"
+        )
     }
 
     #[test]
-    fn a_buffer_is_followed_also_after_more_than_can_be_remembered() {
-        let many =
-            "repeat 17000\nM$i = CreateBuffer\nEnqueueWriteBuffer memory=M$i blocking=1\nend";
-        assert_eq!(fires(&META, &format!("{many}\n{ROUNDS}")).count, 4);
+    fn every_upload_but_the_first_is_saved() {
+        assert_eq!(saves(&META, &rounds("hash=0x11", ""), 4_000_000).count, 4);
+    }
+
+    #[test]
+    fn a_buffer_is_followed_among_thousands() {
+        let many = "repeat 17000
+                M$i = CreateBuffer
+                EnqueueWriteBuffer memory=M$i blocking=1
+            end";
+        assert_eq!(fires(&META, &format!("{many}\n{}", rounds("hash=0x11", ""))).count, 4);
     }
 
     #[test]
     fn creation_from_the_same_bytes_counts_as_the_first() {
-        let script = format!(
-            "A = CreateBuffer flags=CL_MEM_COPY_HOST_PTR host_ptr=Host hash=0x11\n{ROUNDS}"
-        );
-        assert_eq!(fires(&META, &script).count, 5);
+        let creation = "A = CreateBuffer flags=CL_MEM_COPY_HOST_PTR host_ptr=Host hash=0x11";
+        assert_eq!(fires(&META, &format!("{creation}\n{}", rounds("hash=0x11", ""))).count, 5);
     }
 
     #[test]
     fn each_range_is_followed_on_its_own() {
-        let halves = "size=2048 offset=2048 hash=0x22 stack=77\nEnqueueWriteBuffer size=2048 stack=77 blocking=1";
-        assert_eq!(
-            fires(&META, &ROUNDS.replace("blocking=1", &halves.replace('\n', " !\n"))).count,
-            8
-        );
+        let second_half = "EnqueueWriteBuffer size=2048 offset=2048 hash=0x22 stack=77 !";
+        assert_eq!(fires(&META, &rounds("size=2048 hash=0x11 stack=77", second_half)).count, 8);
     }
 
     #[test]
     fn an_equal_pointer_proves_nothing() {
-        silent(&META, &ROUNDS.replace("0x11", "0x1$i"));
-        silent(&META, &ROUNDS.replace("hash=0x11", ""));
+        silent(&META, &rounds("hash=0x1$i", ""));
+        silent(&META, &rounds("", ""));
     }
 
     #[test]
-    fn any_possible_writer_makes_it_a_reset() {
-        silent(&META, &ROUNDS.replace("none const", "none none"));
-        for writer in [
-            "EnqueueFillBuffer size=4",
-            "EnqueueCopyBuffer source=B destination=A",
-            "EnqueueNewThingEXT",
-        ] {
-            silent(&META, &ROUNDS.replace("end", &format!("{writer}\nend")));
-        }
+    fn a_kernel_that_may_write_makes_it_a_reset() {
+        silent(
+            &META,
+            "%arg global none none
+            SetKernelArg value=A
+            repeat 10
+                EnqueueWriteBuffer blocking=1 hash=0x11 device=1000000
+                EnqueueNDRangeKernel
+            end",
+        );
+    }
+
+    #[test]
+    fn any_other_writer_makes_it_a_reset() {
+        silent(&META, &rounds("hash=0x11", "EnqueueFillBuffer size=4"));
+        silent(&META, &rounds("hash=0x11", "EnqueueCopyBuffer source=B destination=A"));
+        silent(&META, &rounds("hash=0x11", "EnqueueNewThingEXT"));
     }
 
     #[test]
     fn the_host_can_change_a_buffer_in_its_own_memory() {
-        silent(
-            &META,
-            &format!("A = CreateBuffer flags=CL_MEM_USE_HOST_PTR host_ptr=Own\n{ROUNDS}"),
-        );
+        let creation = "A = CreateBuffer flags=CL_MEM_USE_HOST_PTR host_ptr=Own";
+        silent(&META, &format!("{creation}\n{}", rounds("hash=0x11", "")));
     }
 
     #[test]
     fn a_bandwidth_test_runs_no_kernel_on_its_buffer() {
-        let test = ROUNDS.replace("EnqueueNDRangeKernel", "");
+        let writes = "repeat 5
+                EnqueueWriteBuffer blocking=1 hash=0x11 device=1000000 !
+            end";
+        let kernel = "EnqueueNDRangeKernel";
+        silent(&META, &format!("{kernel}\nA = CreateBuffer\n{writes}\nReleaseMemObject\n{kernel}"));
+        fires(&META, &format!("{writes}\n{kernel}"));
+    }
+
+    #[test]
+    fn bytes_are_followed_into_new_buffers() {
+        let script = fresh_buffers("const", "");
+        let finding = saves(&META, &script, 11_000_000);
+        assert_eq!((finding.count, finding.severity), (11, Severity::Warning));
+        assert!(!rules_reported(&script).contains(&"allocation-churn"));
+    }
+
+    #[test]
+    fn new_buffers_that_are_changed_need_a_copy() {
+        for script in [
+            fresh_buffers("none", ""),
+            fresh_buffers("const", "EnqueueFillBuffer memory=In size=4"),
+        ] {
+            let finding = fires(&META, &script);
+            assert_eq!(finding.severity, Severity::Note);
+            assert!(finding.diagnostic.help.contains("work on a copy"));
+        }
+    }
+
+    #[test]
+    fn a_change_counts_also_after_the_next_upload() {
+        let finding = fires(
+            &META,
+            "%arg global none none
+            repeat 12
+                M$i = CreateBuffer flags=CL_MEM_COPY_HOST_PTR host_ptr=Host hash=0x11 took=1000000 !
+                SetKernelArg value=A
+                EnqueueNDRangeKernel
+            end
+            SetKernelArg value=M3
+            EnqueueNDRangeKernel",
+        );
+        assert_eq!(finding.severity, Severity::Note);
+    }
+
+    #[test]
+    fn equal_first_contents_are_no_repeats() {
         silent(
             &META,
-            &format!(
-                "EnqueueNDRangeKernel\nA = CreateBuffer\n{test}\nReleaseMemObject\nEnqueueNDRangeKernel"
-            ),
+            "repeat 12
+                M$i = CreateBuffer flags=CL_MEM_COPY_HOST_PTR host_ptr=Host hash=0x11 took=1000000
+            end
+            EnqueueNDRangeKernel",
         );
-        fires(&META, &format!("{test}\nEnqueueNDRangeKernel"));
+    }
+
+    #[test]
+    fn data_that_may_not_fit_is_sent_again() {
+        let scratch = "Big = CreateBuffer size=3000000000\nReleaseMemObject memory=Big";
+        silent(&META, &fresh_buffers("const", scratch));
     }
 }

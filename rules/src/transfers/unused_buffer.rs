@@ -24,7 +24,7 @@ pub static META: Meta = Meta {
     category: Category::Transfers,
     severity: Severity::Warning,
     needs: &[Need::Ordering, Need::Arguments],
-    supersedes: &["allocation-churn"],
+    supersedes: &["allocation-churn", "duplicate-upload"],
     thresholds: &[SIZE, MIN_SAVING, MIN_SHARE],
     summary: "A buffer goes from creation to release with no command on it.",
     why: "It can take memory for nothing, and time too if it is filled at creation or the driver \

@@ -64,6 +64,8 @@ pub struct ContentChange {
     pub after: Option<Content>,
     /// The uploads that the command replaces before anything could read them.
     pub unread: Vec<Content>,
+    /// The contents that the command may change, other than by replacing them whole.
+    pub modified: Vec<Content>,
 }
 
 impl Content {
@@ -149,14 +151,20 @@ impl Model<'_> {
         now.any(|(now, _)| now.call == content.call)
     }
 
+    /// What the ranges of this root are known to hold.
+    pub fn contents_of(&self, root: ObjectId) -> impl Iterator<Item = &Content> {
+        let all = self.contents.known.iter();
+        all.flat_map(move |known| known.0.range((root, 0)..(root, u64::MAX)))
+            .map(|(_, held)| &held.0)
+    }
+
     /// The uploads that nothing has read, and that the release of `object` makes pointless.
     pub fn unread_uploads(&self, object: &Object) -> Vec<Content> {
         let Some(memory) = object.memory().filter(|_| self.is_freed_by_release(object)) else {
             return Vec::new();
         };
-        let range = (object.id, 0)..(object.id, u64::MAX);
-        let all = self.contents.known.iter().flat_map(|known| known.0.range(range.clone()));
-        all.map(|(_, (it, _))| *it).filter(|it| is_unread(it, memory.usage.reads)).collect()
+        let all = self.contents_of(object.id);
+        all.filter(|content| is_unread(content, memory.usage.reads)).copied().collect()
     }
 
     pub(super) fn forget_contents(&mut self) {
@@ -299,14 +307,16 @@ impl Model<'_> {
             before_kernel.remove(access.root, span.clone(), drop);
         }
         known.remove(access.root, span, |old| {
-            let covered = || access.bytes.covers(&Bytes::run(old.start, old.extent()));
+            let is_covered = old.is_at(&access.bytes)
+                || access.bytes.covers(&Bytes::run(old.start, old.extent()));
+            let is_replaced = access.writes == Touch::Yes && is_covered;
+            if is_replaced && is_unread(&old, reads) {
+                change.unread.push(old);
+            } else if !is_replaced && access.writes != Touch::No {
+                change.modified.push(old);
+            }
             if let Some(writer) = writer {
                 before_kernel.insert(old, writer);
-            } else if access.writes == Touch::Yes
-                && is_unread(&old, reads)
-                && (old.is_at(&access.bytes) || covered())
-            {
-                change.unread.push(old);
             }
         });
         if let Some(new) = transfer {

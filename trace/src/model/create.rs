@@ -43,8 +43,7 @@ impl Model<'_> {
                 continue;
             }
             let (owner, data) = self.describe(creation, context, position, call);
-            let id = self.add_object((kind, handle), owner, data, call, observer);
-            self.note_initial_content(id, call);
+            self.add_object((kind, handle), owner, data, call, observer);
         }
     }
 

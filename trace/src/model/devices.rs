@@ -196,11 +196,15 @@ impl Model<'_> {
     }
 
     /// The device of a context, if it has only one.
-    pub fn sole_device(&self, context: ObjectId) -> Option<&Device> {
+    pub fn sole_device_id(&self, context: ObjectId) -> Option<DeviceId> {
         match self.object(context)?.context()?.devices[..] {
-            [device] => Some(self.device(device)),
+            [device] => Some(device),
             _ => None,
         }
+    }
+
+    pub fn sole_device(&self, context: ObjectId) -> Option<&Device> {
+        Some(self.device(self.sole_device_id(context)?))
     }
 
     /// The devices that the program used, one of each name. If it used none, those that are named.

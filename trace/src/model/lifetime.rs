@@ -112,7 +112,7 @@ impl Model<'_> {
         data: Data,
         call: &Call,
         observer: &mut impl Observer,
-    ) -> ObjectId {
+    ) {
         owner.into_iter().for_each(|owner| self.objects.hold(owner));
         if let Some(previous) = self.objects.find_mut(handle).filter(|object| object.is_live()) {
             (previous.is_exempt, previous.references) = (true, 0);
@@ -125,8 +125,8 @@ impl Model<'_> {
         let id = object.id;
         self.register_memory(id);
         self.index_low_half(id);
+        self.note_initial_content(id, call);
         self.objects.get(id).into_iter().for_each(|object| observer.created(self, call, object));
-        id
     }
 
     fn filter_hides_counts(&self, kind: ObjectKind) -> bool {

@@ -73,6 +73,8 @@ pub struct Summarizer {
     other_apis: Table<String, (Tally, u64)>,
     kernels: Table<(Name, DeviceId), Tally>,
     transfers: IndexMap<(Api, CommandKind), Table<Route, Tally>, FxBuildHasher>,
+    /// Those that copy host memory, by context.
+    creations: IndexMap<Api, Table<u32, Tally>, FxBuildHasher>,
     contexts: Table<u32, ContextTotals>,
 }
 
@@ -84,6 +86,7 @@ impl Default for Summarizer {
             other_apis: Table::default(),
             kernels: Table::default(),
             transfers: IndexMap::default(),
+            creations: IndexMap::default(),
             contexts: Table::default(),
         }
     }
@@ -126,6 +129,12 @@ impl Summarizer {
                 TransferRow { api: api.name(), kind, route, transfers }
             }));
         }
+        for (api, contexts) in self.creations {
+            summary.transfers.extend(contexts.rows.into_iter().map(|(context, transfers)| {
+                let route = context.map_or(REST.to_owned(), |number| format!("context {number}"));
+                TransferRow { api: api.name(), kind: CommandKind::Write, route, transfers }
+            }));
+        }
         summary.contexts = (self.contexts.rows.into_iter())
             .map(|(number, totals)| {
                 let named = |(device, tally)| (model.device(device).name().to_owned(), tally);
@@ -158,7 +167,7 @@ impl Observer for Summarizer {
         span.end = span.end.max(call.end);
     }
 
-    fn created(&mut self, model: &Model, _: &Call, object: &Object) {
+    fn created(&mut self, model: &Model, call: &Call, object: &Object) {
         if let Some(&Queue { route: Route::Queue { context, .. }, .. }) = object.queue() {
             self.contexts.row(context).row.queues += 1;
         } else if let Some(memory) = object.memory().filter(|_| object.kind == ObjectKind::Memory)
@@ -166,6 +175,11 @@ impl Observer for Summarizer {
         {
             let row = &mut self.contexts.row(context.number).row;
             *if memory.is_image() { &mut row.images } else { &mut row.buffers } += 1;
+            if memory.properties.is_initialized && memory.parent.is_none() {
+                let tally = self.creations.entry(call.api()).or_default().row(context.number);
+                let duration = model.info().coverage.host_times.then(|| call.duration());
+                tally.add(1, duration, memory.size.unwrap_or(0));
+            }
         }
     }
 

@@ -67,7 +67,8 @@ pub struct KernelRow {
 
 #[derive(Clone, Debug)]
 pub struct TransferRow {
-    /// The call that enqueues them.
+    /// The call that enqueues them, or that creates a buffer from host memory. The time of a
+    /// creation is that of its call.
     pub api: &'static str,
     pub kind: CommandKind,
     /// `context 0, queue 1`, or the two agents of an HSA copy.
