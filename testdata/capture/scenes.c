@@ -221,9 +221,9 @@ static void service(void) {
   OK(clRetainMemObject(out));
   set_arguments(kernel, buffer, buffer);
   set_arguments(kernel, out, buffer);
+  OK(clEnqueueWriteBuffer(queue, buffer, CL_FALSE, 0, sizeof values, values, 0, NULL, NULL));
   for (int i = 0; i < 20000 && access("stop", F_OK) != 0; i++) {
     OK(clReleaseMemObject(new_buffer(128)));
-    OK(clEnqueueWriteBuffer(queue, buffer, CL_FALSE, 0, sizeof values, values, 0, NULL, NULL));
     OK(clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &size, NULL, 0, NULL, NULL));
     OK(clFinish(queue));
     usleep(5000);

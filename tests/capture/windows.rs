@@ -21,6 +21,13 @@ fn a_window_is_reported_while_the_program_goes_on() {
     assert!(!stderr(&output).contains("incomplete") && !stderr(&output).contains("ends early"));
     bench.assert_tidy();
 
+    // The kernel's input was written before the window, and everything is released after it.
+    let report = fs::read_to_string(bench.path("report")).unwrap();
+    for rule in ["uninitialized-read", "leaked-object", "unused-buffer", "unawaited-read"] {
+        assert!(!report.contains(&format!("[{rule}]")), "{report}");
+    }
+    assert!(report.contains("--delay"), "{report}");
+
     let trace = bench.trace("out.atp");
     let start: u64 = trace.header("TraceLintWindowStart").parse().unwrap();
     let end: u64 = trace.header("TraceLintEnd").strip_prefix("window ").unwrap().parse().unwrap();

@@ -203,6 +203,8 @@ pub struct Outcome {
     pub cut: Option<String>,
     /// The time from which calls may be missing or out of order.
     pub damaged_from: Option<u64>,
+    /// `--duration` ended the recording, which does not count as cut.
+    pub ends_with_window: bool,
     pub(crate) stacks: FxHashMap<StackId, Vec<Frame>>,
 }
 
@@ -211,7 +213,13 @@ impl Outcome {
 
     /// Whether the trace reaches the program's normal end, undamaged.
     pub fn is_whole(&self) -> bool {
-        self.cut.is_none() && self.damaged_from.is_none()
+        self.why_not_whole().is_none()
+    }
+
+    pub fn why_not_whole(&self) -> Option<&str> {
+        let damage = self.damaged_from.map(|_| "parts of the trace could not be read");
+        let window = self.ends_with_window.then_some("the program went on after the recording");
+        self.cut.as_deref().or(damage).or(window)
     }
 
     /// Innermost first. Empty where the trace has no call site.

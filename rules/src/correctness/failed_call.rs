@@ -341,6 +341,12 @@ impl Rule for FailedCall {
     }
 
     fn command(&mut self, cx: &mut Context, call: &Call, command: &Command) {
+        if command.times.is_some_and(|times| times.is_estimate) {
+            cx.unchecked(
+                "only a sample of the short launches was timed, and the others could fail on the \
+                 device unseen; record with --exact-times",
+            );
+        }
         let Some(status) = call.details.and_then(|details| details.failed) else { return };
         // An error status on a user event is the way to cancel the commands behind it.
         if command.is_held || command.is_replayed {

@@ -101,8 +101,7 @@ impl<'t> Dispatcher<'t> {
         outcome: &Outcome,
     ) -> (Vec<Reports>, Timing, Vec<Family>) {
         let Self { trace, settings, ref mut shared, .. } = self;
-        let damage = outcome.damaged_from.map(|_| "parts of the trace could not be read");
-        let incomplete = outcome.cut.as_deref().or(damage);
+        let incomplete = outcome.why_not_whole();
         let devices = model.devices();
         let unknown = devices.iter().find(|it| it.is_used && it.kind == DeviceKind::Unknown);
         for (rule, reports) in self.rules.iter_mut().filter(|(_, reports)| reports.has_run) {

@@ -8,6 +8,7 @@ use super::context::Reports;
 use crate::{Category, Meta, Need};
 
 pub(super) const SWITCHED_OFF: &str = "switched off by --select, --ignore or the configuration";
+const WINDOW: &str = "only a window of the run was recorded; leave out --delay and --duration";
 
 /// A rule whose data the trace lacks, wholly or for some device.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -46,6 +47,7 @@ pub(super) fn gather(
         let mut reasons = Vec::new();
         if !checked.is_empty() {
             reasons.extend(unchecked.iter().cloned());
+            reasons.extend(model.info().window.filter(|_| *has_run).map(|_| WINDOW.to_owned()));
             let matters = |aspects: &[Aspect]| aspects.iter().any(|&aspect| rests_on(meta, aspect));
             let met = blind_spots.iter().filter(|(aspects, _)| *has_run && matters(aspects));
             reasons.extend(met.map(|(_, reason)| reason.clone()));

@@ -28,7 +28,8 @@ crate::engine::rules! {
 /// The objects that the program is known to hold still, by where they were created, oldest first.
 fn survivors<'m>(cx: &mut Context<'m>) -> Groups<Vec<&'m Object>> {
     let model = cx.model;
-    let mut objects: Vec<_> = model.live_objects().filter(|it| model.is_counted(it)).collect();
+    let mut objects: Vec<_> =
+        model.live_objects().filter(|it| model.shows_whole_life(it)).collect();
     objects.sort_by_key(|object| object.id);
     let mut groups = Groups::default();
     for object in objects {

@@ -201,6 +201,15 @@ impl Model<'_> {
         self.assume_anything(at, observer);
     }
 
+    /// The trace lacks the commands from before the window, so they may have used every object.
+    pub(super) fn open_window(&mut self, at: Place, observer: &mut impl Observer) {
+        let ids: Vec<_> = self.objects.all().map(|object| object.id).collect();
+        for id in ids {
+            self.usage_mut(id).into_iter().for_each(|usage| usage.is_used = true);
+        }
+        self.assume_anything(at, observer);
+    }
+
     fn assume_anything(&mut self, at: Place, observer: &mut impl Observer) {
         self.reliance.rely_on_all(at);
         self.order.assume_all_complete();

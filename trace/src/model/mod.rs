@@ -90,6 +90,8 @@ pub struct Model<'t> {
     by_low_half: FxHashMap<u32, Vec<ObjectId>>,
     has_64_bit_handles: bool,
     has_cancelled: bool,
+    /// The latest call set up an object before the recorded window began.
+    is_before_window: bool,
     launches: u32,
     queues_created: u32,
     contexts_created: u32,
@@ -117,6 +119,7 @@ impl<'t> Model<'t> {
             by_low_half: FxHashMap::default(),
             has_64_bit_handles: false,
             has_cancelled: false,
+            is_before_window: false,
             launches: 0,
             queues_created: 0,
             contexts_created: 0,
@@ -127,6 +130,10 @@ impl<'t> Model<'t> {
     pub fn apply(&mut self, call: &Call, observer: &mut impl Observer) {
         self.call.0 = self.call.0.saturating_add(1);
         self.objects.sweep(|dropped| dropped.queue().iter().for_each(|it| self.order.close(it.id)));
+        let is_before_window = call.details.is_some_and(|details| details.is_before_window);
+        if std::mem::replace(&mut self.is_before_window, is_before_window) && !is_before_window {
+            self.open_window(call.place, observer);
+        }
         let operation = &call.operation();
         self.check_handles(call, operation, observer);
         observer.call(self, call);
@@ -279,6 +286,13 @@ impl<'t> Model<'t> {
     /// The objects that the program still references, in no useful order.
     pub fn live_objects(&self) -> impl Iterator<Item = &Object> {
         self.objects.all().filter(|object| object.is_live())
+    }
+
+    /// Whether the trace shows all that was done with the object, which it does not for one from
+    /// before the recorded window.
+    pub fn shows_whole_life(&self, object: &Object) -> bool {
+        let start = self.info.window.and_then(|window| window.start);
+        self.is_counted(object) && start.is_none_or(|start| object.created.time > start)
     }
 
     /// Whether the last calls may be missing though the trace looks whole.

@@ -58,6 +58,7 @@ pub(super) fn read(header: impl BufRead, outcome: &mut Outcome) -> Result<TraceI
             "TraceLintEnd" => match value.split_once(' ') {
                 Some(("exit", _)) => {}
                 Some(("window", time)) => {
+                    outcome.ends_with_window = true;
                     info.window.get_or_insert_default().end = time.parse().ok();
                 }
                 Some(("signal", "0")) => outcome.cut_short("the process was killed"),
