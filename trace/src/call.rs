@@ -45,14 +45,6 @@ impl Span {
     pub fn of<T>(self, items: &[T]) -> &[T] {
         &items[self.start as usize..][..self.len as usize]
     }
-
-    /// Copies its items to the end of `to`, and returns their span there.
-    #[inline]
-    pub fn copied<T: Copy>(self, from: &[T], to: &mut Vec<T>) -> Self {
-        let start = to.len() as u32;
-        to.extend_from_slice(self.of(from));
-        Self { start, ..self }
-    }
 }
 
 /// An argument as an [`Arena`] holds it.
@@ -74,15 +66,9 @@ pub(crate) struct Arena {
 }
 
 impl Arena {
-    pub fn clear(&mut self) {
-        self.values.clear();
-        self.numbers.clear();
-        self.text.clear();
-    }
-
-    /// The memory that it holds for lists and texts.
+    /// The size of what it holds.
     pub fn bytes(&self) -> usize {
-        self.numbers.capacity() * size_of::<u64>() + self.text.capacity()
+        size_of_val(&self.values[..]) + size_of_val(&self.numbers[..]) + self.text.len()
     }
 
     pub fn add_text(&mut self, text: &[u8]) -> Span {
@@ -91,16 +77,10 @@ impl Arena {
         Span::between(start, self.text.len())
     }
 
-    pub fn add_numbers(&mut self, numbers: impl IntoIterator<Item = u64>) -> Span {
+    pub fn add_numbers(&mut self, numbers: &[u64]) -> Span {
         let start = self.numbers.len();
-        self.numbers.extend(numbers);
+        self.numbers.extend_from_slice(numbers);
         Span::between(start, self.numbers.len())
-    }
-
-    pub fn add_values(&mut self, values: impl IntoIterator<Item = Stored>) -> Span {
-        let start = self.values.len();
-        self.values.extend(values);
-        Span::between(start, self.values.len())
     }
 }
 

@@ -1,4 +1,4 @@
-//! The corners of the `.atp` format and of the Intercept Layer's log.
+//! The corners of the `.atp` format.
 
 use trace_lint_trace::api::constants::*;
 use trace_lint_trace::api::{Api, Arg, Status};
@@ -15,7 +15,8 @@ fn read<T>(text: &str, mut view: impl FnMut(&Call) -> T) -> (Vec<T>, Outcome) {
 fn atp(family: &str, calls: &str, stamps: &str) -> String {
     let block = |lines: &str| format!("7\n{}\n{lines}\n", lines.lines().count());
     format!(
-        "TraceFileVersion=3.2\n====={family} API Trace Output=====\n{}====={family} Timestamp Output=====\n{}",
+        "TraceFileVersion=3.2\n====={family} API Trace Output=====\n\
+         {}====={family} Timestamp Output=====\n{}",
         block(calls),
         block(stamps)
     )
@@ -48,6 +49,15 @@ fn lines_that_begin_alike_keep_their_own_endings() {
 }
 
 #[test]
+fn a_repeated_line_keeps_its_last_argument_after_another_like_it() {
+    let values = ["[0xa]", "[0xb]", "[0xa]", "0xa", "0xb", "[0xb]", "[0xc]", "[0xa]"];
+    let calls = values.map(|value| format!("CL_SUCCESS = clSetKernelArg ( 0x1;0;8;{value} )"));
+    let text = atp("ocl", &calls.join("\n"), &["0 clSetKernelArg 10 20"; 8].join("\n"));
+    let (seen, _) = read(&text, |call| call.number(Arg::Value).unwrap_or(0));
+    assert_eq!(seen, [0xa, 0xb, 0xa, 0, 0, 0xb, 0xc, 0xa]);
+}
+
+#[test]
 fn strings_can_hold_any_separator() {
     assert_eq!(
         text(
@@ -60,7 +70,11 @@ fn strings_can_hold_any_separator() {
         text("CL_SUCCESS = clBuildProgram ( 0x1;0;NULL;\"-DA=\n5\n-DB\";NULL;NULL )", Arg::Options),
         "-DA=\n5\n-DB"
     );
-    let changed = r#"0x9 = clLinkProgram ( 0x1;0;NULL;"-g" /* original value of NULL modified because environment variable "AMD_OCL_LINK_OPTIONS" was set */;1;[0x2];NULL;NULL;[CL_SUCCESS] )"#;
+    let changed = concat!(
+        r#"0x9 = clLinkProgram ( 0x1;0;NULL;"-g" /* original value of NULL modified "#,
+        r#"because environment variable "AMD_OCL_LINK_OPTIONS" was set */;1;[0x2];NULL;"#,
+        r#"NULL;[CL_SUCCESS] )"#
+    );
     assert_eq!(text(changed, Arg::Options), "-g");
     assert_eq!(
         text(
@@ -78,7 +92,8 @@ fn strings_can_hold_any_separator() {
     );
     assert_eq!(
         text(
-            "CL_SUCCESS = clGetPlatformInfo ( 0x1;CL_PLATFORM_VENDOR;9;[Some Devices, Inc. (R)];NULL )",
+            "CL_SUCCESS = clGetPlatformInfo ( 0x1;CL_PLATFORM_VENDOR;9;[Some Devices, Inc. \
+             (R)];NULL )",
             Arg::ParamValue
         ),
         "Some Devices, Inc. (R)"
@@ -124,11 +139,13 @@ fn deviations_from_the_c_signatures() {
         ),
         ("0x3 = clCreateFromGLTexture ( 0x1;0;GL_TEXTURE_2D;0;2;NULL )", Api::CreateFromGLTexture),
         (
-            "0x3 = clCreateContext ( [{CL_CONTEXT_PLATFORM,0x7FEE1234AB0,CL_NEW_KEY,1,...}];0;[];1;NULL;NULL )",
+            "0x3 = clCreateContext ( [{CL_CONTEXT_PLATFORM,0x7FEE1234AB0,CL_NEW_KEY,1,...}];0;\
+             [];1;NULL;NULL )",
             Api::CreateContext,
         ),
         (
-            "CL_SUCCESS = clCreateSubDevicesEXT ( 0x1;[{CL_DEVICE_PARTITION_EQUALLY_EXT,4,CL_PROPERTIES_LIST_END_EXT}];2;[0x2,0x3];NULL )",
+            "CL_SUCCESS = clCreateSubDevicesEXT ( 0x1;[{CL_DEVICE_PARTITION_EQUALLY_EXT,4,\
+             CL_PROPERTIES_LIST_END_EXT}];2;[0x2,0x3];NULL )",
             Api::CreateSubDevicesEXT,
         ),
         (
@@ -156,6 +173,12 @@ fn an_unknown_call_is_kept() {
 }
 
 #[test]
+fn an_unknown_call_keeps_all_its_handles() {
+    let line = format!("CL_SUCCESS = clThingXYZ ( {}0x2 )", "0x1;".repeat(99));
+    assert_eq!(one(&line, |call| call.arguments().count()), 100);
+}
+
+#[test]
 fn an_error_code_wins_over_the_result() {
     let status = |result, code| {
         one(&format!("{result} = clCreateUserEvent ( 0x1;{code} )"), |call| call.status)
@@ -167,10 +190,12 @@ fn an_error_code_wins_over_the_result() {
 
 #[test]
 fn comments_and_flags() {
-    let poll = "CL_SUCCESS = clGetEventInfo ( 0x1;CL_EVENT_COMMAND_EXECUTION_STATUS;4;[CL_RUNNING];NULL /*812 consecutive calls*/ )";
+    let poll = "CL_SUCCESS = clGetEventInfo ( 0x1;CL_EVENT_COMMAND_EXECUTION_STATUS;4;\
+        [CL_RUNNING];NULL /*812 consecutive calls*/ )";
     assert!(one(poll, |call| call.repeats == 812
         && call.value(Arg::ParamValue) == Value::Number(CL_RUNNING)));
-    let map = "0x9 = clEnqueueMapBuffer ( 0x1;0x2;CL_TRUE;CL_MAP_READ|CL_MAP_WRITE|64;0;8;0;NULL;NULL;[CL_SUCCESS] /* Device type = APU;Zero copy = True */ )";
+    let map = "0x9 = clEnqueueMapBuffer ( 0x1;0x2;CL_TRUE;CL_MAP_READ|CL_MAP_WRITE|64;0;8;0;\
+        NULL;NULL;[CL_SUCCESS] /* Device type = APU;Zero copy = True */ )";
     assert_eq!(
         one(map, |call| (call.map_device, call.number(Arg::MapFlags))),
         (DeviceKind::Integrated, Some(67))
@@ -197,9 +222,14 @@ fn only_trustworthy_device_times_are_kept() {
     let tail = "gfx900 0x2 blur {1} {1}";
     assert_eq!(launch("150 160 300 450", tail), (Some((150, true)), 6, b"blur".to_vec()));
     assert_eq!(launch("150 160 900000000000000000 900000000000000007", tail).0, Some((7, false)));
-    for never_finished_or_anothers in
-        ["150 160 300 0", "150 160 300 150", "150 150 150 150", "50 60 300 450"]
-    {
+    for never_finished_or_anothers in [
+        "150 160 300 0",
+        "150 160 0 0",
+        "150 160 0 450",
+        "150 160 300 150",
+        "150 150 150 150",
+        "50 60 300 450",
+    ] {
         assert_eq!(launch(never_finished_or_anothers, tail).0, None);
     }
     assert_eq!(
@@ -211,9 +241,11 @@ fn only_trustworthy_device_times_are_kept() {
 
 #[test]
 fn threads_merge_by_time_and_a_release_comes_at_its_start() {
-    let text = "TraceFileVersion=3.2\n=====CodeXL ocl API Trace Output=====\n3\n0\n9\n2\nCL_SUCCESS = clFlush ( 0x1 )\nCL_SUCCESS = clReleaseEvent ( 0x2 )
+    let text = "TraceFileVersion=3.2\n=====CodeXL ocl API Trace Output=====\n3\n0\n9\n2\n\
+        CL_SUCCESS = clFlush ( 0x1 )\nCL_SUCCESS = clReleaseEvent ( 0x2 )
         4\n2\nCL_SUCCESS = clFinish ( 0x1 )\n0x2 = clCreateUserEvent ( 0x3;NULL )
-        =====CodeXL ocl Timestamp Output=====\n4\n2\n51 clFinish 1 30\n44 clCreateUserEvent 50 60\n9\n2\n50 clFlush 10 20\n46 clReleaseEvent 40 90\n";
+        =====CodeXL ocl Timestamp Output=====\n4\n2\n51 clFinish 1 30\n\
+            44 clCreateUserEvent 50 60\n9\n2\n50 clFlush 10 20\n46 clReleaseEvent 40 90\n";
     let (calls, outcome) =
         read(text, |call| (call.place.thread, call.place.index, call.place.line));
     assert_eq!(calls, [(9, 0, 7), (4, 0, 11), (9, 1, 8), (4, 1, 12)]);
@@ -251,14 +283,16 @@ fn hsa_in_both_dialects() {
         Some(0x5000)
     );
     assert_eq!(resource("HSA_STATUS_SUCCESS = hsa_memory_allocate ( {1};8;0x7ffc0 )"), None);
-    let agent = "HSA_STATUS_SUCCESS = hsa_agent_get_info ( agent={handle=2,name=A(R)&nbsp;&#64;&nbsp;3GHz};attribute=1;value=[\"a;b\"] )";
+    let agent = "HSA_STATUS_SUCCESS = hsa_agent_get_info ( agent={handle=2,name=A(R)&nbsp;\
+        &#64;&nbsp;3GHz};attribute=1;value=[\"a;b\"] )";
     assert_eq!(text(agent, Arg::Agent), "A(R) @ 3GHz");
     assert!(one("4096 = hsa_signal_load_relaxed ( signal={1} )", |call| call.succeeded()));
 
     let long = "hsa_amd_profiling_convert_tick_to_system_domain";
     let copy = "HSA_STATUS_SUCCESS = hsa_amd_memory_async_copy ( 0x1;{1};0x2;{2};8;0;NULL;{3} )";
     let stamps = format!(
-        "1 {long}100 200\n2 hsa_amd_memory_async_copy 300 400 77\n2 hsa_amd_memory_async_copy 500 600 700 950"
+        "1 {long}100 200\n2 hsa_amd_memory_async_copy 300 400 77\n\
+         2 hsa_amd_memory_async_copy 500 600 700 950"
     );
     let (seen, _) = read(
         &atp(
@@ -278,9 +312,11 @@ fn hsa_in_both_dialects() {
 
 #[test]
 fn hsa_dispatches_skip_other_packets() {
-    let text = "TraceFileVersion=3.2\n=====hsa Kernel Timestamp Output=====\n3\na<b&comma;&nbsp;4> 7F20 100 250 gfx900 {2} 0 0
+    let text = "TraceFileVersion=3.2\n=====hsa Kernel Timestamp Output=====\n3\n\
+        a<b&comma;&nbsp;4> 7F20 100 250 gfx900 {2} 0 0
         gfx900 {2} 0 0 HSA_PACKET_TYPE_BARRIER_AND 1 {0}
-        c 0x7F21 300 310 gfx900 {2} 0 0 HSA_PACKET_TYPE_KERNEL_DISPATCH 12345678901{5122,2,16,8,1,0,640,480,1,0,0,3,0x7f,0,{0}}\n";
+        c 0x7F21 300 310 gfx900 {2} 0 0 HSA_PACKET_TYPE_KERNEL_DISPATCH 12345678901{5122,2,16,\
+            8,1,0,640,480,1,0,0,3,0x7f,0,{0}}\n";
     let (seen, outcome) = read(text, |call| {
         (
             call.text(Arg::Name).unwrap().into_owned(),
@@ -312,9 +348,11 @@ fn call_sites_and_markers() {
         &["CL_SUCCESS = clFlush ( 0x1 )"; 4].join("\n"),
         &["50 clFlush 10 20"; 4].join("\n"),
     );
-    let sites = "7\n4\nclFlush\nclFlush\tNA\t9\t\nclFlush\tmain\t12\tC:\\my&nbsp;app\\a.c\nclFlush\t0x401000+NULL\n";
+    let sites = "7\n4\nclFlush\nclFlush\tNA\t9\t\nclFlush\tmain\t12\tC:\\my&nbsp;app\\a.c\n\
+        clFlush\t0x401000+NULL\n";
     let text = format!(
-        "{calls}=====ocl Stack Trace Output=====\n{sites}=====Perfmarker Output=====\n{MARKERS}=====Later=====\n1\n2\nx\n"
+        "{calls}=====ocl Stack Trace Output=====\n{sites}=====Perfmarker Output=====\n\
+         {MARKERS}=====Later=====\n1\n2\nx\n"
     );
     let (seen, outcome) = read(&text, |call| (call.place.stack, markers(call)));
     assert_eq!(outcome.problems, []);
@@ -385,53 +423,20 @@ fn stated_limits_are_refused() {
         Trace::from_text(format!("=====ocl API Trace Output=====\n{threads}")),
         Err(Error::Limit(_))
     ));
-}
-
-fn log(version: &str, body: &str) -> String {
-    format!(
-        "CLIntercept (64-bit) is loading...\nCLIntercept git description: {version}\n{body}\nCLIntercept is shutting down...\n"
-    )
+    let devices = "Device gfx900 Platform Vendor = AMD\n".repeat(2049);
+    let message = Trace::from_text(format!("TraceFileVersion=3.2\n{devices}")).err().unwrap();
+    assert_eq!(message.to_string(), "the trace exceeds a limit: over 2,048 devices");
 }
 
 #[test]
-fn a_log_pairs_calls_by_thread_among_other_output() {
-    let body = "progress: >>>> Time: 5 TID = 8 clReleaseEvent: [ ref count = 1 ] event = 000001F3A2C4B010; EnqueueCounter: 0
-        >>>> Time: 6 TID = 9 clCreateUserEvent: context = 0x1
-        ERROR! something else
-        <<<< Time: 7 TID = 9 clCreateUserEvent: returned 000001F3A2C4B010 -> CL_SUCCESS
-        <<<< Time: 9 TID = 8 clReleaseEvent: [ ref count = 0 ] -> CL_SUCCESS";
-    let (calls, outcome) = read(&log("v3.0.6", body), |call| {
-        (call.api(), call.duration(), call.handle(Arg::Event).unwrap_or(call.result))
-    });
-    assert_eq!(
-        calls,
-        [(Api::ReleaseEvent, 4000, 0x1F3_A2C4_B010), (Api::CreateUserEvent, 1000, 0x1F3_A2C4_B010)]
-    );
-    assert_eq!((outcome.threads, outcome.cut, outcome.problems), (2, None, vec![]));
-}
-
-#[test]
-fn an_old_log_hides_wait_lists_and_statuses() {
-    let body = ">>>> clEnqueueReadBuffer: queue = 0x1, buffer = 0x2, non-blocking, offset = 8, cb = 16, ptr = 0x3, EnqueueCounter: 1\n<<<< clEnqueueReadBuffer";
-    let view = |call: &Call| {
-        (
-            call.list(Arg::WaitList).map(<[u64]>::len),
-            call.number(Arg::Size),
-            call.number(Arg::Blocking),
-            call.succeeded(),
-        )
+fn a_call_past_a_limit_is_reported() {
+    let problem = |line: &str, name| {
+        read(&atp("ocl", line, &format!("0 {name} 10 20")), |_| ()).1.problems.remove(0).message
     };
-    assert_eq!(read(&log("v2.2.1", body), view).0, [(None, Some(16), Some(0), true)]);
-    assert_eq!(read(&log("v3.0.3", body), view).0[0].0, Some(0));
-}
-
-#[test]
-fn a_log_that_a_child_overwrote_has_lost_its_beginning() {
-    let text = format!(
-        "{}\0\0\0>>>> clFinish: queue = 0x1\n<<<< clFinish -> CL_SUCCESS\n",
-        log("v3.0.6", "")
-    );
-    let (calls, outcome) = read(&text, |call| call.api());
-    assert_eq!(calls, [Api::Gap, Api::Finish]);
-    assert!(outcome.cut.is_some() && outcome.damaged_from.is_some());
+    let flush = "CL_SUCCESS = clFlush ( 0x1 )";
+    let options = "-DA\n".repeat(1001);
+    let build = format!("CL_SUCCESS = clBuildProgram ( 0x1;0;NULL;\"{options}\";NULL;NULL )");
+    assert!(problem(&format!("{flush}\n{build}"), "clFlush").contains("over 1,000 lines"));
+    let poll = "CL_SUCCESS = clGetEventInfo ( 0x1;0;4;[1];NULL /*5000000000 consecutive calls*/ )";
+    assert!(problem(poll, "clGetEventInfo").contains("over 4 billion polls"));
 }

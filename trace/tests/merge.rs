@@ -105,16 +105,16 @@ fn line_ends_change_nothing() {
 }
 
 #[test]
-fn a_record_of_several_lines_can_straddle_two_batches() {
+fn a_record_of_several_lines_can_straddle_two_reads() {
     let (text, expected) = trace(1, 6000);
-    // One round of the calls is shorter than this, so each of its lines comes to end a batch.
+    // One round of the calls is shorter than this, so each of its bytes comes near a read's end.
     for padding in (0..450).step_by(5) {
-        let header = format!("3.2{}\n", " ".repeat(padding));
-        assert_reads_as(text.replacen("3.2\n", &header, 1), &expected);
+        let padded = format!(" ){}\n", " ".repeat(padding));
+        assert_reads_as(text.replacen(" )\n", &padded, 1), &expected);
     }
 }
 
-/// Each has lists of 4.8 MB, which is too much to read ahead of the replay.
+/// Each has a line that is longer than the read buffer, and a list that fills a batch alone.
 fn huge_calls(count: usize) -> Trace {
     let call = format!("CL_SUCCESS = clWaitForEvents ( 600000;[{}1] )\n", "1,".repeat(599_999));
     let (calls, stamps) = (call.repeat(count), "43 clWaitForEvents 10 20\n".repeat(count));

@@ -94,17 +94,10 @@ impl Api {
         self.signature().family
     }
 
-    /// Whether it is a call of unified shared memory or of command buffers. Only recorded traces
-    /// from format version 2 on show their arguments by role. Elsewhere they are [`Api::Unknown`].
+    /// Whether it is a call of unified shared memory or of command buffers. A recorded trace of
+    /// format version 1 does not show their arguments by role, so there they are [`Api::Unknown`].
     pub fn is_recent_extension(self) -> bool {
         (Self::HostMemAllocINTEL..=Self::CommandSVMMemFillKHR).contains(&self)
-    }
-
-    /// The OpenCL call that has this number in an `.atp` timestamp line.
-    pub fn from_id(id: u64) -> Option<Self> {
-        // The rows are in order of their ids, of which only 146 is unused.
-        let row = Self::ALL.get((id - u64::from(id > 146)) as usize)?;
-        (u64::from(row.signature().id) == id).then_some(*row)
     }
 
     /// The call of this name. Vendor spellings of a core call, such as `clSVMAllocAMD`, have rows

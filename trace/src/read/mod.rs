@@ -1,10 +1,9 @@
-//! Opens a trace of either format and streams its calls in time order.
+//! Opens a trace of any format and streams its calls in time order.
 
 mod atp;
-mod batch;
-mod cursor;
-mod entry;
 mod intercept;
+mod read_ahead;
+mod record;
 mod scan;
 mod sniff;
 mod source;
@@ -15,6 +14,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use crate::{Call, Frame, Outcome, StackId, TraceInfo};
+use record::Record;
 use scan::LineIndex;
 use sniff::Sniffed;
 use source::Source;
@@ -38,9 +38,30 @@ pub enum Error {
     NoTemporaryFile(io::Error),
 }
 
-enum Layout {
-    Atp(atp::Layout),
-    Intercept(intercept::Layout),
+/// A trace with more is refused, since each thread costs memory while the trace is read.
+const MAX_THREADS: usize = 100_000;
+
+impl Error {
+    fn too_many_threads() -> Self {
+        Self::Limit("over 100,000 threads".to_owned())
+    }
+}
+
+/// An open file of one format.
+trait Reader: Send + Sync {
+    /// Hands `sink` every record in the order that [`Trace::replay`] promises. Counts them in
+    /// `outcome`, and notes there what could not be read.
+    fn read(&self, outcome: &mut Outcome, sink: &mut dyn FnMut(&Record)) -> Result<(), Error>;
+
+    fn estimated_records(&self) -> u64;
+
+    /// Whether the line `number`, which holds `text`, may be shown around the call at `call_line`.
+    fn may_show(&self, call_line: u32, number: u32, text: &str) -> bool;
+
+    /// Whether the file has kernel dispatches, which are worth a report even without any call.
+    fn has_dispatches(&self) -> bool {
+        false
+    }
 }
 
 /// An open trace. It can be replayed any number of times.
@@ -48,7 +69,7 @@ pub struct Trace {
     source: Arc<Source>,
     info: TraceInfo,
     lines: LineIndex,
-    layout: Layout,
+    reader: Box<dyn Reader>,
     /// What opening found, which every replay starts from.
     opened: Outcome,
 }
@@ -72,25 +93,18 @@ impl Trace {
 
     fn new(source: Source, path: Option<&Path>) -> Result<Self, Error> {
         let source = Arc::new(source);
-        let head = source.read(0..sniff::HEAD)?;
-        let format = sniff::format(&head)?;
+        let format = sniff::format(&source.read(0..sniff::HEAD)?)?;
         let scan = scan::scan(&source, format == Sniffed::Atp)?;
         let mut opened = Outcome::default();
         if let Some(cause) = &source.broke_off {
             opened.problem(scan.line_count, format!("the compressed data breaks off: {cause}"));
             opened.cut_short("the file is cut short");
         }
-        let (info, layout) = match format {
-            Sniffed::Atp => {
-                let (info, layout) = atp::open(&source, &scan, path, &mut opened)?;
-                (info, Layout::Atp(layout))
-            }
-            Sniffed::InterceptLog => {
-                let (info, layout) = intercept::open(&head);
-                (info, Layout::Intercept(layout))
-            }
+        let (info, reader) = match format {
+            Sniffed::Atp => atp::open(&source, &scan, path, &mut opened)?,
+            Sniffed::InterceptLog => intercept::open(&source, &scan)?,
         };
-        Ok(Self { source, info, lines: scan.index, layout, opened })
+        Ok(Self { source, info, lines: scan.index, reader, opened })
     }
 
     pub fn info(&self) -> &TraceInfo {
@@ -104,23 +118,17 @@ impl Trace {
 
     /// The number of calls to expect, for a progress bar.
     pub fn estimated_records(&self) -> u64 {
-        match &self.layout {
-            Layout::Atp(layout) => layout.call_lines(),
-            Layout::Intercept(_) => u64::from(self.lines.line_count() / 2),
-        }
+        self.reader.estimated_records()
     }
 
     /// Hands `sink` every call and pseudo-call of every thread, in time order: a release or
     /// `clSetUserEventStatus` at its start, since other threads can see its effect before it
     /// returns, and any other call at its end.
-    pub fn replay(&self, mut sink: impl FnMut(&Call)) -> Result<Outcome, Error> {
+    pub fn replay(&self, sink: impl FnMut(&Call)) -> Result<Outcome, Error> {
         let mut outcome = self.opened.clone();
-        match &self.layout {
-            Layout::Atp(layout) => layout.replay(&mut outcome, &mut sink)?,
-            Layout::Intercept(layout) => layout.replay(&self.source, &mut outcome, &mut sink)?,
-        }
+        read_ahead::replay(&*self.reader, &mut outcome, sink)?;
         outcome.problems.sort_by_key(|problem| problem.line);
-        if outcome.records == 0 && !self.has_dispatches() {
+        if outcome.records == 0 && !self.reader.has_dispatches() {
             return Err(Error::NoCalls(match outcome.problems.first() {
                 Some(problem) => format!("line {}: {}", problem.line, problem.message),
                 None => "the program probably ended before any was written".to_owned(),
@@ -129,19 +137,12 @@ impl Trace {
         Ok(outcome)
     }
 
-    fn has_dispatches(&self) -> bool {
-        matches!(&self.layout, Layout::Atp(layout) if layout.has_dispatches())
-    }
-
     /// The numbered text of `line` and of the calls up to `radius` lines around it. The header and
     /// a program's own output are never included. The text is raw: it may hold control characters.
     pub fn lines_around(&self, line: u32, radius: u32) -> Result<Vec<(u32, String)>, Error> {
         let wanted = line.saturating_sub(radius).max(1)..=line.saturating_add(radius);
         let mut lines = self.lines.read(&self.source, wanted)?;
-        lines.retain(|(number, text)| match &self.layout {
-            Layout::Atp(layout) => !text.is_empty() && layout.are_neighbours(line, *number),
-            Layout::Intercept(_) => text.starts_with(">>>> ") || text.starts_with("<<<< "),
-        });
+        lines.retain(|(number, text)| self.reader.may_show(line, *number, text));
         Ok(lines)
     }
 }

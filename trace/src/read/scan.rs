@@ -1,4 +1,6 @@
-//! A fast first pass that finds where lines, sections and thread blocks begin.
+//! A first pass that finds where lines, sections and thread blocks begin.
+//!
+//! No call can be read before it ends, so all cores work on it, each on pieces of the file.
 
 use std::io::{self, BufRead, Read};
 use std::ops::{Range, RangeInclusive};
@@ -9,11 +11,12 @@ use super::source::Source;
 use super::{Error, token};
 
 pub(super) const MAX_LINE: u64 = 8 << 20;
+/// A thread block has two.
 const MAX_MARKS: usize = 2_000_000;
 const PIECE: u64 = 128 << 10;
 /// No title or number is longer, so this much past a piece settles its last line.
 const LOOKAHEAD: u64 = 256;
-/// Longer lines are cut when shown.
+/// How much of a line is kept for an excerpt. Reports show less than this.
 const MAX_SHOWN: u64 = 2000;
 
 pub(super) enum MarkKind {
@@ -21,7 +24,7 @@ pub(super) enum MarkKind {
     Number(u64),
 }
 
-/// A line that gives an `.atp` its structure.
+/// A line that gives an `.atp` its structure: a section's title, a thread's id or a count.
 pub(super) struct Mark {
     pub kind: MarkKind,
     /// Including the line break.
@@ -39,10 +42,11 @@ pub(super) struct Scan {
     pub records: u64,
 }
 
-/// The offset of a line in every piece of the file.
+/// The number and offset of the first line of every piece, to find any line without a search.
 #[derive(Default)]
 pub(super) struct LineIndex(Vec<(u32, u64)>);
 
+/// Lines and records are counted from the piece's start.
 #[derive(Default)]
 struct Piece {
     first_line_at: Option<u64>,
@@ -91,9 +95,12 @@ fn scan_piece(
     is_atp: bool,
     buffer: &mut Vec<u8>,
 ) -> io::Result<Piece> {
+    // The byte before the piece says whether a line begins with the piece.
     let base = start.saturating_sub(1);
-    let len = source.read_into(base..start + PIECE + LOOKAHEAD, buffer, 0)?;
-    let text = &buffer[..len];
+    let len = ((start + PIECE + LOOKAHEAD).min(source.len) - base) as usize;
+    buffer.resize(len, 0);
+    source.reader(base..source.len).read_exact(buffer)?;
+    let text = &buffer[..];
     let limit = ((start + PIECE).min(source.len) - base) as usize;
     let mut breaks = memchr::memchr_iter(b'\n', text);
     let mut at = if start == 0 { 0 } else { breaks.next().map_or(len, |found| found + 1) };
@@ -125,28 +132,24 @@ enum Line {
     Mark(MarkKind),
 }
 
-#[inline]
 fn classify(line: &[u8]) -> Line {
-    // Nearly every line is long and starts with a letter or a digit.
-    if line.len() > 40 && line[0] > b' ' && line[0] != b'=' && line[5] > b'9' {
-        return Line::Record;
-    }
-    let line = line.trim_ascii();
+    let line = line.trim_ascii_start();
     if line.is_empty() {
         Line::Blank
-    } else if let Some(title) = line.strip_prefix(b"=====").and_then(|t| t.strip_suffix(b"=====")) {
+    } else if let Some(rest) = line.strip_prefix(b"=====")
+        && let Some(title) = rest.trim_ascii_end().strip_suffix(b"=====")
+    {
         Line::Mark(MarkKind::Title(String::from_utf8_lossy(title).to_lowercase()))
+    } else if let Ok((rest, number)) = token::decimal(line)
+        && rest.trim_ascii_start().is_empty()
+    {
+        Line::Mark(MarkKind::Number(number))
     } else {
-        token::whole(token::decimal, line).map_or(Line::Record, |n| Line::Mark(MarkKind::Number(n)))
+        Line::Record
     }
 }
 
 impl LineIndex {
-    /// At least the number of the last indexed line.
-    pub fn line_count(&self) -> u32 {
-        self.0.last().map_or(0, |(line, _)| *line)
-    }
-
     pub fn read(
         &self,
         source: &Source,
@@ -154,7 +157,7 @@ impl LineIndex {
     ) -> io::Result<Vec<(u32, String)>> {
         let after = self.0.partition_point(|(line, _)| line <= wanted.start());
         let Some(&(first, offset)) = self.0[..after].last() else { return Ok(Vec::new()) };
-        let mut reader = source.reader(offset..source.len);
+        let mut reader = source.buffered(offset..source.len);
         let mut lines = Vec::new();
         for number in first..=*wanted.end() {
             let mut text = Vec::new();

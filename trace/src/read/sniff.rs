@@ -60,6 +60,8 @@ pub(super) fn format(head: &[u8]) -> Result<Sniffed, Error> {
         (Some(format), None) => Ok(format),
         (None, None) if head.is_empty() => Err(Error::NotATrace("it is empty")),
         (None, None) if head.contains(&0) => Err(Error::NotATrace("it is binary data")),
-        (None, None) => Err(Error::NotATrace("it is text with no trace header and no logged call")),
+        (None, None) => Err(Error::NotATrace(
+            "it is text with no trace header and no logged call in its first MiB",
+        )),
     }
 }

@@ -85,54 +85,42 @@ impl Source {
 
     /// The bytes of `range` that exist.
     pub fn read(&self, range: Range<u64>) -> io::Result<Vec<u8>> {
-        let mut buffer = Vec::new();
-        let len = self.read_into(range, &mut buffer, 0)?;
-        buffer.truncate(len);
-        Ok(buffer)
+        let mut bytes = vec![0; range.end.min(self.len).saturating_sub(range.start) as usize];
+        self.reader(range).read_exact(&mut bytes)?;
+        Ok(bytes)
     }
 
-    /// Reads to `buffer[at..]` and returns where the data ends. The buffer only ever grows, so
-    /// that reusing it costs no clearing.
-    pub fn read_into(
-        &self,
-        range: Range<u64>,
-        buffer: &mut Vec<u8>,
-        at: usize,
-    ) -> io::Result<usize> {
-        let end = at + range.end.min(self.len).saturating_sub(range.start) as usize;
-        if buffer.len() < end {
-            buffer.resize(end, 0);
-        }
-        let mut filled = at;
-        while filled < end {
-            let offset = range.start + (filled - at) as u64;
-            let target = &mut buffer[filled..end];
-            filled += match &self.store {
-                Store::File(file) => match read_at(file, target, offset)? {
-                    0 => return Err(io::Error::other("the file shrank while it was being read")),
-                    count => count,
-                },
-                Store::Memory(text) => (&text[offset as usize..]).read(target)?,
-            };
-        }
-        Ok(end)
+    /// Reads `range` from its start, without a buffer.
+    pub fn reader(&self, range: Range<u64>) -> RangeReader<'_> {
+        RangeReader { source: self, range: range.start..range.end.min(self.len) }
     }
 
-    /// A sequential reader of `range`.
-    pub fn reader(&self, range: Range<u64>) -> impl BufRead + '_ {
-        BufReader::with_capacity(32 << 10, Sequential { source: self, range })
+    /// Reads `range` from its start, for taking line by line.
+    pub fn buffered(&self, range: Range<u64>) -> impl BufRead + '_ {
+        BufReader::with_capacity(32 << 10, self.reader(range))
     }
 }
 
-struct Sequential<'a> {
+pub(super) struct RangeReader<'a> {
     source: &'a Source,
+    /// What is left to read.
     range: Range<u64>,
 }
 
-impl Read for Sequential<'_> {
+impl Read for RangeReader<'_> {
     fn read(&mut self, target: &mut [u8]) -> io::Result<usize> {
-        let end = self.range.end.min(self.range.start + target.len() as u64);
-        let count = self.source.read(self.range.start..end)?.as_slice().read(target)?;
+        let Range { start, end } = self.range;
+        let len = end.saturating_sub(start).min(target.len() as u64) as usize;
+        if len == 0 {
+            return Ok(0);
+        }
+        let count = match &self.source.store {
+            Store::File(file) => read_at(file, &mut target[..len], start)?,
+            Store::Memory(text) => (&text[start as usize..]).read(&mut target[..len])?,
+        };
+        if count == 0 {
+            return Err(io::Error::other("the file shrank while it was being read"));
+        }
         self.range.start += count as u64;
         Ok(count)
     }

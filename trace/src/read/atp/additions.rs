@@ -1,24 +1,24 @@
 //! The sections that our own recorder adds. `docs/formats.md` specifies them.
 
-use std::io::{self, BufRead};
+use std::io::BufRead;
 use std::sync::Arc;
 
-use super::call;
-use super::follower::Companion;
-use super::sections::{Content, Section};
+use nom::character::complete::char;
+use nom::sequence::separated_pair;
+
+use super::companion::Companion;
+use super::sections::{Content, Family, Section};
+use super::{call, header};
 use crate::api::{Api, Status};
-use crate::call::Arena;
 use crate::device::DeviceFacts;
-use crate::read::entry::MAX_TIME;
+use crate::read::Error;
+use crate::read::record::MAX_TIME;
 use crate::read::token::{self, whole};
 use crate::{
     AddressSpace, ArgumentFacts, Details, Frame, FrameKind, ImageAccess, KernelFacts, Outcome,
     StackId, TraceInfo,
 };
 
-const MAX_DEVICES: usize = 2048;
-
-#[derive(Clone)]
 pub(super) struct DetailLine {
     api: Api,
     pub stack: StackId,
@@ -28,14 +28,17 @@ pub(super) struct DetailLine {
 
 impl Companion for DetailLine {
     const NOUN: &str = "detail";
-    type Store = Arena;
+
+    fn parse(_: Family, line: &[u8]) -> Option<Self> {
+        detail_line(line)
+    }
 
     fn api(&self) -> Api {
-        call::pairing_key(self.api)
+        self.api
     }
 }
 
-pub(super) fn detail_line(line: &[u8], _: &mut Arena) -> Option<DetailLine> {
+fn detail_line(line: &[u8]) -> Option<DetailLine> {
     let mut words = line.split(|&byte| byte == b' ');
     let api = call::api_named(words.next()?)?;
     let mut line =
@@ -48,8 +51,8 @@ pub(super) fn detail_line(line: &[u8], _: &mut Arena) -> Option<DetailLine> {
         match &word[..key_len] {
             b"stack" => line.stack = StackId(id(value)?),
             b"own" => {
-                let (before, (), after) =
-                    whole((token::decimal, token::literal(b","), token::decimal), value)?;
+                let (before, after) =
+                    whole(separated_pair(token::decimal, char(','), token::decimal), value)?;
                 (details.own_before, details.own_after) =
                     (before.min(MAX_TIME), after.min(MAX_TIME));
             }
@@ -82,7 +85,7 @@ pub(super) fn read_table(
     section: &Section,
     info: &mut TraceInfo,
     outcome: &mut Outcome,
-) -> io::Result<()> {
+) -> Result<(), Error> {
     let read_row: fn(&[String], &mut TraceInfo, &mut Outcome) -> Option<()> = match section.content
     {
         Content::Devices => |row, info, _| device(row, info),
@@ -91,9 +94,9 @@ pub(super) fn read_table(
         Content::BuildLogs => |row, info, _| build_log(row, info),
         _ => return Ok(()),
     };
-    for block in section.blocks.iter().map(|thread| &thread.block) {
+    for block in &section.blocks {
         for (number, line) in
-            (block.first_line..).zip(block.source.reader(block.bytes.clone()).split(b'\n'))
+            block.lines.clone().zip(block.source.buffered(block.bytes.clone()).split(b'\n'))
         {
             let line = line?;
             let line = String::from_utf8_lossy(line.trim_ascii());
@@ -103,6 +106,7 @@ pub(super) fn read_table(
             if !line.is_empty() && read_row(&row, info, outcome).is_none() {
                 outcome.problem(number, "this table row is damaged");
             }
+            header::check_device_count(info)?;
         }
     }
     Ok(())
@@ -116,7 +120,7 @@ fn unescape(field: &str) -> String {
 fn device(row: &[String], info: &mut TraceInfo) -> Option<()> {
     let handle = Some(whole(token::hex, row[0].as_bytes())?);
     let known = info.devices.iter().position(|(known, _)| *known == handle);
-    if known.is_none() && info.devices.len() < MAX_DEVICES {
+    if known.is_none() {
         info.devices.push((handle, DeviceFacts::default()));
     }
     let (_, facts) = info.devices.iter_mut().rfind(|(known, _)| *known == handle)?;

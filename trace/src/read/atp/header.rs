@@ -8,7 +8,8 @@ use crate::read::Error;
 use crate::{Format, Outcome, TraceInfo};
 
 const FORMAT_VERSION: u64 = 2;
-const MAX_DEVICES: usize = 1024;
+/// Each device is looked up among all others, so their number is bounded.
+const MAX_DEVICES: usize = 2048;
 
 /// A `Device` line's attribute, in both dialects, and the fact that it gives.
 const DEVICE_ATTRIBUTES: [(&str, &str); 7] = [
@@ -71,6 +72,7 @@ pub(super) fn read(header: impl BufRead, outcome: &mut Outcome) -> Result<TraceI
             },
             _ => device_line(key, value, &mut info),
         }
+        check_device_count(&info)?;
     }
     Ok(info)
 }
@@ -82,6 +84,13 @@ fn fault_name(signal: &str) -> Option<&'static str> {
     faults.into_iter().find(|(number, _)| *number == signal).map(|(_, name)| name)
 }
 
+pub(super) fn check_device_count(info: &TraceInfo) -> Result<(), Error> {
+    if info.devices.len() > MAX_DEVICES {
+        return Err(Error::Limit("over 2,048 devices".to_owned()));
+    }
+    Ok(())
+}
+
 fn device_line(key: &str, value: &str, info: &mut TraceInfo) {
     let Some(key) = key.strip_prefix("Device ") else { return };
     let attribute =
@@ -91,9 +100,6 @@ fn device_line(key: &str, value: &str, info: &mut TraceInfo) {
     // The vendor opens each device's lines, and a name can repeat.
     let continues = info.devices.last().is_some_and(|(_, last)| last.is_named(name));
     if fact == "vendor" || !continues {
-        if info.devices.len() == MAX_DEVICES {
-            return;
-        }
         info.devices
             .push((None, DeviceFacts { name: Some(name.to_owned()), ..Default::default() }));
     }

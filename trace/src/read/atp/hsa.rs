@@ -1,23 +1,24 @@
 //! An HSA call line: `[result = ]name ( [parameter=]value;... )`.
 
 use nom::Parser;
+use nom::bytes::complete::tag;
 use nom::combinator::opt;
 use nom::sequence::terminated;
 
+use super::column::column;
 use crate::api::constants::{self, HSA_STATUS_ERROR};
 use crate::api::{Api, Arg, Effect, Status};
-use crate::call::{Arena, Stored};
-use crate::read::entry::Entry;
-use crate::read::token::{self, literal, whole};
+use crate::family::hsa::{INTEROP, IPC, MEMORY, QUEUE};
+use crate::read::record::{Argument, Invocation};
+use crate::read::token::{self, whole};
 
 pub(super) fn api_named(name: &[u8]) -> Option<Api> {
     Api::from_name(name).or(name.starts_with(b"hsa").then_some(Api::HsaOther))
 }
 
-pub(super) fn line(line: &[u8], arena: &mut Arena) -> Option<Entry> {
-    let result = opt(terminated(token::column, literal(b" = ")));
-    let (rest, (result, name)) =
-        (result, terminated(token::word, literal(b" ("))).parse(line).ok()?;
+pub(super) fn line(line: &[u8]) -> Option<Invocation> {
+    let result = opt(terminated(column, tag(" = ")));
+    let (rest, (result, name)) = (result, terminated(token::word, tag(" ("))).parse(line).ok()?;
     let fields = split(rest.strip_suffix(b")")?.trim_ascii());
     let api = api_named(name)?;
     let args = api.signature().args;
@@ -25,13 +26,12 @@ pub(super) fn line(line: &[u8], arena: &mut Arena) -> Option<Entry> {
         return None;
     }
     let roles = args.iter().copied().chain(std::iter::repeat(Arg::Skipped));
-    let values: Vec<Stored> =
-        roles.zip(fields).map(|(arg, field)| value(api, arg, field, arena)).collect();
-    let mut entry = Entry::new(api, arena.add_values(values));
+    let arguments = roles.zip(fields).map(|(arg, field)| argument(api, arg, field));
+    let mut call = Invocation::new(api, arguments.collect());
     if api == Api::HsaOther {
-        entry.own_name = arena.add_text(name);
+        call.own_name = name.to_vec();
     }
-    entry.status = match result {
+    call.status = match result {
         Some(name) if name.starts_with(b"HSA_") => match constants::value_of(name) {
             Some(code) => Status(code as i32),
             None => token::split_once(name, b"_STATUS_ERROR").map(|_| Status(HSA_STATUS_ERROR))?,
@@ -41,7 +41,7 @@ pub(super) fn line(line: &[u8], arena: &mut Arena) -> Option<Entry> {
         None if api != Api::HsaOther => return None,
         _ => Status::SUCCESS,
     };
-    Some(entry)
+    Some(call)
 }
 
 /// Splits at each `;` outside braces, brackets and quotes, since names hold entities.
@@ -57,11 +57,11 @@ fn split(text: &[u8]) -> Vec<&[u8]> {
         previous = byte;
         byte == b';' && depth == 0 && !quoted
     };
-    text.split(at_separator).filter(|field| !field.is_empty()).take(64).collect()
+    text.split(at_separator).filter(|field| !field.is_empty()).collect()
 }
 
-fn value(api: Api, arg: Arg, field: &[u8], arena: &mut Arena) -> Stored {
-    let field = terminated(token::word, literal(b"=")).parse(field).map_or(field, |(rest, _)| rest);
+fn argument(api: Api, arg: Arg, field: &[u8]) -> Argument {
+    let field = terminated(token::word, tag("=")).parse(field).map_or(field, |(rest, _)| rest);
     let numbers = || {
         field.split(|byte| b"[]{},".contains(byte)).filter(|item| !item.is_empty()).map(|item| {
             match item {
@@ -71,31 +71,24 @@ fn value(api: Api, arg: Arg, field: &[u8], arena: &mut Arena) -> Stored {
             }
         })
     };
-    let number =
-        |position| numbers().nth(position).flatten().map_or(Stored::Unknown, Stored::Number);
+    let number = |position| Argument::from(numbers().nth(position).flatten());
     match (arg, api.effect()) {
         (Arg::Agent | Arg::SrcAgent | Arg::DstAgent, _) => {
             let name = match token::split_once(field, b",name=") {
                 Some((_, name)) => token::without_entities(name.strip_suffix(b"}").unwrap_or(name)),
                 None => format!("agent {}", numbers().next().flatten().unwrap_or(0)),
             };
-            Stored::Text(arena.add_text(name.as_bytes()))
+            Argument::Text(name.into_bytes())
         }
-        (Arg::Region, _) => Stored::List(arena.add_numbers(numbers().flatten().take(3))),
+        (Arg::Region, _) => Argument::List(numbers().flatten().take(3).collect()),
         // A queue has no handle, so its base address stands for it.
-        (
-            Arg::Resource,
-            Effect::Create(crate::family::hsa::QUEUE) | Effect::Release(crate::family::hsa::QUEUE),
-        ) => number(2),
+        (Arg::Resource, Effect::Create(QUEUE) | Effect::Release(QUEUE)) => number(2),
         // CodeXL 2 prints the address of the variable, not the address allocated.
-        (
-            Arg::Resource,
-            Effect::Create(
-                crate::family::hsa::MEMORY | crate::family::hsa::INTEROP | crate::family::hsa::IPC,
-            ),
-        ) if !field.starts_with(b"[") => Stored::Unknown,
+        (Arg::Resource, Effect::Create(MEMORY | INTEROP | IPC)) if !field.starts_with(b"[") => {
+            Argument::Unknown
+        }
         _ => match number(0) {
-            Stored::Unknown if arg == Arg::Skipped => Stored::Text(arena.add_text(field)),
+            Argument::Unknown if arg == Arg::Skipped => Argument::Text(field.to_vec()),
             value => value,
         },
     }

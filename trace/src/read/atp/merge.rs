@@ -1,158 +1,67 @@
-//! Merges the records of all streams by time, on a thread beside the one that replays them.
+//! Merges the records of all threads into one order by time.
 
-use std::sync::mpsc;
-use std::{io, mem, panic, thread};
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::collections::binary_heap::PeekMut;
+use std::io;
 
-use prefetch_index::prefetch_index;
+use rustc_hash::FxHashSet;
 
-use super::records::Records;
-use super::schedule::{Schedule, Slot, Turn};
+use super::line_cache::LineCache;
 use super::site::Sites;
-use super::stream::Stream;
-use super::tournament::Tournament;
-use crate::read::batch::Store;
-use crate::{Call, Outcome};
+use crate::Outcome;
+use crate::read::record::{Invocation, Position, Record};
 
-/// Per schedule. With fewer, the two threads would wake each other too often.
-const TURNS: usize = 2048;
-/// How many schedules may wait for the replay, to even out the pace of the two threads.
-const BACKLOG: usize = 12;
-/// How many empty runs are kept beyond those of the latest schedule.
-const MAX_SPARES: usize = 32;
-
-/// How far the merge has come in the current run of one stream.
-#[derive(Default)]
-struct Progress {
-    slot: Slot,
-    /// The next to be merged.
-    row: u32,
-    /// By row, the time to merge it by.
-    times: Vec<u64>,
-    /// The time of the row after the next. It is read a turn early, to hide the cache miss.
-    later: Option<u64>,
-    /// Of the run's lists and texts.
-    bytes: usize,
+/// The records of one block, in file order.
+pub(super) trait Stream {
+    /// Overwrites `record` with the next one, and returns the time at which that takes effect.
+    fn next(&mut self, record: &mut Record, shared: &mut Shared) -> io::Result<Option<u64>>;
 }
 
-impl Progress {
-    /// The turn of the next row, and the time of the one after it.
-    #[inline]
-    fn advance(&mut self) -> (Turn, Option<u64>) {
-        let row = self.row as usize;
-        self.row += 1;
-        prefetch_index(&self.times, row + 8);
-        let time = mem::replace(&mut self.later, self.times.get(row + 2).copied());
-        (Turn { slot: self.slot, row: row as u32 }, time)
-    }
+/// What all streams add to.
+pub(super) struct Shared<'a> {
+    pub outcome: &'a mut Outcome,
+    pub cache: LineCache,
+    pub sites: Sites,
+    /// The threads that made at least one call.
+    pub threads: FxHashSet<u64>,
 }
 
-/// Reads each stream a run of records at a time, and settles their order from the times alone.
-pub(super) struct Merge<'a> {
-    streams: &'a mut [Stream],
-    outcome: &'a mut Outcome,
-    sites: Sites,
-    /// By stream.
-    progress: Vec<Progress>,
-    schedule: Schedule,
-    slots: Slot,
-    free_slots: Vec<Slot>,
-    spares: Vec<Records>,
-}
-
-impl<'a> Merge<'a> {
-    pub fn new(streams: &'a mut [Stream], outcome: &'a mut Outcome) -> Self {
+impl<'a> Shared<'a> {
+    pub fn new(outcome: &'a mut Outcome) -> Self {
         Self {
-            progress: streams.iter().map(|_| Progress::default()).collect(),
-            streams,
             outcome,
+            cache: LineCache::default(),
             sites: Sites::default(),
-            schedule: Schedule::default(),
-            slots: 0,
-            free_slots: Vec::new(),
-            spares: Vec::new(),
+            threads: FxHashSet::default(),
         }
     }
+}
 
-    /// Hands `sink` every record. Ties keep the order of the streams.
-    pub fn replay(self, sink: &mut impl FnMut(&Call)) -> io::Result<()> {
-        let (sender, schedules) = mpsc::sync_channel(BACKLOG);
-        let (recycler, played) = mpsc::channel::<Schedule>();
-        thread::scope(move |scope| {
-            let merging = thread::Builder::new().spawn_scoped(scope, move || {
-                self.run(|schedule| {
-                    let is_large = schedule.is_large();
-                    sender.send(schedule).map_err(|_| io::Error::other("the replay has ended"))?;
-                    // A backlog of those could fill the memory, so this waits to drop each.
-                    if is_large {
-                        played.iter().find(Schedule::is_large);
-                    }
-                    Ok(played.try_recv().unwrap_or_default())
-                })
-            })?;
-            let mut runs = Vec::new();
-            for mut schedule in schedules {
-                schedule.play(&mut runs, sink);
-                _ = recycler.send(schedule);
-            }
-            merging.join().unwrap_or_else(|cause| panic::resume_unwind(cause))
-        })
-    }
-
-    /// `exchange` takes a full schedule, and gives an empty one.
-    fn run(mut self, mut exchange: impl FnMut(Schedule) -> io::Result<Schedule>) -> io::Result<()> {
-        let firsts = (0..self.streams.len()).map(|stream| self.begin_run(stream));
-        let mut waiting = Tournament::new(&firsts.collect::<io::Result<Vec<_>>>()?);
-        while waiting.winner().is_some() {
-            self.fill(&mut waiting)?;
-            self.free_slots.extend(&self.schedule.ended);
-            self.schedule = exchange(mem::take(&mut self.schedule))?;
-            self.schedule.ended_bytes = 0;
-            self.spares.truncate(MAX_SPARES);
-            self.spares.append(&mut self.schedule.spent);
+/// Hands `sink` every record. Of two with the same time, that of the earlier stream comes first.
+pub(super) fn by_time(
+    mut streams: Vec<Box<dyn Stream + '_>>,
+    shared: &mut Shared,
+    sink: &mut dyn FnMut(&Record),
+) -> io::Result<()> {
+    // The next record of each stream that has any, and a heap of their times and indices.
+    let mut heads = Vec::new();
+    let mut heap = BinaryHeap::new();
+    for stream in &mut streams {
+        let mut record = Record::new(Invocation::gap(), Position::default());
+        if let Some(time) = stream.next(&mut record, shared)? {
+            heap.push(Reverse((time, heads.len())));
+            heads.push((stream, record));
         }
-        Ok(())
     }
-
-    fn fill(&mut self, waiting: &mut Tournament) -> io::Result<()> {
-        while let Some(stream) = waiting.winner().filter(|_| self.schedule.turns.len() < TURNS) {
-            let progress = &mut self.progress[stream];
-            if waiting.players == 1 {
-                // What is left of the last stream needs no merging.
-                let rows = progress.row..progress.times.len() as u32;
-                self.schedule.turns.extend(rows.map(|row| Turn { slot: progress.slot, row }));
-            } else {
-                let (turn, time) = progress.advance();
-                self.schedule.turns.push(turn);
-                if time.is_some() {
-                    waiting.advance(time);
-                    continue;
-                }
-            }
-            self.schedule.ended.push(progress.slot);
-            self.schedule.ended_bytes += progress.bytes;
-            waiting.advance(self.begin_run(stream)?);
-            if self.schedule.is_large() {
-                break;
-            }
+    while let Some(mut earliest) = heap.peek_mut() {
+        let Reverse((time, index)) = &mut *earliest;
+        let (stream, record) = &mut heads[*index];
+        sink(record);
+        match stream.next(record, shared)? {
+            Some(next) => *time = next,
+            None => _ = PeekMut::pop(earliest),
         }
-        Ok(())
     }
-
-    /// Reads the stream's next run, and returns its first time.
-    fn begin_run(&mut self, stream: usize) -> io::Result<Option<u64>> {
-        let mut run = self.spares.pop().unwrap_or_default();
-        let mut times = mem::take(&mut self.progress[stream].times);
-        run.clear();
-        times.clear();
-        self.streams[stream].read(&mut run, &mut times, self.outcome, &mut self.sites)?;
-        let Some(&first) = times.first() else { return Ok(None) };
-        let slot = self.free_slots.pop().unwrap_or_else(|| {
-            self.slots += 1;
-            self.slots - 1
-        });
-        let (later, bytes) = (times.get(1).copied(), run.arena.bytes());
-        self.progress[stream] = Progress { slot, row: 0, times, later, bytes };
-        self.schedule.begun.push((slot, run));
-        Ok(Some(first))
-    }
+    Ok(())
 }

@@ -1,41 +1,43 @@
 //! The `.atp` format, from AMD APP Profiler 2.4 to our own recorder.
 
 mod additions;
+mod argument;
 mod call;
-mod follower;
+mod column;
+mod companion;
 mod header;
 mod hsa;
+mod line_cache;
+mod lines;
 mod merge;
 mod pseudo;
-mod records;
-mod schedule;
 mod sections;
 mod site;
-mod stamp;
-mod stream;
-mod tournament;
+mod thread;
+mod timestamp;
 
 use std::path::Path;
 use std::sync::Arc;
 
-use rayon::prelude::*;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
-use super::Error;
-use super::batch::BatchParser;
-use super::cursor::Pace;
+use super::record::Record;
 use super::scan::{self, Scan};
 use super::source::Source;
-use crate::{Call, Format, Outcome, TraceInfo};
-use merge::Merge;
-use sections::{Content, Family, Section, ThreadBlock};
-use stream::{CallStream, Companions, PseudoStream, Stream};
+use super::{Error, MAX_THREADS, Reader};
+use crate::{Format, Outcome, TraceInfo};
+use lines::Lines;
+use merge::{Shared, Stream};
+use pseudo::PseudoCalls;
+use sections::{Block, Content, Family, Section};
+use thread::{ThreadCalls, ThreadLines};
 
-const MAX_THREADS: usize = 100_000;
 /// Where the legacy profiler stops recording, unless told otherwise.
 const LEGACY_CALL_LIMIT: u64 = 1_000_000;
+/// The bytes that the read buffers of all blocks share.
+const BUFFER_BUDGET: usize = 16 << 20;
 
-pub(super) struct Layout {
+struct Atp {
     sections: Vec<Section>,
     format: Format,
 }
@@ -45,24 +47,24 @@ pub(super) fn open(
     scan: &Scan,
     path: Option<&Path>,
     outcome: &mut Outcome,
-) -> Result<(TraceInfo, Layout), Error> {
+) -> Result<(TraceInfo, Box<dyn Reader>), Error> {
     let mut sections = sections::find(source, scan);
     let header_end = sections.first().map_or(source.len, |first| first.title_at);
-    let mut info = header::read(source.reader(0..header_end), outcome)?;
+    let mut info = header::read(source.buffered(0..header_end), outcome)?;
     if let (Format::LegacyAtp, Some(path)) = (info.format, path) {
         add_side_files(path, &mut sections, outcome);
     }
     for section in &sections {
         additions::read_table(section, &mut info, outcome)?;
     }
-    let layout = Layout { sections, format: info.format };
-    if layout.sections.iter().any(|section| section.blocks.len() > MAX_THREADS) {
-        return Err(Error::Limit(format!("over {MAX_THREADS} threads")));
+    let atp = Atp { sections, format: info.format };
+    if atp.sections.iter().any(|section| section.blocks.len() > MAX_THREADS) {
+        return Err(Error::too_many_threads());
     }
-    let has = |content| layout.sections.iter().any(|section| section.content == content);
+    let has = |content| atp.sections.iter().any(|section| section.content == content);
     info.coverage.host_times =
-        has(Content::Stamps(Family::OpenCl)) || has(Content::Stamps(Family::Hsa));
-    info.coverage.may_have_threads = layout.callers() > 1;
+        has(Content::Timestamps(Family::OpenCl)) || has(Content::Timestamps(Family::Hsa));
+    info.coverage.may_have_threads = atp.call_blocks().count() > 1;
     info.coverage.device_times = info.coverage.host_times;
     if info.format == Format::Recorded {
         info.coverage.callbacks = has(Content::End);
@@ -71,7 +73,7 @@ pub(super) fn open(
             outcome.cut_short("the file is cut short");
         }
     }
-    Ok((info, layout))
+    Ok((info, Box::new(atp)))
 }
 
 /// Old profilers and a compatibility mode keep markers and call sites in files of their own.
@@ -105,90 +107,88 @@ fn add_side_files(path: &Path, sections: &mut Vec<Section>, outcome: &mut Outcom
     }
 }
 
-impl Layout {
-    fn blocks(&self, wanted: impl Fn(Content) -> bool) -> impl Iterator<Item = &ThreadBlock> {
+impl Atp {
+    fn blocks(&self, wanted: impl Fn(Content) -> bool) -> impl Iterator<Item = &Block> {
         self.sections.iter().filter(move |section| wanted(section.content)).flat_map(|s| &s.blocks)
     }
 
-    fn callers(&self) -> usize {
-        let blocks = self.blocks(|content| matches!(content, Content::Calls(_)));
-        blocks.filter(|calls| calls.block.lines > 0).count()
+    /// The blocks that have at least one call.
+    fn call_blocks(&self) -> impl Iterator<Item = &Block> {
+        self.blocks(|content| matches!(content, Content::Calls(_))).filter(|block| block.len > 0)
     }
 
-    pub fn call_lines(&self) -> u64 {
-        self.blocks(|content| matches!(content, Content::Calls(_))).map(|b| b.block.lines).sum()
-    }
-
-    pub fn has_dispatches(&self) -> bool {
-        self.blocks(|content| content == Content::Dispatches).any(|b| b.block.lines > 0)
-    }
-
-    /// Whether both lines are records of one block of calls or dispatches.
-    pub fn are_neighbours(&self, line: u32, other: u32) -> bool {
-        self.blocks(|content| matches!(content, Content::Calls(_) | Content::Dispatches))
-            .map(|thread| thread.block.first_line..thread.end_line)
-            .any(|lines| lines.contains(&line) && lines.contains(&other))
-    }
-
-    fn streams(&self, outcome: &mut Outcome) -> Vec<Stream> {
-        let pace = Pace::for_cursors(self.blocks(|_| true).count());
-        let by_thread = |content| -> FxHashMap<u64, &ThreadBlock> {
+    /// One stream for each block of calls, markers, callbacks or dispatches.
+    fn streams(&self, outcome: &mut Outcome) -> Vec<Box<dyn Stream + '_>> {
+        let buffer =
+            (BUFFER_BUDGET / self.blocks(|_| true).count().max(1)).clamp(1 << 10, 64 << 10);
+        let lines = |block| Lines::new(block, buffer);
+        let by_thread = |content| -> FxHashMap<u64, &Block> {
             self.blocks(move |found| found == content).map(|block| (block.thread, block)).collect()
         };
-        let is_alone = self.callers() == 1;
-        let mut streams = Vec::new();
+        let is_only_thread = self.call_blocks().count() == 1;
+        let mut streams: Vec<Box<dyn Stream>> = Vec::new();
         for family in [Family::OpenCl, Family::Hsa] {
-            let mut stamps = by_thread(Content::Stamps(family));
+            let mut timestamps = by_thread(Content::Timestamps(family));
             let mut sites = by_thread(Content::Sites(family));
             let mut details = by_thread(Content::Details);
-            for calls in self.blocks(|content| content == Content::Calls(family)) {
-                let companions = Companions {
-                    stamps: stamps.remove(&calls.thread),
-                    sites: sites.remove(&calls.thread),
-                    details: details.remove(&calls.thread),
+            for block in self.blocks(|content| content == Content::Calls(family)) {
+                let thread = ThreadLines {
+                    calls: lines(block),
+                    timestamps: timestamps.remove(&block.thread).map(lines),
+                    sites: sites.remove(&block.thread).map(lines),
+                    details: details.remove(&block.thread).map(lines),
                 };
-                let stream = CallStream::new(family, calls, &companions, is_alone, pace);
-                streams.push(Stream::Calls(Box::new(stream)));
+                streams.push(Box::new(ThreadCalls::new(family, thread, is_only_thread)));
             }
-            let mut orphans: Vec<_> = stamps.into_values().filter(|s| s.block.lines > 0).collect();
-            orphans.sort_by_key(|stamps| stamps.block.first_line);
-            for stamps in orphans {
-                let message = format!("thread {} has timestamps but no calls", stamps.thread);
-                outcome.problem(stamps.block.first_line, message);
+            let mut orphans: Vec<_> = timestamps.into_values().filter(|b| b.len > 0).collect();
+            orphans.sort_by_key(|block| block.lines.start);
+            for block in orphans {
+                let message = format!("thread {} has timestamps but no calls", block.thread);
+                outcome.problem(block.lines.start, message);
                 outcome.damage(0);
             }
         }
         for section in &self.sections {
-            let parser: BatchParser<pseudo::Timed> = match section.content {
-                Content::Dispatches => |batch, text| batch.fill(text, pseudo::dispatch),
-                Content::Markers => |batch, text| batch.fill(text, pseudo::marker),
-                Content::Callbacks => |batch, text| batch.fill(text, pseudo::callback),
+            let parse = match section.content {
+                Content::Dispatches => pseudo::dispatch,
+                Content::Markers => pseudo::marker,
+                Content::Callbacks => pseudo::callback,
                 _ => continue,
             };
-            let blocks = section.blocks.iter();
-            streams.extend(
-                blocks.map(|b| Stream::Pseudo(Box::new(PseudoStream::new(b, parser, pace)))),
-            );
+            for block in &section.blocks {
+                streams.push(Box::new(PseudoCalls::new(lines(block), parse)));
+            }
         }
         streams
     }
+}
 
-    /// Merges the streams by time. Ties keep file order.
-    pub fn replay(&self, outcome: &mut Outcome, sink: &mut impl FnMut(&Call)) -> Result<(), Error> {
-        let mut streams = self.streams(outcome);
-        streams.par_iter_mut().with_min_len(16).try_for_each(Stream::prepare)?;
-        Merge::new(&mut streams, outcome).replay(sink)?;
-        let mut threads = FxHashSet::default();
-        for (thread, records) in streams.iter().filter_map(Stream::records) {
-            outcome.records += records;
-            threads.insert(thread);
-        }
-        outcome.threads = threads.len();
+impl Reader for Atp {
+    fn read(&self, outcome: &mut Outcome, sink: &mut dyn FnMut(&Record)) -> Result<(), Error> {
+        let streams = self.streams(outcome);
+        let mut shared = Shared::new(outcome);
+        merge::by_time(streams, &mut shared, sink)?;
+        outcome.threads = shared.threads.len();
         // Racing threads can overshoot the limit by a call each.
         let at_limit = LEGACY_CALL_LIMIT..=LEGACY_CALL_LIMIT + outcome.threads as u64;
         if self.format == Format::LegacyAtp && at_limit.contains(&outcome.records) {
             outcome.cut_short("the profiler stopped at its limit of a million calls");
         }
         Ok(())
+    }
+
+    fn estimated_records(&self) -> u64 {
+        self.call_blocks().map(|block| block.len).sum()
+    }
+
+    /// Only lines of the call's own block, since the header can hold secrets.
+    fn may_show(&self, call_line: u32, number: u32, text: &str) -> bool {
+        let has_both = |block: &Block| [call_line, number].iter().all(|n| block.lines.contains(n));
+        let is_shown = |content| matches!(content, Content::Calls(_) | Content::Dispatches);
+        !text.is_empty() && self.blocks(is_shown).any(has_both)
+    }
+
+    fn has_dispatches(&self) -> bool {
+        self.blocks(|content| content == Content::Dispatches).any(|block| block.len > 0)
     }
 }

@@ -1,93 +1,121 @@
-//! Lines that carry their own time: markers, callbacks and HSA dispatches.
+//! Lines that carry their own time and are not calls: markers, callbacks and HSA dispatches.
+
+use std::io;
 
 use nom::Parser;
+use nom::branch::alt;
+use nom::bytes::complete::{tag, take_until};
+use nom::character::complete::char;
+use nom::combinator::{rest, value, verify};
+use nom::multi::separated_list1;
+use nom::sequence::preceded;
 
-use super::stamp;
-use crate::DeviceTimes;
+use super::column::{column, decimal_column};
+use super::lines::Lines;
+use super::merge::{Shared, Stream};
+use super::timestamp;
 use crate::api::Api;
-use crate::call::{Arena, Stored};
-use crate::read::entry::{Entry, MAX_TIME};
-use crate::read::token::{self, column, decimal_column, whole, without_entities};
+use crate::read::record::{Argument, Execution, Invocation, MAX_TIME, Position, Record};
+use crate::read::token::{self, Parsed, decimal, hex, leading, signed};
 
-pub(super) struct Timed {
-    /// `None` for a valid line that says nothing of use.
-    pub entry: Option<Entry>,
-    pub time: u64,
-    pub device_times: Option<DeviceTimes>,
+/// Gives `None` for a damaged line, and `Some(None)` for a valid one that says nothing of use.
+type LineParser = fn(&[u8]) -> Option<Option<Record>>;
+
+/// The records of one block.
+pub(super) struct PseudoCalls<'a> {
+    lines: Lines<'a>,
+    parse: LineParser,
+    count: u32,
+    last_time: u64,
 }
 
-fn timed<const N: usize>(
-    api: Api,
-    time: u64,
-    values: [Stored; N],
-    arena: &mut Arena,
-) -> Option<Timed> {
-    let entry = Some(Entry::new(api, arena.add_values(values)));
-    (time < MAX_TIME).then_some(Timed { entry, time, device_times: None })
-}
-
-fn name(text: &[u8], arena: &mut Arena) -> Stored {
-    Stored::Text(arena.add_text(without_entities(text.trim_ascii()).as_bytes()))
-}
-
-pub(super) fn marker(line: &[u8], arena: &mut Arena) -> Option<Timed> {
-    match column(line).ok()? {
-        (rest, b"clBeginPerfMarker") => {
-            let (group, (label, time)) = (column, decimal_column).parse(rest).ok()?;
-            timed(Api::MarkerBegin, time, [name(label, arena), name(group, arena)], arena)
-        }
-        (rest, b"clEndPerfMarker") => {
-            timed(Api::MarkerEnd, decimal_column(rest).ok()?.1, [], arena)
-        }
-        (rest, b"clEndPerfMarkerEx") => {
-            let (rest, time) = decimal_column(rest).ok()?;
-            let (label, group) =
-                token::rsplit_once(rest.trim_ascii(), b"   ").unwrap_or((rest, b""));
-            timed(Api::MarkerEnd, time, [name(label, arena), name(group, arena)], arena)
-        }
-        _ => None,
+impl<'a> PseudoCalls<'a> {
+    pub fn new(lines: Lines<'a>, parse: LineParser) -> Self {
+        Self { lines, parse, count: 0, last_time: 0 }
     }
 }
 
-pub(super) fn callback(line: &[u8], arena: &mut Arena) -> Option<Timed> {
-    match (column, decimal_column).parse(line).ok()? {
-        (_, (b"exit", time)) => timed(Api::CallbackExit, time, [], arena),
-        (rest, (b"enter", time)) => {
-            let (_, (api, handle, status)) = (column, column, column).parse(rest).ok()?;
-            let api = Api::from_name(api).unwrap_or(Api::Unknown) as u64;
-            let handle = if handle == b"NULL" { 0 } else { whole(token::hex, handle)? };
-            let values = [api, handle, whole(token::signed, status)?];
-            timed(Api::CallbackEnter, time, values.map(Stored::Number), arena)
+impl Stream for PseudoCalls<'_> {
+    fn next(&mut self, record: &mut Record, shared: &mut Shared) -> io::Result<Option<u64>> {
+        while let Some((line, text)) = self.lines.next()? {
+            match (self.parse)(text) {
+                Some(Some(parsed)) => {
+                    let (thread, index) = (self.lines.block.thread, self.count);
+                    *record =
+                        Record { at: Position { thread, index, line, ..parsed.at }, ..parsed };
+                    (self.count, self.last_time) = (index + 1, record.at.start);
+                    return Ok(Some(record.at.start));
+                }
+                Some(None) => {}
+                None => {
+                    shared.outcome.problem(line, "this line is damaged, and was left out");
+                    shared.outcome.damage(self.last_time);
+                }
+            }
         }
-        _ => None,
+        Ok(None)
     }
 }
 
-pub(super) fn dispatch(line: &[u8], arena: &mut Arena) -> Option<Timed> {
+fn record(api: Api, time: u64, arguments: Vec<Argument>) -> Record {
+    let at = Position { start: time, end: time, ..Position::default() };
+    Record::new(Invocation::new(api, arguments), at)
+}
+
+fn time(text: &[u8]) -> Parsed<'_, u64> {
+    verify(decimal_column, |&time| time < MAX_TIME).parse(text)
+}
+
+fn name(text: &[u8]) -> Argument {
+    Argument::Text(token::without_entities(text.trim_ascii()).into_bytes())
+}
+
+pub(super) fn marker(line: &[u8]) -> Option<Option<Record>> {
+    let begin = preceded(tag("clBeginPerfMarker "), (column, time, rest))
+        .map(|(label, time, group)| record(Api::MarkerBegin, time, vec![name(label), name(group)]));
+    let end =
+        preceded(tag("clEndPerfMarker "), time).map(|time| record(Api::MarkerEnd, time, vec![]));
+    let renaming_end = preceded(tag("clEndPerfMarkerEx "), (time, rest)).map(|(time, names)| {
+        // Here a name can hold spaces, so only a run of three sets the group apart.
+        let (label, group) = token::rsplit_once(names.trim_ascii(), b"   ").unwrap_or((names, b""));
+        record(Api::MarkerEnd, time, vec![name(label), name(group)])
+    });
+    leading(alt((begin, end, renaming_end)), line).map(Some)
+}
+
+pub(super) fn callback(line: &[u8]) -> Option<Option<Record>> {
+    let api = column.map(|name| Api::from_name(name).unwrap_or(Api::Unknown) as u64);
+    let handle = column.map_opt(|text| token::whole(alt((value(0, tag("NULL")), hex)), text));
+    let status = column.map_opt(|text| token::whole(signed, text));
+    let enter = preceded(tag("enter "), (time, (api, handle, status))).map(|(time, numbers)| {
+        record(Api::CallbackEnter, time, <[u64; 3]>::from(numbers).map(Argument::Number).into())
+    });
+    let exit = preceded(tag("exit "), time).map(|time| record(Api::CallbackExit, time, vec![]));
+    leading(alt((enter, exit)), line).map(Some)
+}
+
+pub(super) fn dispatch(line: &[u8]) -> Option<Option<Record>> {
     let has = |text: &[u8]| token::split_once(line, text).is_some();
     if has(b"HSA_PACKET_TYPE_BARRIER_") || has(b"HSA_PACKET_TYPE_AGENT_DISPATCH") {
-        return Some(Timed { entry: None, time: 0, device_times: None });
+        return Some(None);
     }
     let (rest, (kernel, _object, started, ended, agent)) =
-        (column, column, decimal_column, decimal_column, column).parse(line).ok()?;
-    let [global, local] = match packet_sizes(rest) {
-        Some(sizes) => sizes.map(|size| Stored::List(arena.add_numbers(size))),
-        None => [Stored::Unknown; 2],
+        (column, column, time, decimal_column, column).parse(line).ok()?;
+    let [grid, work_group] = match packet_sizes(rest) {
+        Some(sizes) => sizes.map(Argument::List),
+        None => [Argument::Unknown, Argument::Unknown],
     };
-    let values = [name(kernel, arena), name(agent, arena), global, local];
-    let timed = timed(Api::HsaDispatch, started, values, arena)?;
-    Some(Timed { device_times: stamp::device_times(started, ended, started), ..timed })
+    let times = timestamp::device_times(started, started, ended);
+    let execution = Some(Box::new(Execution { times, ..Execution::default() }));
+    let arguments = vec![name(kernel), name(agent), grid, work_group];
+    Some(Some(Record { execution, ..record(Api::HsaDispatch, started, arguments) }))
 }
 
-/// The grid and the work-group of the packet, which only the long form has.
+/// The grid and the work-group of the packet, which only the long form of the line has.
 fn packet_sizes(text: &[u8]) -> Option<[Vec<u64>; 2]> {
-    let (_, packet) = token::split_once(token::split_once(text, b"_KERNEL_DISPATCH")?.1, b"{")?;
-    let fields: Option<Vec<u64>> = packet
-        .split(|&byte| byte == b',')
-        .take(9)
-        .map(|field| whole(token::decimal, field))
-        .collect();
-    let fields = fields.filter(|fields| fields.len() == 9)?;
-    let dimensions = (fields[1] & 3).max(1) as usize;
-    Some([fields[6..][..dimensions].to_vec(), fields[2..][..dimensions].to_vec()])
+    let start = (take_until("_KERNEL_DISPATCH"), take_until("{"), char('{'));
+    let fields = leading(preceded(start, separated_list1(char(','), decimal)), text)?;
+    let &[_header, setup, group_x, group_y, group_z, _, x, y, z] = fields.first_chunk()?;
+    let dimensions = (setup & 3).max(1) as usize;
+    Some([[x, y, z], [group_x, group_y, group_z]].map(|size| size[..dimensions].to_vec()))
 }

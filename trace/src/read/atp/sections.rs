@@ -1,9 +1,11 @@
 //! Divides a file into sections and thread blocks by what the lines hold, since the counts in the
 //! file cannot be trusted.
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use crate::read::cursor::Block;
+use super::{call, hsa};
+use crate::read::record::Invocation;
 use crate::read::scan::{Mark, MarkKind, Scan};
 use crate::read::source::Source;
 
@@ -13,10 +15,20 @@ pub(super) enum Family {
     Hsa,
 }
 
+impl Family {
+    /// `None` for a malformed line.
+    pub fn parse_call(self, line: &[u8]) -> Option<Invocation> {
+        match self {
+            Self::OpenCl => call::line(line),
+            Self::Hsa => hsa::line(line),
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Content {
     Calls(Family),
-    Stamps(Family),
+    Timestamps(Family),
     Sites(Family),
     Dispatches,
     Markers,
@@ -36,7 +48,7 @@ impl Content {
         let family = if is_hsa { Family::Hsa } else { Family::OpenCl };
         let by_suffix = [
             ("kernel timestamp output", Self::Dispatches),
-            ("timestamp output", Self::Stamps(family)),
+            ("timestamp output", Self::Timestamps(family)),
             ("stack trace output", Self::Sites(family)),
             ("trace output", Self::Calls(family)),
             ("perfmarker output", Self::Markers),
@@ -54,24 +66,29 @@ impl Content {
 
     fn has_threads(self) -> bool {
         use Content::*;
-        matches!(self, Calls(_) | Stamps(_) | Sites(_) | Markers | Details | Callbacks)
+        matches!(self, Calls(_) | Timestamps(_) | Sites(_) | Markers | Details | Callbacks)
     }
 }
 
-pub(super) struct ThreadBlock {
+/// The lines of one thread in a section, or all lines of a section that has no threads.
+pub(super) struct Block {
+    /// The trace, or one of its side files.
+    pub source: Arc<Source>,
+    pub bytes: Range<u64>,
+    /// The numbers of its lines.
+    pub lines: Range<u32>,
+    /// How many of them are not blank.
+    pub len: u64,
+    /// How many the file says there are, unless the line with that count is lost.
+    pub declared_len: Option<u64>,
     /// 0 where the section has no threads.
     pub thread: u64,
-    /// The count that the file gives, unless that line is lost.
-    pub declared: Option<u64>,
-    pub block: Block,
-    /// The line after the block.
-    pub end_line: u32,
 }
 
 pub(super) struct Section {
     pub content: Content,
     pub title_at: u64,
-    pub blocks: Vec<ThreadBlock>,
+    pub blocks: Vec<Block>,
 }
 
 pub(super) fn find(source: &Arc<Source>, scan: &Scan) -> Vec<Section> {
@@ -97,42 +114,45 @@ pub(super) fn find(source: &Arc<Source>, scan: &Scan) -> Vec<Section> {
     sections
 }
 
-/// `marks` is the section's title, then its lines that hold only a number.
-fn blocks(source: &Arc<Source>, content: Content, marks: &[Mark], end: &Mark) -> Vec<ThreadBlock> {
-    let number = |mark: &Mark| match mark.kind {
+/// `marks` is the section's title, then its lines that hold only a number. Two such lines in a row
+/// are a thread's id and count, and open a block. One alone is a damaged line within a block.
+fn blocks(source: &Arc<Source>, content: Content, marks: &[Mark], end: &Mark) -> Vec<Block> {
+    let number = |index: usize| match marks[index].kind {
         MarkKind::Number(number) => Some(number),
         MarkKind::Title(_) => None,
     };
-    let adjacent =
-        |a: usize| marks.get(a + 1).filter(|b| b.records_before == marks[a].records_before);
-    let mut blocks = Vec::new();
-    let (mut thread, mut declared, mut opener) = (0, None, 0);
-    let mut close = |thread, declared: Option<u64>, opener: usize, closer: usize| {
-        let (from, to) = (&marks[opener], marks.get(closer).unwrap_or(end));
-        // Stray numbers inside a block are lines of it.
-        let lines = to.records_before - from.records_before + (closer - opener - 1) as u64;
-        let bytes = from.bytes.end.min(to.bytes.start)..to.bytes.start;
-        let block = Block { source: source.clone(), bytes, first_line: from.line + 1, lines };
-        // A side file has a `ProfilerVersion` line before its first thread.
-        let is_preamble =
-            opener == 0 && closer < marks.len() && lines == 1 && block.starts_with_version();
-        if (lines > 0 || declared.is_some()) && !is_preamble {
-            blocks.push(ThreadBlock { thread, declared, block, end_line: to.line });
+    let is_followed_by_number = |index: usize| {
+        marks.get(index + 1).is_some_and(|next| next.records_before == marks[index].records_before)
+    };
+    let block_between = |first: usize, last: usize, thread| {
+        let (from, to) = (&marks[first], marks.get(last).unwrap_or(end));
+        Block {
+            source: source.clone(),
+            bytes: from.bytes.end.min(to.bytes.start)..to.bytes.start,
+            lines: from.line + 1..to.line,
+            len: to.records_before - from.records_before + (last - first - 1) as u64,
+            declared_len: number(first),
+            thread,
         }
     };
-    if let (Content::Dispatches, Some(count)) = (content, adjacent(0)) {
-        (declared, opener) = (number(count), 1);
-    }
-    let mut at = 1;
-    while content.has_threads() && at < marks.len() {
-        if let Some(count) = adjacent(at) {
-            close(thread, declared, opener, at);
-            (thread, declared, opener) = (number(&marks[at]).unwrap_or(0), number(count), at + 1);
-            at += 1;
+    let mut blocks = Vec::new();
+    // The mark that the current block follows. Dispatches have a count, but no threads.
+    let mut opener = usize::from(content == Content::Dispatches && is_followed_by_number(0));
+    let (mut thread, mut index) = (0, 1);
+    while content.has_threads() && index < marks.len() {
+        if is_followed_by_number(index) {
+            let block = block_between(opener, index, thread);
+            // A side file has a `ProfilerVersion` line before its first thread.
+            if !(opener == 0 && block.len == 1 && block.starts_with_version()) {
+                blocks.push(block);
+            }
+            (thread, opener) = (number(index).unwrap_or(0), index + 1);
+            index += 1;
         }
-        at += 1;
+        index += 1;
     }
-    close(thread, declared, opener, marks.len());
+    blocks.push(block_between(opener, marks.len(), thread));
+    blocks.retain(|block| block.len > 0 || block.declared_len.is_some());
     blocks
 }
 

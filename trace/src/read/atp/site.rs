@@ -2,32 +2,31 @@
 
 use rustc_hash::FxHashMap;
 
-use super::follower::Companion;
+use super::companion::Companion;
+use super::sections::Family;
 use super::{call, hsa};
 use crate::api::Api;
-use crate::call::{Arena, Span};
 use crate::read::token::{self, whole};
 use crate::{Frame, Outcome, StackId};
 
-#[derive(Clone, Copy)]
 pub(super) struct Site {
     api: Api,
-    pub text: Span,
+    /// What follows the call's name.
+    pub text: Vec<u8>,
 }
 
 impl Companion for Site {
     const NOUN: &str = "call-site";
-    type Store = Arena;
+
+    fn parse(_: Family, line: &[u8]) -> Option<Self> {
+        let (rest, name) = token::word(line).ok()?;
+        let api = hsa::api_named(name).or_else(|| call::api_named(name))?;
+        Some(Site { api, text: rest.trim_ascii_start().to_vec() })
+    }
 
     fn api(&self) -> Api {
         self.api
     }
-}
-
-pub(super) fn line(line: &[u8], arena: &mut Arena) -> Option<Site> {
-    let (rest, name) = token::word(line).ok()?;
-    let api = hsa::api_named(name).or_else(|| call::api_named(name))?;
-    Some(Site { api, text: arena.add_text(rest.trim_ascii_start()) })
 }
 
 /// Gives each distinct site a stack of one frame.

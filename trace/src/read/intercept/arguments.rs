@@ -1,20 +1,104 @@
-//! Finds a call's arguments among the `key = value` details of its enter line.
-
-use std::hash::{BuildHasher, BuildHasherDefault};
+//! Turns an enter line into a call with its arguments. What the layer does not log is unknown.
 
 use nom::Parser;
-use nom::sequence::{delimited, preceded};
-use rustc_hash::FxHasher;
+use nom::branch::alt;
+use nom::bytes::complete::tag;
+use nom::combinator::value;
 
-use crate::api::{Api, Arg, ArgKind, constants};
-use crate::call::{Arena, Stored};
-use crate::read::token::{self, literal, whole};
+use super::details::{self, after, hex_code, list, number, pointer, sizes};
+use super::kernels::Kernels;
+use super::line::Line;
+use super::version::Layer;
+use crate::api::{Api, Arg, ArgKind, Effect, ObjectKind};
+use crate::family::Family;
+use crate::read::record::{Argument, Invocation};
+use crate::read::token::leading;
+
+/// Without these, the model would put a command on the wrong queue, miss a wait or miss a write.
+const ESSENTIAL: [Arg; 13] = [
+    Arg::Queue,
+    Arg::Queues,
+    Arg::CommandBuffer,
+    Arg::SyncPoints,
+    Arg::Kernel,
+    Arg::Event,
+    Arg::Mem,
+    Arg::SrcMem,
+    Arg::DstMem,
+    Arg::SvmPtr,
+    Arg::SrcPtr,
+    Arg::DstPtr,
+    Arg::Blocking,
+];
+
+/// A call that the table lacks, or whose line hides what it acts on, becomes an unknown call.
+pub(super) fn invocation(line: &Line, layer: &Layer, kernels: &Kernels) -> Invocation {
+    let api = Api::from_name(line.name)
+        .filter(|api| api.family() == Family::OpenCl)
+        .unwrap_or(Api::Unknown);
+    let is_whole = line.details != b": too long";
+    let shows_wait_list = is_whole && shows_wait_list(api, layer.logs_wait_lists);
+    let arguments = api.signature().args.iter().map(|&arg| match (arg, read(arg, line.details)) {
+        (_, Some(argument)) => argument,
+        // The layer leaves these out when the program passed none.
+        (Arg::WaitList, None) if shows_wait_list => Argument::Null,
+        (Arg::SyncPoints, None) if layer.logs_sync_points => Argument::Null,
+        (Arg::GlobalOffset, None) => Argument::Null,
+        (_, None) => Argument::Unknown,
+    });
+    let mut call = Invocation::new(api, arguments.collect());
+
+    let mut namesakes = Vec::new();
+    if let (Some(name), Some(Argument::Unknown)) = (line.kernel, call.argument(Arg::Kernel))
+        && !api.effect().is_query()
+    {
+        namesakes = kernels.named(name);
+        if let [only] = namesakes[..] {
+            call.set(Arg::Kernel, Argument::Number(only));
+        }
+    }
+    if api != Api::Unknown && !lacks_essentials(&call) {
+        return call;
+    }
+    let handles = details::possible_handles(line.details).chain(namesakes);
+    let arguments = handles.map(Argument::Number).collect();
+    Invocation { own_name: line.name.to_vec(), ..Invocation::new(Api::Unknown, arguments) }
+}
+
+fn lacks_essentials(call: &Invocation) -> bool {
+    let has_effect = match (call.api, call.api.effect()) {
+        // The layer never shows their arguments, and nothing in a log depends on them.
+        (Api::SetMemObjectDestructorCallback | Api::SetDefaultDeviceCommandQueue, _) => false,
+        // A clone of an unknown kernel is still a kernel, but a graph needs its queue.
+        (_, Effect::Create(kind)) => kind == ObjectKind::Graph,
+        (_, effect) => !effect.is_query(),
+    };
+    has_effect && ESSENTIAL.iter().any(|&arg| call.argument(arg) == Some(&Argument::Unknown))
+}
+
+/// Whether a line of this call would show a wait list that is not empty. `logs_wait_lists` is
+/// false for versions before 3.0.3.
+pub(super) fn shows_wait_list(api: Api, logs_wait_lists: bool) -> bool {
+    match api {
+        Api::EnqueueNDRangeKernel
+        | Api::EnqueueMapBuffer
+        | Api::EnqueueUnmapMemObject
+        | Api::EnqueueMarkerWithWaitList
+        | Api::EnqueueBarrierWithWaitList
+        | Api::EnqueueWaitForEvents => true,
+        Api::EnqueueNativeKernel | Api::WaitForEvents => false,
+        _ => logs_wait_lists,
+    }
+}
 
 /// The keys under which the layer logs an argument.
 fn keys(arg: Arg) -> &'static [&'static str] {
     match arg {
+        Arg::Device => &["device"],
         Arg::Context => &["context"],
         Arg::Queue => &["queue", "command_queue"],
+        Arg::Queues => &["queues"],
+        Arg::CommandBuffer => &["command_buffer"],
         Arg::Mem => &["buffer", "image", "mem", "memobj"],
         Arg::SrcMem => &["src_buffer", "src_image"],
         Arg::DstMem => &["dst_buffer", "dst_image"],
@@ -24,7 +108,7 @@ fn keys(arg: Arg) -> &'static [&'static str] {
         Arg::Event => &["event"],
         Arg::Callback => &["pfn_notify"],
         Arg::HostPtr => &["host_ptr", "ptr"],
-        Arg::SvmPtr => &["svm_ptr", "svm_pointer", "value"],
+        Arg::SvmPtr => &["svm_ptr", "svm_pointer", "dst_ptr", "ptr", "value"],
         Arg::SrcPtr => &["src_ptr"],
         Arg::DstPtr => &["dst_ptr"],
         Arg::MappedPtr => &["mapped_ptr"],
@@ -34,12 +118,17 @@ fn keys(arg: Arg) -> &'static [&'static str] {
         Arg::DstOffset => &["dst_offset"],
         Arg::PatternSize => &["pattern_size"],
         Arg::Index => &["index"],
-        Arg::Value => &["value"],
+        Arg::Value | Arg::FillValue => &["value"],
+        Arg::Alignment => &["alignment"],
+        Arg::Advice => &["advice"],
         Arg::Width => &["image_width"],
         Arg::Height => &["image_height"],
         Arg::Depth => &["image_depth"],
+        Arg::HostRowPitch => &["image_row_pitch"],
+        Arg::HostSlicePitch => &["image_slice_pitch"],
+        Arg::Enabled => &["enable"],
         Arg::DeviceType => &["device_type"],
-        Arg::QueueFlags => &["properties"],
+        Arg::QueueFlags | Arg::Properties => &["properties"],
         Arg::MemFlags | Arg::MigrationFlags => &["flags"],
         Arg::MapFlags => &["map_flags"],
         Arg::ParamName => &["param_name"],
@@ -53,92 +142,29 @@ fn keys(arg: Arg) -> &'static [&'static str] {
         Arg::GlobalSize => &["global_work_size"],
         Arg::LocalSize => &["local_work_size"],
         Arg::WaitList => &["event_wait_list", "event_list"],
+        Arg::SyncPoints => &["sync_point_wait_list"],
         Arg::Name => &["kernel_name", "func_name"],
         _ => &[],
     }
 }
 
-/// The details from the value of `key` on. Values can hold separators, so they are not split.
-pub(super) fn after<'a>(details: &'a [u8], key: &str) -> Option<&'a [u8]> {
-    memchr::memchr_iter(b'=', details).find_map(|at| {
-        let before = details[..at].strip_suffix(b" ")?.strip_suffix(key.as_bytes())?;
-        before.last().is_none_or(|&byte| byte == b' ').then(|| details.get(at + 2..))?
-    })
-}
-
-/// C's `%p`, on any system.
-pub(super) fn pointer(text: &[u8]) -> Option<u64> {
-    if text.starts_with(b"(nil)") { Some(0) } else { whole(token::hex, token::word(text).ok()?.1) }
-}
-
-/// The pointers between the next pair of brackets.
-pub(super) fn pointers(text: &[u8]) -> Option<Vec<u64>> {
-    let (list, _) = token::split_once(token::split_once(text, b"[")?.1, b"]")?;
-    items(list).map(pointer).collect()
-}
-
-fn items(list: &[u8]) -> impl Iterator<Item = &[u8]> {
-    list.split(|&byte| byte == b',' || byte == b' ').filter(|item| !item.is_empty())
-}
-
-/// A number or a constant's name.
-fn plain(text: &[u8]) -> Option<u64> {
-    let (_, word) = token::word(text).ok()?;
-    whole(token::decimal, word).or_else(|| constants::value_of(word))
-}
-
-/// The number in parentheses after the names of flags or of an enum.
-fn coded(text: &[u8]) -> Option<u64> {
-    let (_, rest) = token::split_once(text, b"(")?;
-    (token::hex, literal(b")")).parse(rest).ok().map(|(_, (value, ()))| value)
-}
-
-/// The handle, name and type of the device at the start of `text`.
-pub(super) fn device(text: &[u8]) -> Option<(u64, &[u8], u64)> {
-    let (name, rest) =
-        token::split_once(text.strip_prefix(b"[ ").unwrap_or(text), b" (CL_DEVICE_TYPE")?;
-    let (types, rest) = token::split_once(&text[text.len() - rest.len() - 14..], b")")?;
-    let device_type = items(types).filter_map(constants::value_of).fold(0, |all, bit| all | bit);
-    let handle = preceded(literal(b" ("), token::hex).parse(rest).map(|(_, handle)| handle);
-    // Version 2.2 logs no handle, so the name stands for it.
-    let by_name = || BuildHasherDefault::<FxHasher>::default().hash_one(name) | 1 << 63;
-    Some((handle.unwrap_or_else(|_| by_name()), name, device_type))
-}
-
-/// The value of one argument. What the layer does not log is unknown.
-pub(super) fn read(
-    api: Api,
-    arg: Arg,
-    details: &[u8],
-    logs_wait_lists: bool,
-    arena: &mut Arena,
-) -> Stored {
-    let text = keys(arg).iter().find_map(|key| after(details, key));
-    let number = |value: Option<u64>| value.map_or(Stored::Unknown, Stored::Number);
-    let mut list = |values: Option<Vec<u64>>| {
-        values.map_or(Stored::Unknown, |v| Stored::List(arena.add_numbers(v)))
+/// `None` if the line lacks the argument.
+fn read(arg: Arg, details: &[u8]) -> Option<Argument> {
+    let numbers = |keys: &[&str]| -> Option<Vec<u64>> {
+        keys.iter().map(|key| leading(number, after(details, key)?)).collect()
     };
-    let fields = |keys: &[&str]| {
-        keys.iter().map(|key| plain(after(details, key)?)).collect::<Option<Vec<u64>>>()
-    };
-    match (arg, text) {
-        (Arg::Device, _) => {
-            let text = after(details, "device");
-            number(
-                text.and_then(|text| device(text).map(|found| found.0).or_else(|| pointer(text))),
-            )
-        }
-        (Arg::Blocking, _) => number(items(details).find_map(|item| match item {
-            b"blocking" => Some(1),
-            b"non-blocking" => Some(0),
+    match arg {
+        Arg::Blocking => details.split(|byte| b", ".contains(byte)).find_map(|word| match word {
+            b"blocking" => Some(Argument::Number(1)),
+            b"non-blocking" => Some(Argument::Number(0)),
             _ => None,
-        })),
-        (Arg::BufferRegion, _) => list(fields(&["origin", "size"])),
-        (Arg::ImageFormat, _) => {
-            list(fields(&["format->channel_order", "format->channel_data_type"]))
+        }),
+        Arg::BufferRegion => numbers(&["origin", "size"]).map(Argument::List),
+        Arg::ImageFormat => {
+            numbers(&["format->channel_order", "format->channel_data_type"]).map(Argument::List)
         }
-        (Arg::ImageDescription, _) => {
-            const SIZES: [&str; 9] = [
+        Arg::ImageDescription => {
+            let mut fields = numbers(&[
                 "desc->type",
                 "desc->width",
                 "desc->height",
@@ -148,59 +174,41 @@ pub(super) fn read(
                 "desc->slice_pitch",
                 "desc->num_mip_levels",
                 "desc->num_samples",
-            ];
-            let buffer = ["desc->mem_object", "desc->buffer"]
-                .iter()
-                .find_map(|key| pointer(after(details, key)?));
-            list(fields(&SIZES).zip(buffer).map(|(sizes, buffer)| [sizes, vec![buffer]].concat()))
+            ])?;
+            let buffer = after(details, "desc->mem_object").or(after(details, "desc->buffer"))?;
+            fields.push(leading(pointer, buffer)?);
+            Some(Argument::List(fields))
         }
-        (Arg::Properties, _) => list(after(details, "properties").map(properties)),
-        (Arg::WaitList, None) => {
-            let always_logged = matches!(
-                api,
-                Api::EnqueueNDRangeKernel
-                    | Api::EnqueueMapBuffer
-                    | Api::EnqueueUnmapMemObject
-                    | Api::EnqueueMarkerWithWaitList
-                    | Api::EnqueueBarrierWithWaitList
-            );
-            let is_logged = always_logged || (logs_wait_lists && api != Api::EnqueueNativeKernel);
-            if is_logged && !details.ends_with(b"too long") {
-                Stored::Null
-            } else {
-                Stored::Unknown
-            }
+        _ => {
+            let text = keys(arg).iter().find_map(|key| after(details, key))?;
+            Some(typed(arg, text).unwrap_or(Argument::Unknown))
         }
-        (Arg::GlobalOffset, None) => Stored::Null,
-        (_, None) => Stored::Unknown,
-        (_, Some(text)) => match arg.kind() {
-            ArgKind::Uint | ArgKind::Size => number(plain(text)),
-            ArgKind::Flags(_) | ArgKind::Enum(_) => number(coded(text)),
-            ArgKind::ExecutionStatus => number(plain(text).or_else(|| coded(text))),
-            ArgKind::Handles(..) => list(pointers(text)),
-            ArgKind::Sizes(_) | ArgKind::Triple if text.starts_with(b"< NULL") => Stored::Null,
-            ArgKind::Sizes(_) | ArgKind::Triple => list(sizes(text)),
-            ArgKind::Text => Stored::Text(arena.add_text(text)),
-            _ => number(pointer(text)),
-        },
     }
 }
 
-/// `< 8 x 8 >` or `< 0, 0, 0 >`.
-fn sizes(text: &[u8]) -> Option<Vec<u64>> {
-    let inside = nom::bytes::complete::take_till(|byte| byte == b'>');
-    let (_, inside) = delimited(literal(b"<"), inside, literal(b">")).parse(text).ok()?;
-    items(inside).filter(|&item| item != b"x").map(|item| whole(token::decimal, item)).collect()
-}
-
-/// The properties that the model asks for.
-fn properties(text: &[u8]) -> Vec<u64> {
-    let flags = after(text, "CL_QUEUE_PROPERTIES").map(|text| {
-        let names = text.split(|&byte| byte == b',').next().unwrap_or_default();
-        let bits = items(names).filter_map(constants::value_of).fold(0, |all, bit| all | bit);
-        [constants::CL_QUEUE_PROPERTIES, bits]
-    });
-    let user_sync = after(text, "CL_CONTEXT_INTEROP_USER_SYNC")
-        .map(|text| [constants::CL_CONTEXT_INTEROP_USER_SYNC, plain(text).unwrap_or(1)]);
-    flags.into_iter().chain(user_sync).flatten().collect()
+/// The value at the start of `text`, in the form that the argument's type has.
+fn typed(arg: Arg, text: &[u8]) -> Option<Argument> {
+    use Argument::{List, Null, Number, Text};
+    match arg.kind() {
+        _ if arg == Arg::Device => {
+            leading(alt((details::device.map(|device| device.handle), pointer)), text).map(Number)
+        }
+        _ if arg == Arg::Enabled => leading(number, text).map(Number),
+        _ if arg == Arg::Advice => leading(details::decimal_code, text).map(Number),
+        ArgKind::Uint | ArgKind::Size => leading(number, text).map(Number),
+        ArgKind::Flags(_) | ArgKind::Enum(_) => leading(hex_code, text).map(Number),
+        ArgKind::ExecutionStatus => leading(alt((number, details::decimal_code)), text).map(Number),
+        // Of some arrays the layer shows only the address, which says something only if it is null.
+        ArgKind::Handles(..) | ArgKind::Properties if leading(pointer, text) == Some(0) => {
+            Some(Null)
+        }
+        ArgKind::Handles(..) => leading(list(pointer), text).map(List),
+        ArgKind::Uints(_) => leading(list(number), text).map(List),
+        ArgKind::Sizes(_) | ArgKind::Triple => {
+            leading(alt((value(Null, tag("< NULL")), sizes.map(List))), text)
+        }
+        ArgKind::Properties => leading(details::properties, text).map(List),
+        ArgKind::Text => Some(Text(text.to_vec())),
+        _ => leading(pointer, text).map(Number),
+    }
 }
