@@ -162,8 +162,9 @@ impl Baseline {
     }
 
     /// Judges the findings of one trace. Each of the baseline's accounts for at most one.
-    pub fn compare(&self, findings: &[Finding]) -> Comparison {
-        let (wholes, current) = split_all(findings.iter().map(Known::from));
+    pub fn compare<'f>(&self, findings: impl IntoIterator<Item = &'f Finding>) -> Comparison {
+        let findings = Vec::from_iter(findings);
+        let (wholes, current) = split_all(findings.iter().copied().map(Known::from));
         let mut by_cause = IndexMap::<_, Vec<_>>::new();
         for (index, finding) in current.iter().enumerate() {
             by_cause.entry(cause_of(&finding.fingerprint)).or_default().push(index);

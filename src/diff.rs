@@ -34,6 +34,8 @@ pub struct Diff {
     pub new: Vec<Finding>,
     /// Gone, but only because the later trace could not be checked for them.
     pub unchecked: Vec<Finding>,
+    /// Not fixed, but no longer reported.
+    pub below_floor: Vec<Finding>,
     pub unchanged: usize,
     pub calls: Change<u64>,
     pub launches: Change<u64>,
@@ -57,6 +59,8 @@ impl Diff {
     pub fn new(before: Checked, after: Checked) -> Self {
         let baseline = Baseline::new(Vec::new(), before.findings.iter().map(Known::from).collect());
         let comparison = baseline.compare(&after.findings);
+        let hidden = after.trace.hidden.iter().map(|hidden| &hidden.finding);
+        let is_hidden = baseline.compare(hidden.chain(&after.set_aside)).remains;
         let summaries = Change { before: &before.summary, after: &after.summary };
         let kernels =
             rows(summaries.map(|summary| {
@@ -68,11 +72,15 @@ impl Diff {
         );
         let traces = Change { before: before.trace, after: after.trace };
 
-        let gone =
-            before.findings.into_iter().zip(comparison.remains).filter(|(_, remains)| !remains);
-        let (unchecked, fixed) = gone
-            .map(|(finding, _)| finding)
-            .partition(|finding| !traces.after.has_checked(finding.rule));
+        let (mut fixed, mut below_floor, mut unchecked) = (Vec::new(), Vec::new(), Vec::new());
+        for (index, finding) in before.findings.into_iter().enumerate() {
+            match () {
+                _ if comparison.remains[index] => {}
+                _ if is_hidden[index] => below_floor.push(finding),
+                _ if !traces.after.has_checked(finding.rule) => unchecked.push(finding),
+                _ => fixed.push(finding),
+            }
+        }
         let (mut new, count) = (Vec::new(), after.findings.len());
         for (mut finding, verdict) in after.findings.into_iter().zip(comparison.verdicts) {
             match verdict {
@@ -87,6 +95,7 @@ impl Diff {
         Self {
             version: report::VERSION,
             fixed,
+            below_floor,
             unchecked,
             unchanged: count - new.len(),
             new,

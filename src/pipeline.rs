@@ -7,7 +7,6 @@ use std::sync::Arc;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 use trace_lint_rules::{Analysis, Registry, analyze};
-use trace_lint_trace::api::CommandKind;
 use trace_lint_trace::summary::Summary;
 use trace_lint_trace::{Error, Trace};
 
@@ -15,10 +14,9 @@ use crate::baseline::{Baseline, Known, Verdict};
 use crate::config::Config;
 use crate::progress::{self, Progress};
 use crate::render::html;
-use crate::report::tables::Tables;
-use crate::report::{self, Finding, Hidden, HiddenBy, Locator, Report, Times, TraceReport};
+use crate::report::{Finding, Hidden, HiddenBy, Locator, Report, TraceReport};
 use crate::sources::Sources;
-use crate::text::{Text, shortened};
+use crate::text::Text;
 use crate::timeline::{Collector, ReducedTimeline, Timeline};
 
 /// How many findings of one rule in one trace get the lines around them.
@@ -64,6 +62,8 @@ pub struct Pipeline<'a> {
 pub struct Checked {
     pub trace: TraceReport,
     pub findings: Vec<Finding>,
+    /// See [`Analysis::set_aside`].
+    pub set_aside: Vec<Finding>,
     pub known: Vec<Known>,
     pub summary: Summary,
     /// Neither is there for a trace without times.
@@ -104,10 +104,13 @@ impl Pipeline<'_> {
         let timeline = collector.map(Collector::finish);
 
         let mut locator = Locator::new(&trace, &input.name, &analysis.outcome, &self.sources);
-        let Analysis { findings, suppressed, below_floor, .. } = &analysis;
+        let Analysis { findings, suppressed, below_floor, set_aside, .. } = &analysis;
         let all: Vec<_> = findings.iter().chain(suppressed).collect();
         let mut findings = locator.findings(&all, index);
         let mut hidden = hide(findings.split_off(analysis.findings.len()), HiddenBy::Suppression);
+        for (hidden, finding) in hidden.iter_mut().zip(suppressed) {
+            hidden.comment = self.config.reason_for_suppressing(finding, &trace);
+        }
         let is_new = self.compare_with_baseline(&mut findings);
         let mut is_each_new = is_new.iter();
         let old: Vec<_> = findings.extract_if(.., |_| is_each_new.next() == Some(&false)).collect();
@@ -115,6 +118,7 @@ impl Pipeline<'_> {
         hidden.extend(hide(old, HiddenBy::Baseline));
         let below_floor = locator.findings(&below_floor.iter().collect::<Vec<_>>(), index);
         hidden.extend(hide(below_floor, HiddenBy::Floor));
+        let set_aside = locator.findings(&set_aside.iter().collect::<Vec<_>>(), index);
 
         let mut excerpts = FxHashMap::<_, usize>::default();
         for finding in &mut findings {
@@ -128,7 +132,9 @@ impl Pipeline<'_> {
             let new = analysis.findings.iter().zip(&is_new).filter(|(_, is_new)| **is_new);
             time.count_savings_of(new.map(|(finding, _)| finding));
         }
-        let described = TraceReport { hidden, ..describe(&input.name, &trace, &analysis) };
+        let rules = self.registry.rules().filter(|rule| self.config.settings.is_enabled(rule));
+        let rules: Vec<_> = rules.collect();
+        let described = TraceReport::new(&input.name, trace.info(), &analysis, &rules);
         let reduced_timeline =
             timeline.as_ref().filter(|_| self.wants_reduced_timeline).map(|all| {
                 ReducedTimeline::new(all, &findings, timeline_count, |stack| {
@@ -137,7 +143,8 @@ impl Pipeline<'_> {
             });
         let timeline = timeline.filter(|_| self.wants_timeline);
         Ok(Checked {
-            trace: described,
+            trace: TraceReport { hidden, ..described },
+            set_aside,
             findings,
             known,
             summary: analysis.summary,
@@ -149,7 +156,7 @@ impl Pipeline<'_> {
     /// Whether each finding is new, or worse than the baseline has it.
     fn compare_with_baseline(&self, findings: &mut [Finding]) -> Vec<bool> {
         let Some(baseline) = &self.baseline else { return vec![true; findings.len()] };
-        let verdicts = baseline.compare(findings).verdicts;
+        let verdicts = baseline.compare(&*findings).verdicts;
         let judge = |(finding, verdict): (&mut Finding, Verdict)| {
             if let Verdict::Worse(reason) = &verdict {
                 finding.notes.push(format!("it is in the baseline, but {reason}").into());
@@ -161,18 +168,11 @@ impl Pipeline<'_> {
 }
 
 fn hide(findings: Vec<Finding>, reason: HiddenBy) -> Vec<Hidden> {
-    findings.into_iter().map(|finding| Hidden { finding, reason }).collect()
+    findings.into_iter().map(|finding| Hidden { finding, reason, comment: None }).collect()
 }
 
 fn unreadable(input: &Input, error: &Error) -> Checked {
-    let message = Text::from(error.to_string());
-    let problems = vec![report::Problem { line: 1, message: message.clone() }];
-    let trace = TraceReport {
-        path: input.name.clone(),
-        error: Some(message),
-        problems,
-        ..TraceReport::default()
-    };
+    let trace = TraceReport::unreadable(&input.name, error.to_string().into());
     Checked { trace, ..Checked::default() }
 }
 
@@ -184,50 +184,4 @@ pub fn gather(checked: Vec<Checked>) -> Report {
         known.extend(one.known);
     }
     Report::new(traces, findings, known)
-}
-
-fn describe(name: &Text, trace: &Trace, analysis: &Analysis) -> TraceReport {
-    let Analysis { outcome, summary, .. } = analysis;
-    let problems = (outcome.problems.iter()).map(|problem| report::Problem {
-        line: problem.line,
-        message: problem.message.as_str().into(),
-    });
-    let devices = analysis.devices.iter().map(|device| report::Device {
-        name: shortened(device.name()),
-        kind: device.kind.as_str(),
-        evidence: device.evidence.as_str().into(),
-        used: device.is_used,
-    });
-    let skipped = (analysis.skipped.iter()).map(|skipped| report::SkippedRule {
-        rule: skipped.rule,
-        reason: skipped.reason.as_str().into(),
-    });
-    let unchecked = analysis.unchecked.iter().map(|unchecked| report::Unchecked {
-        rules: unchecked.rules.clone(),
-        reason: unchecked.reason.as_str().into(),
-    });
-    let has_device_times = trace.info().coverage.device_times && summary.kernel_ns.is_some();
-    let moved = summary.transfers.iter().filter(|row| row.kind != CommandKind::Fill);
-    TraceReport {
-        path: name.clone(),
-        format: Some(trace.info().format.as_str()),
-        application: trace.info().application.as_deref().map(shortened),
-        records: outcome.records,
-        threads: outcome.threads,
-        problems: problems.collect(),
-        problems_omitted: outcome.problems_omitted,
-        cut: outcome.cut.as_ref().map(Text::from),
-        devices: devices.collect(),
-        launches: summary.launches,
-        kernel_ns: summary.kernel_ns,
-        kernel_ns_is_estimate: summary.has_estimates,
-        api_families: analysis.families.iter().map(|family| family.id()).collect(),
-        suppressed: analysis.suppressed.len() as u64,
-        unchecked: unchecked.collect(),
-        bytes_moved: moved.map(|row| row.transfers.bytes).fold(0, u64::saturating_add),
-        time: analysis.time.as_ref().map(|time| Times::new(time, has_device_times)),
-        skipped_rules: skipped.collect(),
-        summary: Tables::new(summary),
-        ..TraceReport::default()
-    }
 }

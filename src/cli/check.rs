@@ -206,6 +206,9 @@ fn deliver(
 /// A report that goes to a file or a program must not hide that it is partial.
 fn tell_damage(trace: &TraceReport, is_in_report: bool) {
     let path = &trace.path;
+    for notice in trace.notices.iter().filter(|_| !is_in_report) {
+        output::say(Severity::Note, format!("{path}: {notice}"));
+    }
     match (&trace.error, trace.problems.first(), &trace.cut) {
         (Some(error), ..) => output::say(Severity::Error, format!("{path}: {error}")),
         _ if is_in_report => {}

@@ -129,7 +129,6 @@ fn thresholds(rules: &DeTable, registry: &Registry, config: &mut Config) -> Resu
 fn suppression(entry: &Value, directory: &Path, registry: &Registry) -> Result<Suppression> {
     let fields = table(entry)?;
     check_keys(fields, &SUPPRESSION_KEYS)?;
-    fields.get("reason").map(string).transpose()?;
     let pattern =
         |text: &str| Pattern::new(text).map_err(|error| format!("bad pattern: {}", error.msg));
     let path = |text: &str| {
@@ -140,6 +139,7 @@ fn suppression(entry: &Value, directory: &Path, registry: &Registry) -> Result<S
         kernels: each(fields.get("kernel"), pattern)?,
         paths: each(fields.get("path"), path)?,
         libraries: each(fields.get("library"), pattern)?,
+        reason: fields.get("reason").map(string).transpose()?.map(Text::from),
         directory: directory.canonicalize().unwrap_or_else(|_| directory.to_owned()),
     };
     if let Some((_, empty)) = fields.iter().find(|(_, value)| items(Some(value)).is_empty()) {

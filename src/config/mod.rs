@@ -9,12 +9,13 @@ use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
 use clap::ValueEnum;
-use trace_lint_rules::{Category, Meta, Registry, Settings, Severity};
+use trace_lint_rules::{Category, Finding, Meta, Registry, Settings, Severity, Subject};
+use trace_lint_trace::Trace;
 use trace_lint_trace::device::DeviceKind;
 use trace_lint_trace::family::Family;
 
 use crate::sources::Sources;
-use crate::text;
+use crate::text::{self, Text};
 use suppress::{Filter, Suppression};
 
 pub const FILE_NAME: &str = "trace-lint.toml";
@@ -70,6 +71,8 @@ pub struct Config {
     suppressions: Vec<Suppression>,
     /// Rules that are off for the calls of one family alone.
     half_off: Vec<(&'static str, Family)>,
+    /// Those two, once they have been handed to the analysis.
+    filter: Option<Arc<Filter>>,
 }
 
 impl Config {
@@ -117,7 +120,18 @@ impl Config {
     pub fn apply_suppressions(&mut self, sources: Arc<Sources>) {
         let suppressions = std::mem::take(&mut self.suppressions);
         let filter = Filter { suppressions, half_off: std::mem::take(&mut self.half_off), sources };
-        self.settings.suppressions = Some(Arc::new(filter));
+        self.settings.suppressions = Some(self.filter.insert(Arc::new(filter)).clone());
+    }
+
+    pub fn reason_for_suppressing(&self, finding: &Finding, trace: &Trace) -> Option<Text> {
+        let (kernel, place) = (finding.kernel.as_deref(), finding.place());
+        let frames = trace.frames(place.stack);
+        self.filter.as_ref()?.reason(&Subject {
+            rule: finding.rule,
+            kernel,
+            api: place.api,
+            frames,
+        })
     }
 }
 

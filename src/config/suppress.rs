@@ -11,11 +11,19 @@ use trace_lint_trace::stack::{file_name, own_frames, source_frame};
 
 use super::Selector;
 use crate::sources::Sources;
+use crate::text::Text;
 
 pub(super) struct Filter {
     pub suppressions: Vec<Suppression>,
     pub half_off: Vec<(&'static str, Family)>,
     pub sources: Arc<Sources>,
+}
+
+impl Filter {
+    pub fn reason(&self, subject: &Subject) -> Option<Text> {
+        let covering = self.suppressions.iter().filter(|it| it.covers(subject, &self.sources));
+        covering.filter_map(|suppression| suppression.reason.clone()).next()
+    }
 }
 
 impl Suppressions for Filter {
@@ -34,6 +42,7 @@ pub(super) struct Suppression {
     pub kernels: Vec<Pattern>,
     pub paths: Vec<Pattern>,
     pub libraries: Vec<Pattern>,
+    pub reason: Option<Text>,
     /// That of the configuration file.
     pub directory: PathBuf,
 }

@@ -16,6 +16,7 @@ pub fn write(out: &mut dyn Write, diff: &Diff) -> io::Result<()> {
     let lists = [
         (GAIN, "Fixed", &diff.fixed),
         (style::of(Severity::Error), "New", &diff.new),
+        (style::of(Severity::Note), "No longer reported, but not fixed", &diff.below_floor),
         (
             style::of(Severity::Warning),
             "Gone, but the later trace cannot show that they are fixed",

@@ -155,8 +155,9 @@ fn notifications(trace: &TraceReport) -> Vec<Value> {
         .map(|skipped| format!("{} was skipped: {}", skipped.rule, skipped.reason));
     let unchecked = (trace.unchecked.iter())
         .map(|entry| format!("not checked by {}: {}", entry.rules.join(", "), entry.reason));
-    let notes = cut.chain(skipped).chain(unchecked).map(|text| notify("note", 1, text));
-    problems.chain(notes).collect()
+    let notes =
+        cut.chain(trace.notices.iter().map(Text::to_string)).chain(skipped).chain(unchecked);
+    problems.chain(notes.map(|text| notify("note", 1, text))).collect()
 }
 
 #[cfg(test)]

@@ -66,7 +66,7 @@ fn overview(out: &mut dyn Write, trace: &TraceReport, options: Options) -> io::R
                 if name == "kernels" && trace.kernel_ns_is_estimate { " about" } else { "" };
             Some(format!("{name}{about} {}", share(ns.filter(|&ns| ns > 0)?, time.total_ns)))
         });
-        let unknown = time.kernels_ns.is_none().then(|| "device times unknown".to_owned());
+        let unknown = time.idle_ns.is_none().then(|| "device times unknown".to_owned());
         let parts: Vec<_> = parts.chain(unknown).collect();
         writeln!(out, "  time:      {} ({})", words::duration(time.total_ns), parts.join(", "))?;
         if time.avoidable_ns > 0 {
@@ -178,6 +178,10 @@ pub(super) fn damage(out: &mut dyn Write, trace: &TraceReport, options: Options)
             0 => writeln!(out)?,
             rest => writeln!(out, "  ... and {}\n", words::count(rest, "more problem"))?,
         }
+    }
+    for notice in &trace.notices {
+        let text = style::wrap(&format!("{}: {notice}", trace.path), 6, "");
+        writeln!(out, "{}: {text}\n", label(Severity::Note))?;
     }
     match &trace.cut {
         Some(reason) => {

@@ -5,6 +5,7 @@ mod locate;
 mod phrases;
 pub mod tables;
 mod time;
+mod trace;
 
 use indexmap::{IndexMap, IndexSet};
 use serde::{Serialize, Serializer};
@@ -16,8 +17,8 @@ use crate::text::Text;
 pub use fingerprint::cause_of;
 pub use locate::Locator;
 pub use phrases::{estimate, share};
-use tables::Tables;
 pub use time::{Time, Times};
+pub use trace::{Hidden, HiddenBy, TraceReport};
 
 pub const VERSION: u32 = 1;
 
@@ -30,85 +31,6 @@ pub struct Report {
     /// Those that the baseline has, so that this report can be the next one.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub known_findings: Vec<Known>,
-}
-
-#[derive(Default, Serialize)]
-pub struct TraceReport {
-    pub path: Text,
-    /// Why nothing of it could be read.
-    pub error: Option<Text>,
-    pub format: Option<&'static str>,
-    pub application: Option<Text>,
-    pub api_families: Vec<&'static str>,
-    pub records: u64,
-    pub threads: usize,
-    pub problems: Vec<Problem>,
-    pub problems_omitted: u64,
-    /// Why it does not reach the program's normal end.
-    pub cut: Option<Text>,
-    pub devices: Vec<Device>,
-    pub launches: u64,
-    pub kernel_ns: Option<u64>,
-    /// The recorder timed a sample of the launches, and worked out the times of the others.
-    pub kernel_ns_is_estimate: bool,
-    pub bytes_moved: u64,
-    pub time: Option<Times>,
-    pub suppressed: u64,
-    #[serde(skip)]
-    pub hidden: Vec<Hidden>,
-    pub skipped_rules: Vec<SkippedRule>,
-    pub unchecked: Vec<Unchecked>,
-    pub summary: Tables,
-}
-
-/// A finding that is not reported.
-pub struct Hidden {
-    pub finding: Finding,
-    pub reason: HiddenBy,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum HiddenBy {
-    Suppression,
-    Baseline,
-    /// It would save too little.
-    Floor,
-}
-
-impl HiddenBy {
-    pub fn label(self) -> &'static str {
-        match self {
-            Self::Suppression => "Suppressed",
-            Self::Baseline => "In the baseline",
-            Self::Floor => "Saves too little",
-        }
-    }
-}
-
-#[derive(Serialize)]
-pub struct Problem {
-    pub line: u32,
-    pub message: Text,
-}
-
-#[derive(Serialize)]
-pub struct Device {
-    pub name: Text,
-    pub kind: &'static str,
-    pub evidence: Text,
-    pub used: bool,
-}
-
-#[derive(Serialize)]
-pub struct SkippedRule {
-    pub rule: &'static str,
-    pub reason: Text,
-}
-
-#[derive(Serialize)]
-pub struct Unchecked {
-    pub rules: Vec<&'static str>,
-    pub reason: Text,
 }
 
 #[derive(Serialize)]
@@ -338,21 +260,6 @@ impl Report {
     pub fn hidden(&self, reason: HiddenBy) -> impl Iterator<Item = &Finding> {
         let all = self.traces.iter().flat_map(|trace| &trace.hidden);
         all.filter(move |hidden| hidden.reason == reason).map(|hidden| &hidden.finding)
-    }
-}
-
-impl TraceReport {
-    /// Lines that could not be read count as a warning, since they may hide anything.
-    pub fn damage(&self) -> Option<Severity> {
-        (!self.problems.is_empty()).then_some(Severity::Warning)
-    }
-
-    /// Whether the rule has seen all of the run, so that its silence means something.
-    pub fn has_checked(&self, rule: &Meta) -> bool {
-        self.problems.is_empty()
-            && self.cut.is_none()
-            && self.skipped_rules.iter().all(|skipped| skipped.rule != rule.id)
-            && self.unchecked.iter().all(|unchecked| !unchecked.rules.contains(&rule.id))
     }
 }
 

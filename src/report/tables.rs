@@ -161,9 +161,10 @@ fn time(tally: &Tally, ns: u64) -> Cell {
 
 fn times(tally: &Tally, all_ns: u64) -> Vec<Field> {
     let percent = (tally.total_ns as f64 * 1e4 / all_ns as f64).round() / 100.0;
+    let is_known = all_ns > 0 && tally.timed > 0;
     vec![
         ("total_ns", "Time", time(tally, tally.total_ns)),
-        ("percent", "Share", if all_ns > 0 { Cell::Percent(percent) } else { Cell::Missing }),
+        ("percent", "Share", if is_known { Cell::Percent(percent) } else { Cell::Missing }),
         ("mean_ns", "Mean", or_missing(tally.mean_ns(), Cell::Ns)),
         ("min_ns", "Min", time(tally, tally.min_ns)),
         ("max_ns", "Max", time(tally, tally.max_ns)),

@@ -22,7 +22,7 @@ pub struct MarkedRange {
     pub time: Time,
 }
 
-/// What the device did is `None` in a trace without device times.
+/// What the device did is `None` where most commands lack their device times.
 #[derive(Clone, Copy, Serialize)]
 pub struct Time {
     pub total_ns: u64,
@@ -95,14 +95,15 @@ impl Times {
         Table::new("marked_ranges", "Marked ranges", rows)
     }
 
-    pub fn new(report: &TimeReport, has_device_times: bool) -> Self {
+    /// The flags say whether the device times of kernels and of transfers are known.
+    pub fn new(report: &TimeReport, [has_kernels, has_transfers]: [bool; 2]) -> Self {
         let time = |time: &Breakdown| Time {
             total_ns: time.total_ns,
-            kernels_ns: has_device_times.then_some(time.kernels_ns),
-            transfers_ns: has_device_times.then_some(time.transfers_ns),
+            kernels_ns: has_kernels.then_some(time.kernels_ns),
+            transfers_ns: has_transfers.then_some(time.transfers_ns),
             builds_ns: time.builds_ns,
             host_waiting_ns: time.host_waiting_ns,
-            idle_ns: has_device_times.then_some(time.idle_ns),
+            idle_ns: (has_kernels && has_transfers).then_some(time.idle_ns),
             avoidable_ns: time.avoidable_ns,
         };
         let marked =

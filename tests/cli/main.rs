@@ -11,7 +11,9 @@ mod commands;
 #[path = "../common/mod.rs"]
 mod common;
 mod config;
+mod coverage;
 mod files;
+mod findings;
 mod formats;
 mod html;
 mod project;

@@ -36,6 +36,11 @@ pub fn duplicate_uploads(count: usize) -> String {
     format!("%arg global none const\nSetKernelArg value=A\n{rounds}")
 }
 
+/// The same uploads, each of which takes this many microseconds.
+pub fn duplicate_uploads_of(count: usize, micros: u64) -> String {
+    duplicate_uploads(count).replace("device=1000000", &format!("device={}", micros * 1000))
+}
+
 /// A recorded trace. Each of `frames` is `STACK|FUNCTION|FILE|LINE|MODULE`.
 pub fn trace(script: &str, frames: &[&str]) -> String {
     let text = Script::new(&format!("{script}\n{CLEAN_UP}")).text;
@@ -98,6 +103,12 @@ impl Project {
         self.command(args.split(' ')).output().unwrap().into()
     }
 
+    /// The page that `--html` writes.
+    pub fn html(&self, args: &str) -> String {
+        self.run(&format!("{args} --html out"));
+        self.read("out/index.html")
+    }
+
     /// One field of every finding.
     pub fn findings(&self, args: &str, field: &str) -> Vec<Value> {
         let report = self.run(&format!("{args} --format json")).json();
@@ -143,6 +154,12 @@ impl Run {
     #[track_caller]
     pub fn prints(self, text: &str) -> Self {
         assert!(self.stdout.contains(text), "no {text:?} in\n{}{}", self.stdout, self.stderr);
+        self
+    }
+
+    #[track_caller]
+    pub fn omits(self, text: &str) -> Self {
+        assert!(!self.stdout.contains(text), "{text:?} is in\n{}", self.stdout);
         self
     }
 

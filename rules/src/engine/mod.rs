@@ -48,6 +48,9 @@ pub struct Analysis {
     pub findings: Vec<Finding>,
     /// Proposals that would save too little to be reported.
     pub below_floor: Vec<Finding>,
+    /// Proposals that another supersedes, or that their rule took back once it had their estimate.
+    /// They have no wording. With other times, they might have been findings.
+    pub set_aside: Vec<Finding>,
     pub suppressed: Vec<Finding>,
     pub skipped: Vec<Skipped>,
     pub unchecked: Vec<Unchecked>,
@@ -77,6 +80,7 @@ pub fn analyze(
         time: resolved.time,
         findings: resolved.findings,
         below_floor: resolved.below_floor,
+        set_aside: resolved.set_aside,
         suppressed: resolved.suppressed,
         skipped,
         unchecked,

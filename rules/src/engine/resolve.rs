@@ -19,6 +19,7 @@ use crate::{
 pub(super) struct Resolved {
     pub findings: Vec<Finding>,
     pub below_floor: Vec<Finding>,
+    pub set_aside: Vec<Finding>,
     pub suppressed: Vec<Finding>,
     pub time: Option<TimeReport>,
 }
@@ -72,7 +73,12 @@ impl Resolver<'_> {
         }
         let mut estimates = estimate(&candidates, &mut timing)?;
         for candidate in candidates {
-            let Some(estimate) = estimates.remove(&candidate.group.id) else { continue };
+            let Some(estimate) = estimates.remove(&candidate.group.id) else {
+                if candidate.is_made() {
+                    resolved.set_aside.push(self.set_aside(candidate.meta, candidate.group));
+                }
+                continue;
+            };
             let floors = Floors::of(candidate.meta, self.settings, &timing);
             let reports = &mut all[candidate.rule];
             self.judge(candidate, estimate, floors, reports, &mut resolved);
@@ -110,7 +116,9 @@ impl Resolver<'_> {
     ) {
         let (info, (group, mut proposal)) = (self.model.info(), group.split());
         if let Some(revise) = proposal.revision.take() {
-            let Some(revised) = revise(proposal, &estimate) else { return };
+            let Some(revised) = revise(proposal, &estimate) else {
+                return resolved.set_aside.push(self.set_aside(meta, group));
+            };
             proposal = revised;
         }
         // The host's times say nothing of what a kernel takes.
@@ -142,6 +150,11 @@ impl Resolver<'_> {
             (true, false) => resolved.suppressed.push(finding),
             (true, true) => {}
         }
+    }
+
+    fn set_aside<T>(&self, rule: &'static Meta, group: Group<T>) -> Finding {
+        let diagnostic = Diagnostic::default().severity(Severity::Note);
+        Finding { is_proposal: true, ..self.finding(rule, group.with(diagnostic)) }
     }
 
     fn finding(&self, rule: &'static Meta, group: Group<Diagnostic>) -> Finding {

@@ -84,6 +84,10 @@ impl<'a> CoverageSection<'a> {
         })
     }
 
+    fn notices(&self) -> Entries<(&'a Text, Option<String>)> {
+        self.with_traces(|trace| trace.notices.iter().collect())
+    }
+
     fn devices(&self) -> Entries<(DeviceAndKind<'a>, Option<String>)> {
         self.with_traces(|trace| {
             let used = trace.devices.iter().filter(|device| device.used);

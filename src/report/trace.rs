@@ -1,0 +1,205 @@
+//! What a report says of a trace as a whole, and of what was not checked in it.
+
+use serde::Serialize;
+use trace_lint_rules::words::grouped;
+use trace_lint_rules::{Analysis, MIN_SAVING, Meta, Need, Severity};
+use trace_lint_trace::TraceInfo;
+use trace_lint_trace::api::{Api, CommandKind, Effect};
+use trace_lint_trace::summary::{Tally, TransferRow};
+
+use super::tables::{Tables, sum};
+use super::{Finding, Times};
+use crate::text::{Text, shortened};
+
+/// A report says so if more than this share of the launches or transfers has no time.
+const UNTIMED_PERCENT: u64 = 10;
+
+#[derive(Default, Serialize)]
+pub struct TraceReport {
+    pub path: Text,
+    /// Why nothing of it could be read.
+    pub error: Option<Text>,
+    pub format: Option<&'static str>,
+    pub application: Option<Text>,
+    pub api_families: Vec<&'static str>,
+    pub records: u64,
+    pub threads: usize,
+    pub problems: Vec<Problem>,
+    pub problems_omitted: u64,
+    /// Why it does not reach the program's normal end.
+    pub cut: Option<Text>,
+    pub devices: Vec<Device>,
+    pub launches: u64,
+    pub kernel_ns: Option<u64>,
+    /// The recorder timed a sample of the launches, and worked out the times of the others.
+    pub kernel_ns_is_estimate: bool,
+    pub bytes_moved: u64,
+    pub time: Option<Times>,
+    pub suppressed: u64,
+    #[serde(skip)]
+    pub hidden: Vec<Hidden>,
+    pub skipped_rules: Vec<SkippedRule>,
+    pub unchecked: Vec<Unchecked>,
+    /// What else a reader should know of the recording.
+    pub notices: Vec<Text>,
+    pub summary: Tables,
+}
+
+/// A finding that is not reported.
+pub struct Hidden {
+    pub finding: Finding,
+    pub reason: HiddenBy,
+    /// The `reason` of the suppression that hides it.
+    pub comment: Option<Text>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum HiddenBy {
+    Suppression,
+    Baseline,
+    /// It would save too little.
+    Floor,
+}
+
+impl HiddenBy {
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Suppression => "Suppressed",
+            Self::Baseline => "In the baseline",
+            Self::Floor => "Saves too little",
+        }
+    }
+}
+
+#[derive(Serialize)]
+pub struct Problem {
+    pub line: u32,
+    pub message: Text,
+}
+
+#[derive(Serialize)]
+pub struct Device {
+    pub name: Text,
+    pub kind: &'static str,
+    pub evidence: Text,
+    pub used: bool,
+}
+
+#[derive(Serialize)]
+pub struct SkippedRule {
+    pub rule: &'static str,
+    pub reason: Text,
+}
+
+#[derive(Serialize)]
+pub struct Unchecked {
+    pub rules: Vec<&'static str>,
+    pub reason: Text,
+}
+
+impl TraceReport {
+    /// `rules` are those that are switched on.
+    pub fn new(path: &Text, info: &TraceInfo, analysis: &Analysis, rules: &[&Meta]) -> Self {
+        let Analysis { outcome, summary, .. } = analysis;
+        let problems = (outcome.problems.iter())
+            .map(|problem| Problem { line: problem.line, message: (&problem.message).into() });
+        let devices = analysis.devices.iter().map(|device| Device {
+            name: shortened(device.name()),
+            kind: device.kind.as_str(),
+            evidence: device.evidence.as_str().into(),
+            used: device.is_used,
+        });
+        let skipped = (analysis.skipped.iter())
+            .map(|skipped| SkippedRule { rule: skipped.rule, reason: (&skipped.reason).into() });
+        let launches = sum(summary.kernels.iter().map(|row| &row.launches));
+        // The other rows are creations, whose time is the host's.
+        let is_command = |row: &&TransferRow| {
+            !Api::from_name(row.api.as_bytes())
+                .is_some_and(|api| matches!(api.effect(), Effect::Create(_)))
+        };
+        let transfers = sum(summary.transfers.iter().filter(is_command).map(|row| &row.transfers));
+        let unchecked = (analysis.unchecked.iter())
+            .map(|it| Unchecked { rules: it.rules.clone(), reason: (&it.reason).into() });
+        // A trace with no device times at all has these rules among the skipped.
+        let untimed =
+            untimed(analysis, rules, [launches, transfers]).filter(|_| info.coverage.device_times);
+        // A sum that leaves out most of the commands would mislead.
+        let is_timed = |tally: Tally| tally.timed >= tally.count.div_ceil(2);
+        let known = [launches, transfers].map(|it| info.coverage.device_times && is_timed(it));
+        let moved = summary.transfers.iter().filter(|row| row.kind != CommandKind::Fill);
+        Self {
+            path: path.clone(),
+            format: Some(info.format.as_str()),
+            application: info.application.as_deref().map(shortened),
+            records: outcome.records,
+            threads: outcome.threads,
+            problems: problems.collect(),
+            problems_omitted: outcome.problems_omitted,
+            cut: outcome.cut.as_ref().map(Text::from),
+            devices: devices.collect(),
+            launches: summary.launches,
+            kernel_ns: summary.kernel_ns.filter(|_| is_timed(launches)),
+            kernel_ns_is_estimate: summary.has_estimates,
+            api_families: analysis.families.iter().map(|family| family.id()).collect(),
+            suppressed: analysis.suppressed.len() as u64,
+            unchecked: unchecked.chain(untimed).collect(),
+            notices: notices(info),
+            bytes_moved: moved.map(|row| row.transfers.bytes).fold(0, u64::saturating_add),
+            time: analysis.time.as_ref().map(|time| Times::new(time, known)),
+            skipped_rules: skipped.collect(),
+            summary: Tables::new(summary),
+            ..Self::default()
+        }
+    }
+
+    pub fn unreadable(path: &Text, error: Text) -> Self {
+        let problems = vec![Problem { line: 1, message: error.clone() }];
+        Self { path: path.clone(), error: Some(error), problems, ..Self::default() }
+    }
+
+    /// Lines that could not be read count as a warning, since they may hide anything.
+    pub fn damage(&self) -> Option<Severity> {
+        (!self.problems.is_empty()).then_some(Severity::Warning)
+    }
+
+    /// Whether the rule has seen all of the run, so that its silence means something.
+    pub fn has_checked(&self, rule: &Meta) -> bool {
+        self.problems.is_empty()
+            && self.cut.is_none()
+            && self.skipped_rules.iter().all(|skipped| skipped.rule != rule.id)
+            && self.unchecked.iter().all(|unchecked| !unchecked.rules.contains(&rule.id))
+    }
+}
+
+/// The rules that judge by time, if many of the launches or transfers have none.
+fn untimed(analysis: &Analysis, rules: &[&Meta], tallies: [Tally; 2]) -> Option<Unchecked> {
+    let mut parts = Vec::new();
+    for (Tally { count, timed, .. }, noun) in tallies.into_iter().zip(["launches", "transfers"]) {
+        if (count - timed) * 100 > count * UNTIMED_PERCENT {
+            parts.push(format!("{} of {} {noun}", grouped(count - timed), grouped(count)));
+        }
+    }
+    let is_affected = |rule: &Meta| {
+        (rule.needs.contains(&Need::DeviceTimes) || rule.thresholds.contains(&MIN_SAVING))
+            && rule.api_families.iter().any(|family| analysis.families.contains(family))
+            && analysis.skipped.iter().all(|skipped| skipped.rule != rule.id)
+    };
+    let mut rules: Vec<_> = rules.iter().filter(|it| is_affected(it)).map(|it| it.id).collect();
+    rules.sort_unstable();
+    let reason = format!(
+        "the device time of {} is unknown; a command has one only if it ends before its queue \
+         is released and the program ends",
+        parts.join(" and ")
+    );
+    (!parts.is_empty() && !rules.is_empty()).then(|| Unchecked { rules, reason: reason.into() })
+}
+
+fn notices(info: &TraceInfo) -> Vec<Text> {
+    let interpreter = info.unknown_interpreter.iter().map(|version| {
+        format!(
+            "the recorder cannot read the frames of Python {}, so findings lack the script's lines",
+            shortened(version).raw()
+        )
+    });
+    interpreter.map(Text::from).collect()
+}
