@@ -92,12 +92,14 @@ pub mod kind {
     pub const DEVICE: u8 = 8;
     /// Three blobs: executable, command line, working directory.
     pub const PROCESS: u8 = 9;
-    /// Id, the id of its native stack, then a code id and a bytecode offset for each frame.
-    pub const PYTHON_STACK: u8 = 10;
+    /// Id, then a code id and a bytecode offset for each frame.
+    pub const PYTHON_FRAMES: u8 = 10;
     /// The words of [`super::python_code`], then three blobs: file, function, line table.
     pub const PYTHON_CODE: u8 = 11;
     /// The version of an interpreter whose frames cannot be read, as a blob.
     pub const UNKNOWN_INTERPRETER: u8 = 12;
+    /// Id, then the ids of a `STACK` and of `PYTHON_FRAMES`.
+    pub const MIXED_STACK: u8 = 13;
 }
 
 /// Bits of [`Head::flags`], for `LEAVE` records.

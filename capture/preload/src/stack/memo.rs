@@ -3,7 +3,7 @@
 //! A walk is a function of those words. While they are unchanged it gives the same stack again, and
 //! comparing them takes a tenth of the time.
 
-use crate::os::containers::{Cache, key};
+use rustc_hash::FxHashMap;
 
 /// A value that a walk depends on.
 #[derive(Clone, Copy)]
@@ -13,55 +13,72 @@ pub struct Input {
     pub address: u64,
 }
 
-/// A longer walk is not worth its memory.
-const MAX_INPUTS: usize = 1024;
+/// The memo starts afresh when it holds this many inputs, counting a few more for each walk.
+const CAPACITY: usize = 1 << 18;
+
+/// Walks from one start form a tree, in which each holds only the inputs after its branch.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Branch {
+    Start([u64; 2]),
+    /// The walk with this number has another value than `value` at its input `position`.
+    From {
+        walk: u32,
+        position: u32,
+        value: u64,
+    },
+}
 
 struct Walk {
+    number: u32,
     inputs: Box<[Input]>,
     id: u64,
 }
 
-/// Walks from one start form a tree. Where a walk's input has another value now, the position and
-/// that value give the key of the next walk to try.
 #[derive(Default)]
-pub struct Memo(Cache<Walk, 2048>);
+pub struct Memo {
+    walks: FxHashMap<Branch, Walk>,
+    size: usize,
+}
 
 /// Where to remember a walk that was not found.
-pub struct Vacancy(u64);
+pub struct Vacancy {
+    branch: Branch,
+    inputs_before: usize,
+}
 
 impl Memo {
-    /// `start` is a hash of all that the walk begins with, except for `register`.
+    /// `start` and `register` are all that the walk begins with.
     ///
     /// # Safety
     /// Each remembered input's address must follow from `start` and the inputs before it, and must
     /// be readable whenever those have the same values.
     #[inline]
-    pub unsafe fn find(&self, start: u64, register: u64) -> Result<u64, Vacancy> {
-        let (mut place, mut agreed) = (start, 0);
-        while let Some(walk) = self.0.get(place) {
-            let difference = walk.inputs.iter().enumerate().find_map(|(position, input)| {
-                let now = match input.address {
+    pub unsafe fn find(&self, start: [u64; 2], register: u64) -> Result<u64, Vacancy> {
+        let (mut branch, mut inputs_before) = (Branch::Start(start), 0);
+        while let Some(walk) = self.walks.get(&branch) {
+            let difference = (0..).zip(&walk.inputs).find_map(|(position, input)| {
+                let value = match input.address {
                     0 => register,
                     // SAFETY: the inputs before it are unchanged, so a new walk would read it too.
                     address => unsafe { (address as *const u64).read_unaligned() },
                 };
-                (now != input.value).then_some((position, now))
+                (value != input.value).then_some((position, value))
             });
-            match difference {
-                None => return Ok(walk.id),
-                // Only two keys that collide lead here, and they must not lead in a circle.
-                Some((position, _)) if position < agreed => break,
-                Some((position, now)) => {
-                    (place, agreed) = (key((place, position, now)), position + 1)
-                }
-            }
+            let Some((position, value)) = difference else { return Ok(walk.id) };
+            branch = Branch::From { walk: walk.number, position, value };
+            inputs_before += position as usize + 1;
         }
-        Err(Vacancy(place))
+        Err(Vacancy { branch, inputs_before })
     }
 
+    /// Takes all inputs of the walk.
     pub fn insert(&mut self, vacancy: Vacancy, inputs: &[Input], id: u64) {
-        if inputs.len() <= MAX_INPUTS {
-            self.0.insert(vacancy.0, Walk { inputs: inputs.into(), id });
+        let Some(inputs) = inputs.get(vacancy.inputs_before..) else { return };
+        let number = self.walks.len() as u32;
+        self.walks.insert(vacancy.branch, Walk { number, inputs: inputs.into(), id });
+        self.size += inputs.len() + 4;
+        if self.size > CAPACITY {
+            *self = Self::default();
         }
     }
 }
@@ -77,8 +94,8 @@ fn each_state_of_memory_finds_its_own_walk() {
                 .each_ref()
                 .map(|word| Input { value: word.get(), address: word.as_ptr() as u64 });
             // SAFETY: the inputs are live variables.
-            let found =
-                unsafe { memo.find(7, 0) }.map_err(|vacancy| memo.insert(vacancy, &inputs, id));
+            let found = unsafe { memo.find([7, 7], 0) }
+                .map_err(|vacancy| memo.insert(vacancy, &inputs, id));
             assert_eq!(found.ok(), is_known.then_some(id));
         }
     }

@@ -40,7 +40,7 @@ impl Unwinder {
         if self.unloads != unloads {
             *self = Self { unloads, ..Self::default() };
         }
-        let start = key((caller.return_address, caller.stack_pointer));
+        let start = [caller.return_address, caller.stack_pointer];
         // SAFETY: the inputs are words of this thread's stack, in the order in which rules read
         // them.
         let vacancy = match unsafe { self.memo.find(start, caller.frame_pointer.value) } {

@@ -67,7 +67,9 @@ pub fn find_interpreter(writer: &Writer, module: &Module) {
 pub struct PythonStacks {
     /// By [`Code::identity`].
     code_ids: Cache<u64, { 1 << 16 }>,
-    /// By the hash of the record's fields.
+    /// By the hash of the frames.
+    frames_ids: Cache<u64, { 1 << 16 }>,
+    /// By the hash of the ids of the native stack and of the Python frames.
     stack_ids: Cache<u64, { 1 << 16 }>,
     memo: Memo,
     /// Reused by each walk.
@@ -85,24 +87,24 @@ impl PythonStacks {
         }
         let thread_state = call(interpreter.this_thread_state);
         // SAFETY: the inputs lie in objects that the thread's state refers to, and so keeps alive.
-        unsafe { self.memo.find(key((native_id, thread_state)), 0) }.unwrap_or_else(|vacancy| {
-            let id = self.walk(writer, interpreter, thread_state, native_id);
+        let frames_id = unsafe { self.memo.find([thread_state, 0], 0) }.unwrap_or_else(|vacancy| {
+            let id = self.walk(writer, interpreter, thread_state);
             self.memo.insert(vacancy, &self.inputs, id);
             id
-        })
+        });
+        if frames_id == 0 {
+            return native_id;
+        }
+        let log = || log_words(writer, kind::MIXED_STACK, &[native_id, frames_id]);
+        *self.stack_ids.entry(key((native_id, frames_id))).or_insert_with(log)
     }
 
-    fn walk(
-        &mut self,
-        writer: &Writer,
-        interpreter: &Interpreter,
-        thread_state: u64,
-        native_id: u64,
-    ) -> u64 {
+    /// Returns the id of the frames, or 0 if there are none.
+    fn walk(&mut self, writer: &Writer, interpreter: &Interpreter, thread_state: u64) -> u64 {
         self.inputs.clear();
         let layout = &interpreter.layout;
         let mut reader = Reader { layout, inputs: &mut self.inputs };
-        let (mut fields, mut next) = (vec![native_id], reader.innermost_frame(thread_state));
+        let (mut fields, mut next) = (Vec::new(), reader.innermost_frame(thread_state));
         for _ in 0..MAX_DEPTH {
             let Some(frame) = next else { break };
             if let Some((address, offset)) = reader.position(frame, interpreter.code_type)
@@ -113,17 +115,22 @@ impl PythonStacks {
             }
             next = reader.caller(frame);
         }
-        if fields.len() == 1 {
-            return native_id;
+        if fields.is_empty() {
+            return 0;
         }
-        *self.stack_ids.entry(key(&fields)).or_insert_with(|| {
-            let id = writer.log.new_id();
-            let mut record = writer.record(kind::PYTHON_STACK, 0, &[id]);
-            record.words.extend(&fields);
-            writer.append(record);
-            id
-        })
+        let log = || log_words(writer, kind::PYTHON_FRAMES, &fields);
+        *self.frames_ids.entry(key(&fields)).or_insert_with(log)
     }
+}
+
+/// Logs a record of a new id and `words`, and returns that id.
+#[cold]
+fn log_words(writer: &Writer, kind: u8, words: &[u64]) -> u64 {
+    let id = writer.log.new_id();
+    let mut record = writer.record(kind, 0, &[id]);
+    record.words.extend(words);
+    writer.append(record);
+    id
 }
 
 #[cold]

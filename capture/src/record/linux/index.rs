@@ -29,8 +29,10 @@ pub struct Index {
     pub modules: FxHashMap<u64, PathBuf>,
     /// Module ids and return addresses.
     pub stacks: BTreeMap<u64, Vec<(u64, u64)>>,
-    /// The id of the native stack, and the code ids and bytecode offsets.
-    pub python_stacks: BTreeMap<u64, (u64, Vec<(u64, u64)>)>,
+    /// Code ids and bytecode offsets.
+    pub python_frames: FxHashMap<u64, Vec<(u64, u64)>>,
+    /// The ids of a native stack and of Python frames.
+    pub mixed_stacks: BTreeMap<u64, [u64; 2]>,
     /// The stacks of calls. A native one may be only the start of Python stacks.
     pub used_stacks: FxHashSet<u64>,
     pub python_code: FxHashMap<u64, Code>,
@@ -109,9 +111,9 @@ fn path(bytes: Option<&[u8]>) -> PathBuf {
     OsStr::from_bytes(bytes.unwrap_or_default()).into()
 }
 
-/// The record's words from `first` on, two at a time.
-fn pairs(record: Record, first: usize) -> Vec<(u64, u64)> {
-    let words: Vec<u64> = record.words().skip(first).collect();
+/// The record's words after its id, two at a time.
+fn pairs(record: Record) -> Vec<(u64, u64)> {
+    let words: Vec<u64> = record.words().skip(2).collect();
     words.as_chunks().0.iter().map(|&[a, b]| (a, b)).collect()
 }
 
@@ -189,9 +191,10 @@ impl Index {
                     [0, 1, 2].map(|tag| record.blob(1, tag).unwrap_or_default().to_vec());
             }
             kind::MODULE => _ = self.modules.insert(first, path(record.blob(2, 0))),
-            kind::STACK => _ = self.stacks.insert(first, pairs(record, 2)),
-            kind::PYTHON_STACK => {
-                _ = self.python_stacks.insert(first, (record.word(2), pairs(record, 3)))
+            kind::STACK => _ = self.stacks.insert(first, pairs(record)),
+            kind::PYTHON_FRAMES => _ = self.python_frames.insert(first, pairs(record)),
+            kind::MIXED_STACK => {
+                _ = self.mixed_stacks.insert(first, [2, 3].map(|at| record.word(at)))
             }
             kind::PYTHON_CODE => _ = self.python_code.insert(first, Code::from_record(record)),
             kind::UNKNOWN_INTERPRETER => {

@@ -118,7 +118,8 @@ impl Stacks {
             native.insert(id, frames);
         }
         let mut stacks = Self::default();
-        for (&id, (native_id, positions)) in &index.python_stacks {
+        for (&id, [native_id, frames_id]) in &index.mixed_stacks {
+            let positions = index.python_frames.get(frames_id).map_or(&[][..], Vec::as_slice);
             let frames = native.get(native_id).into_iter().flatten().cloned();
             stacks.add(id, frames.chain(python::frames(positions, &index.python_code)).collect());
         }
