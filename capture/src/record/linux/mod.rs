@@ -9,6 +9,7 @@ mod index;
 mod launch;
 mod log;
 mod output;
+mod packages;
 mod python;
 mod sections;
 mod signals;

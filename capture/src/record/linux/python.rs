@@ -5,6 +5,7 @@ use trace_lint_preload::wire::python_code;
 use trace_lint_trace::{Frame, FrameKind};
 
 use super::log::Record;
+use super::packages::Packages;
 
 const MAX_FRAMES: usize = 16;
 
@@ -75,27 +76,12 @@ fn location_entry(entry: &[u8]) -> Option<(i64, u64)> {
     })
 }
 
-/// `outermost` is the file of the stack's outermost frame.
-fn kind(file: &str, outermost: &str) -> FrameKind {
-    let is_own = match file.strip_prefix('<') {
-        // Code without a file is generated, unless it was typed in or given to `python -c`.
-        Some(name) => {
-            ["stdin", "python-input", "ipython-input"].iter().any(|typed| name.starts_with(typed))
-                || file == "<string>" && outermost == file
-        }
-        None => !file.split('/').collect::<Vec<_>>().windows(2).any(|pair| match pair {
-            [_, "site-packages" | "dist-packages"] => true,
-            ["lib" | "lib64", name] => {
-                name.strip_prefix("python3").is_some_and(|version| !version.ends_with(".py"))
-            }
-            _ => false,
-        }),
-    };
-    if is_own { FrameKind::Python } else { FrameKind::PythonPackage }
-}
-
 /// Takes code ids and bytecode offsets, and returns the frames worth showing, both innermost first.
-pub fn frames(positions: &[(u64, u64)], code: &FxHashMap<u64, Code>) -> Vec<Frame> {
+pub fn frames(
+    positions: &[(u64, u64)],
+    code: &FxHashMap<u64, Code>,
+    packages: &mut Packages,
+) -> Vec<Frame> {
     let positions: Vec<_> =
         positions.iter().filter_map(|(id, offset)| Some((code.get(id)?, *offset))).collect();
     let outermost = positions.last().map_or("", |(code, _)| &code.file);
@@ -107,7 +93,7 @@ pub fn frames(positions: &[(u64, u64)], code: &FxHashMap<u64, Code>) -> Vec<Fram
             line: line.try_into().unwrap_or(0),
             column: column.try_into().unwrap_or(0),
             module: String::new(),
-            kind: kind(&code.file, outermost),
+            kind: packages.kind(&code.file, outermost),
         }
     };
     let all: Vec<Frame> = positions.iter().map(frame).collect();
@@ -119,24 +105,4 @@ pub fn frames(positions: &[(u64, u64)], code: &FxHashMap<u64, Code>) -> Vec<Fram
     };
     let shown = (0..all.len()).filter(|&at| !(has_own && is_inner(at)));
     shown.take(MAX_FRAMES).map(|at| all[at].clone()).collect()
-}
-
-#[test]
-fn installed_and_generated_code_is_not_the_users() {
-    let installed = [
-        "/venv/lib/python3.12/site-packages/pyopencl/array.py",
-        "/usr/lib/python3/dist-packages/pyopencl/__init__.py",
-        "/usr/lib64/python3.13t/threading.py",
-        "<frozen runpy>",
-        "<pyopencl invoker for 'k'>",
-        "<string>",
-    ];
-    for file in installed {
-        assert_eq!(kind(file, "/app/main.py"), FrameKind::PythonPackage, "{file}");
-    }
-    for file in
-        ["/app/lib/solver.py", "/app/lib/python3_compat.py", "main.py", "<stdin>", "<string>"]
-    {
-        assert_eq!(kind(file, "<string>"), FrameKind::Python, "{file}");
-    }
 }

@@ -13,6 +13,7 @@ use rustc_hash::FxHashMap;
 use trace_lint_trace::{Frame, FrameKind};
 
 use super::index::Index;
+use super::packages::Packages;
 use super::python;
 
 const MAX_FRAMES: usize = 16;
@@ -121,7 +122,12 @@ impl Stacks {
         for (&id, [native_id, frames_id]) in &index.mixed_stacks {
             let positions = index.python_frames.get(frames_id).map_or(&[][..], Vec::as_slice);
             let frames = native.get(native_id).into_iter().flatten().cloned();
-            stacks.add(id, frames.chain(python::frames(positions, &index.python_code)).collect());
+            stacks.add(
+                id,
+                frames
+                    .chain(python::frames(positions, &index.python_code, &mut symbols.packages))
+                    .collect(),
+            );
         }
         let used = native.into_iter().filter(|(id, _)| index.used_stacks.contains(id));
         used.for_each(|(id, frames)| stacks.add(id, frames));
@@ -153,9 +159,12 @@ impl Stacks {
     }
 }
 
-/// The modules that have been opened, for all traces of a run.
+/// What has been read from the disk, for all traces of a run.
 #[derive(Default)]
-pub struct Symbols(FxHashMap<PathBuf, Module>);
+pub struct Symbols {
+    modules: FxHashMap<PathBuf, Module>,
+    packages: Packages,
+}
 
 #[derive(Default)]
 struct Module {
@@ -168,7 +177,7 @@ struct Module {
 impl Symbols {
     /// Several frames where calls were inlined.
     fn frames(&mut self, path: &Path, return_address: u64) -> Vec<Frame> {
-        let module = self.0.entry(path.to_owned()).or_insert_with(|| Module::open(path));
+        let module = self.modules.entry(path.to_owned()).or_insert_with(|| Module::open(path));
         if !module.resolved.contains_key(&return_address) {
             let frames = module.resolve(&tidy(path), return_address.saturating_sub(1));
             module.resolved.insert(return_address, frames);
