@@ -1,7 +1,6 @@
 use rustc_hash::FxHashMap;
-use trace_lint_trace::Call;
-use trace_lint_trace::api::{Api, CommandKind, Effect, ObjectKind};
-use trace_lint_trace::model::{AddressMap, Command, LIMIT, QueueId};
+use trace_lint_trace::model::{AddressMap, Command, LIMIT, Wait};
+use trace_lint_trace::{Call, Place};
 
 use super::unblocking::Blocking;
 use crate::patterns::{HOST_BYTES_PER_NS, IDLE_NS, Transfers};
@@ -39,66 +38,75 @@ pub static META: Meta = Meta {
     ..Meta::DEFAULT
 };
 
+/// Blocking transfers that one thread has made in a row.
+#[derive(Default)]
 struct Run {
-    queue: QueueId,
-    /// Those that are not counted yet, and the latest.
-    transfers: Vec<Blocking>,
+    /// The transfers whose changes are not recorded yet. The latest is always among them.
+    pending: Vec<Blocking>,
+    /// The host memory of all its transfers.
     hosts: AddressMap<()>,
     length: u64,
-    ends_in_read: bool,
+    /// Set once the run is long enough.
     group: Option<GroupId>,
 }
 
 impl Run {
-    fn goes_on_with(&self, cx: &Context, command: &Command, next: &Blocking) -> bool {
-        let Some(previous) = self.transfers.last() else { return false };
-        let bytes = if self.ends_in_read { previous.transfer.bytes } else { next.transfer.bytes };
+    fn goes_on_with(&self, cx: &Context, next: &Blocking, wait: &Wait) -> bool {
+        let Some(previous) = self.pending.last() else { return false };
+        // Something relies on the previous wait, such as a free or an earlier non-blocking read.
+        if wait.replaces != Some(previous.transfer.cause.place) {
+            return false;
+        }
+        // A write may send what the host has made of the read before it.
+        if previous.is_read && !next.is_read {
+            return false;
+        }
+        // The host had time to consume the previous result, or to produce the next source.
+        let bytes = if previous.is_read { previous.transfer.bytes } else { next.transfer.bytes };
         let idle = if cx.model.info().shows_overhead() { IDLE_NS } else { TRACED_IDLE_NS };
-        let has_worked = cx.timing().step.cost.work as u64 > idle.max(bytes / HOST_BYTES_PER_NS);
-        self.queue == command.id.queue
-            && !has_worked
-            // A write may send what the host has made of the read before it.
-            && !(self.ends_in_read && command.kind == CommandKind::Write)
-            && self.hosts.overlapping(next.host.clone()).next().is_none()
-            && self.hosts.len() < LIMIT
+        if cx.timing().step.cost.work as u64 > idle.max(bytes / HOST_BYTES_PER_NS) {
+            return false;
+        }
+        self.hosts.overlapping(next.host.clone()).next().is_none() && self.hosts.len() < LIMIT
     }
 }
 
 #[derive(Default)]
 pub struct BlockingTransferRun {
-    found: Transfers,
+    /// With the last transfer of the group's first run.
+    found: Transfers<Place>,
     /// By thread.
     runs: FxHashMap<u64, Run>,
+    /// The blocking transfer whose wait the model tells of next.
+    waiting: Option<Blocking>,
 }
 
 impl Rule for BlockingTransferRun {
-    /// These may rely on the transfers so far, as may any other command.
-    fn watches(&self, api: Api) -> bool {
-        use Effect::{Release, SetUserEvent, Wait};
-        matches!(api.effect(), Wait | SetUserEvent | Release(ObjectKind::Allocation))
-    }
-
-    fn call(&mut self, _: &mut Context, call: &Call) {
-        self.runs.remove(&call.place.thread);
-    }
-
     fn command(&mut self, cx: &mut Context, call: &Call, command: &Command) {
-        let run = self.runs.remove(&call.place.thread);
-        let Some(next) = Blocking::of(cx, command) else { return };
-        let mut run = run.filter(|run| run.goes_on_with(cx, command, &next)).unwrap_or_else(|| {
-            let (queue, transfers, hosts) = (command.id.queue, Vec::new(), AddressMap::default());
-            Run { queue, transfers, hosts, length: 0, ends_in_read: false, group: None }
-        });
-        run.hosts.insert(next.host.clone(), (), ());
-        (run.length, run.ends_in_read) = (run.length + 1, command.kind == CommandKind::Read);
-        if let Some(first) = run.transfers.first().filter(|_| run.length >= cx.threshold(&LENGTH)) {
-            let group =
-                *run.group.get_or_insert_with(|| self.found.add(cx, first.transfer, || ()).id);
-            run.transfers
-                .drain(..)
-                .for_each(|earlier| cx.change(group, earlier.call, earlier.unblocked));
+        self.waiting = Blocking::of(cx, command);
+        if self.waiting.is_none() {
+            self.runs.remove(&call.place.thread);
         }
-        run.transfers.push(next);
+    }
+
+    fn wait(&mut self, cx: &mut Context, call: &Call, wait: &Wait) {
+        let (run, next) = (self.runs.remove(&call.place.thread), self.waiting.take());
+        let Some(next) = next else { return };
+        let mut run = run.filter(|run| run.goes_on_with(cx, &next, wait)).unwrap_or_default();
+        run.hosts.insert(next.host.clone(), (), ());
+        run.length += 1;
+        if let Some(first) = run.pending.first().filter(|_| run.length >= cx.threshold(&LENGTH)) {
+            let new_group = || self.found.add(cx, first.transfer, || call.place).id;
+            let group = *run.group.get_or_insert_with(new_group);
+            let last = self.found.data_mut(group);
+            if let Some(last) = last.filter(|last| wait.replaces == Some(**last)) {
+                *last = call.place;
+            }
+            for earlier in run.pending.drain(..) {
+                cx.change(group, earlier.call, earlier.unblocked);
+            }
+        }
+        run.pending.push(next);
         self.runs.insert(call.place.thread, run);
     }
 
@@ -118,7 +126,9 @@ impl Rule for BlockingTransferRun {
                  does; leave their host memory alone until the last has returned",
                 group.cause.place.api.vocabulary().stop_blocking
             );
-            Some(Proposal::new(Remedy::Batch, Diagnostic::new(message, help)))
+            let diagnostic = Diagnostic::new(message, help)
+                .related(group.data.data, "the last of the run, which must still block");
+            Some(Proposal::new(Remedy::Batch, diagnostic))
         });
     }
 }

@@ -1,13 +1,15 @@
+use std::ops::Range;
+
 use rustc_hash::FxHashSet;
-use trace_lint_trace::Call;
-use trace_lint_trace::api::CommandKind;
-use trace_lint_trace::model::{AddressMap, Command, LIMIT, PerQueue, Wait, WaitKind};
+use trace_lint_trace::api::{Api, CommandKind};
+use trace_lint_trace::model::{AddressMap, Command, LIMIT, PerQueue, QueueId, Wait, WaitKind};
+use trace_lint_trace::{Call, StackId};
 
 use super::unblocking::Blocking;
 use crate::patterns::Transfers;
 use crate::{
-    Category, Context, Diagnostic, GroupId, MIN_SAVING, MIN_SHARE, Meta, Need, Proposal, Remedy,
-    Rule, Severity, Threshold, words,
+    Category, Context, Diagnostic, MIN_SAVING, MIN_SHARE, Meta, Need, Proposal, Remedy, Rule,
+    Severity, Threshold, words,
 };
 
 const WRITES: Threshold =
@@ -34,20 +36,25 @@ pub static META: Meta = Meta {
     ..Meta::DEFAULT
 };
 
+/// A line of the program, and the function that it calls.
+type Line = (StackId, Api);
+
 #[derive(Default)]
 struct Queue {
-    /// The latest command, if it is a blocking write.
+    /// The latest command, if it is a write that need not block.
     write: Option<Blocking>,
-    /// The sources that would still be in use if their writes did not block.
-    sources: AddressMap<(), GroupId>,
+    /// The queue's entries in [`BlockingWrite::sources`].
+    sources: Vec<Range<u64>>,
 }
 
 #[derive(Default)]
 pub struct BlockingWrite {
     writes: Transfers,
     queues: PerQueue<Queue>,
-    /// The groups whose source the program refills, which only blocking makes safe.
-    refilled: FxHashSet<GroupId>,
+    /// The host memory that would still be in use if the writes from it did not block.
+    sources: AddressMap<QueueId, Line>,
+    /// The lines whose source the program refills, which only blocking makes safe.
+    refilled: FxHashSet<Line>,
 }
 
 impl Rule for BlockingWrite {
@@ -56,15 +63,21 @@ impl Rule for BlockingWrite {
         if let Some(write) = queue.write.take() {
             let group = self.writes.add(cx, write.transfer, || ()).id;
             cx.change(group, write.call, write.unblocked);
-            // A ring of more staging arrays than this still comes back to the first.
-            if queue.sources.len() < LIMIT {
-                queue.sources.insert(write.host, (), group);
-            }
         }
-        let Some(host) = command.host.filter(|_| command.kind == CommandKind::Write) else {
+        let Some(host) = command.host else { return };
+        // A read on the same queue fills the memory only after the write.
+        let conflicts = |other: QueueId| !host.is_written || other != command.id.queue;
+        let sources = self.sources.overlapping(host.bytes.span());
+        self.refilled.extend(sources.filter(|(other, _)| conflicts(*other)).map(|(_, line)| *line));
+        if command.kind != CommandKind::Write || !command.blocking {
             return;
-        };
-        self.refilled.extend(queue.sources.overlapping(host.bytes.span()).map(|(_, group)| *group));
+        }
+        // A ring of more staging arrays than this still comes back to the first.
+        if queue.sources.len() < LIMIT {
+            let line = (cx.line_of(command.place.stack), command.place.api);
+            self.sources.insert(host.bytes.span(), command.id.queue, line);
+            queue.sources.push(host.bytes.span());
+        }
         // Filling a new buffer is initialization.
         if !command.is_first_use {
             queue.write = Blocking::of(cx, command);
@@ -72,25 +85,29 @@ impl Rule for BlockingWrite {
     }
 
     fn wait(&mut self, cx: &mut Context, _: &Call, wait: &Wait) {
+        // The wait of a write is what the fix takes away.
+        if matches!(wait.kind, WaitKind::Command(_, CommandKind::Write)) {
+            return;
+        }
         let whole = if let WaitKind::Queue(id) = wait.kind { cx.model.queue(id) } else { None };
-        for id in wait.commands.iter().map(|newest| newest.queue).chain(whole.map(|queue| queue.id))
-        {
-            let queue = self.queues.of(id);
-            let is_own_wait = queue.write.is_some() && matches!(wait.kind, WaitKind::Command(..));
-            if !is_own_wait {
-                *queue = Queue::default();
+        let awaited = wait.commands.iter().map(|newest| newest.queue);
+        for id in awaited.chain(whole.map(|queue| queue.id)) {
+            for source in std::mem::take(self.queues.of(id)).sources {
+                self.sources.remove(source, id);
             }
         }
     }
 
     fn gap(&mut self, _: &mut Context) {
         self.queues.clear();
+        self.sources = AddressMap::default();
     }
 
     fn finish(&mut self, cx: &mut Context) {
         self.writes.propose(cx, |cx, group| {
-            let is_needed = self.refilled.contains(&group.id)
-                || cx.reliances(group.cause.place).on_wait.is_some();
+            let place = group.cause.place;
+            let is_needed = self.refilled.contains(&(cx.line_of(place.stack), place.api))
+                || cx.reliances(place).on_wait.is_some();
             if is_needed || group.count < cx.threshold(&WRITES) {
                 return None;
             }
@@ -101,7 +118,7 @@ impl Rule for BlockingWrite {
             let help = format!(
                 "{}, and keep each source allocated and unchanged until a later wait on this \
                  queue has returned",
-                group.cause.place.api.vocabulary().stop_blocking
+                place.api.vocabulary().stop_blocking
             );
             Some(Proposal::new(Remedy::Unblock, Diagnostic::new(message, help)))
         });

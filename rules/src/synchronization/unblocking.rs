@@ -17,6 +17,7 @@ const NVIDIA_INLINE: u64 = 64 << 10;
 #[derive(Clone)]
 pub(super) struct Blocking {
     pub transfer: Transfer,
+    pub is_read: bool,
     pub host: Range<u64>,
     pub call: CallId,
     pub unblocked: Change,
@@ -49,6 +50,7 @@ impl Blocking {
             Cost { call: cost.call + copying, device: cost.device - copying, ..cost.unblocked() };
         Some(Self {
             transfer,
+            is_read: host.is_written,
             host: host.bytes.span(),
             call: cx.model.call(),
             unblocked: Change::To(cost),

@@ -83,6 +83,7 @@ impl Model<'_> {
             self.order.complete(&Dependencies::on(id, predecessors.clone()));
         }
         if let Some(handle) = event {
+            self.reliance.note_event(call.place);
             let event = Data::Event(Event::new(EventSource::Command(id, predecessors)));
             self.add_object((ObjectKind::Event, handle), Some(queue), event, call, observer);
         }
@@ -203,11 +204,13 @@ impl Model<'_> {
             is_first_use |= !std::mem::replace(&mut usage.is_used, true);
             usage.is_divided |= body.launch.is_some_and(|(_, grid)| grid.has_offset);
             usage.maps = usage.maps.saturating_add((body.kind == CommandKind::Map).into());
-            // Only the host's wait may order the two queues.
+            // Only the host's waits may order the two queues: the next for that use, and the
+            // latest for the uses before it.
             if let Some((other, _)) = usage.last_use.replace((id, at.time))
                 && other.queue != id.queue
             {
                 self.reliance.rely_on(&self.order, other, at);
+                self.reliance.rely_on_queue(other.queue, at);
             }
         }
         is_first_use

@@ -211,7 +211,7 @@ impl Model<'_> {
     }
 
     fn assume_anything(&mut self, at: Place, observer: &mut impl Observer) {
-        self.reliance.rely_on_all(at);
+        self.reliance.note_unknown_call(at);
         self.order.assume_all_complete();
         self.forget_contents();
         observer.gap(self);

@@ -108,6 +108,8 @@ pub struct Order {
     commands: Chains,
     /// Each is a chain of its own, and complete once its status is set.
     user_events: Chains,
+    /// Commands have been assumed to be complete since the last time that no user event was unset.
+    has_assumed_held: bool,
 }
 
 impl Order {
@@ -158,6 +160,11 @@ impl Order {
     /// Whether every user event has its status, so that no command can run later than it seems.
     pub fn is_nothing_held(&self) -> bool {
         self.user_events.open_count() == 0
+    }
+
+    /// Whether a command that only counts as complete may still wait for a user event.
+    pub(super) fn may_hold_unseen(&self) -> bool {
+        self.has_assumed_held && !self.is_nothing_held()
     }
 
     /// The unset user events among these.
@@ -223,6 +230,7 @@ impl Order {
     }
 
     pub(super) fn new_user_event(&mut self) -> CommandId {
+        self.has_assumed_held = self.may_hold_unseen();
         self.user_events.add(QueueId::default(), None)
     }
 
@@ -300,6 +308,7 @@ impl Order {
     }
 
     pub(super) fn assume_all_complete(&mut self) {
+        self.has_assumed_held = true;
         self.commands.assume_all_complete();
     }
 

@@ -4,6 +4,8 @@
 //! waits, B would do A's job too, and A can go. But A is relied on if, before B, the host frees the
 //! kernel's memory, or another queue uses it. When in doubt, a call counts as relied on.
 
+use std::mem::replace;
+
 use indexmap::IndexSet;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
@@ -28,6 +30,8 @@ struct Queue {
     watched: Option<(CommandId, Place)>,
     /// The oldest such command.
     first_watched: Option<CommandId>,
+    /// The value of [`Reliance::unknown_call`] at the latest wait.
+    awaited_unknown_call: Option<Place>,
 }
 
 #[derive(Default)]
@@ -35,6 +39,10 @@ pub(super) struct Reliance {
     queues: PerQueue<Queue>,
     /// Those that may have a `last_wait`.
     waited: IndexSet<QueueId, FxBuildHasher>,
+    /// The latest call that may have put anything on any queue.
+    unknown_call: Option<Place>,
+    /// The sites that have asked for an event since a call last waited for events unseen.
+    with_events: IndexSet<(StackId, Api), FxBuildHasher>,
     /// By call site.
     sites: FxHashMap<(StackId, Api), Reliances>,
 }
@@ -48,7 +56,19 @@ impl Reliance {
         self.sites.entry((call.stack, call.api)).or_default().on_events.get_or_insert(by);
     }
 
-    fn rely_on_queue(&mut self, queue: QueueId, by: Place) {
+    pub fn note_event(&mut self, call: Place) {
+        self.with_events.insert((call.stack, call.api));
+    }
+
+    /// The call `by` may have a wait list that the trace does not show.
+    pub fn rely_on_all_events(&mut self, by: Place) {
+        while let Some(site) = self.with_events.pop() {
+            self.sites.entry(site).or_default().on_events.get_or_insert(by);
+        }
+    }
+
+    /// The call `by` may count on the latest wait for this queue.
+    pub fn rely_on_queue(&mut self, queue: QueueId, by: Place) {
         if let Some(wait) = self.queues.of(queue).last_wait.take() {
             self.mark(wait, by);
         }
@@ -72,6 +92,13 @@ impl Reliance {
         }
     }
 
+    /// The call may count on every wait and event so far, and each queue's next wait may be for it.
+    pub fn note_unknown_call(&mut self, call: Place) {
+        self.rely_on_all(call);
+        self.rely_on_all_events(call);
+        self.unknown_call = Some(call);
+    }
+
     /// Notes a blocking wait that has completed `news`, the newest command of each queue. Returns
     /// the earlier wait whose job it takes over.
     pub fn wait(
@@ -84,6 +111,9 @@ impl Reliance {
         let mut relied_on_by = None;
         for newest in news {
             let queue = self.queues.of(newest.queue);
+            if replace(&mut queue.awaited_unknown_call, self.unknown_call) != self.unknown_call {
+                relied_on_by = self.unknown_call;
+            }
             if queue.first_watched.is_some_and(|first| first <= *newest) {
                 relied_on_by = queue.watched.map(|(_, by)| by);
             }
@@ -103,7 +133,7 @@ impl Reliance {
         relied_on_by.into_iter().for_each(|by| self.mark(at, by));
         let own = relied_on_by.is_none().then_some(at);
         self.waited.insert(only.queue);
-        std::mem::replace(&mut self.queues.of(only.queue).last_wait, own)
+        replace(&mut self.queues.of(only.queue).last_wait, own)
     }
 }
 

@@ -73,6 +73,9 @@ impl Model<'_> {
                 Some(EventSource::Foreign) | None => are_known = false,
             }
         }
+        if events.is_none() {
+            self.reliance.rely_on_all_events(at);
+        }
         // On a program's only queue, a command follows all the others whatever it waits for.
         if !are_known && !waiter.is_some_and(|queue| self.order.is_only_queue(queue)) {
             self.reliance.rely_on_all(at);
