@@ -77,7 +77,7 @@ impl Known {
             fingerprint,
             ..self.clone()
         };
-        if callers.is_empty() { vec![self] } else { callers.into_iter().map(one).collect() }
+        if callers.len() < 2 { vec![self] } else { callers.into_iter().map(one).collect() }
     }
 
     fn severity(&self) -> Option<Severity> {

@@ -10,6 +10,7 @@ pub mod live;
 mod output;
 mod pipeline;
 mod progress;
+mod redact;
 mod render;
 mod report;
 mod sources;

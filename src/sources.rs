@@ -9,6 +9,7 @@ use anyhow::{Context, Result, ensure};
 use rustc_hash::FxHashMap;
 use trace_lint_trace::stack::is_system_file;
 
+use crate::redact;
 use crate::text::{self, Text, shortened};
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
@@ -97,7 +98,7 @@ impl Sources {
         let text = self.text(&file.real);
         let lines: Vec<_> = (first..=line.saturating_add(radius))
             .zip(text.lines().skip(first as usize - 1))
-            .map(|(number, text)| (number, shortened(text)))
+            .map(|(number, text)| (number, shortened(&redact::macro_values(text))))
             .collect();
         if lines.iter().any(|(number, _)| *number == line) { lines } else { Vec::new() }
     }

@@ -196,7 +196,8 @@ fn deliver(
     match file {
         Some(file) => file.write(|out| {
             let mut plain = anstream::StripStream::new(Vec::new());
-            write(&mut plain)?;
+            // A later step of the job may print the file.
+            output::inert::write(&mut plain, write)?;
             out.write_all(&plain.into_inner())
         }),
         None => output::stdout(write),

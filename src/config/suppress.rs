@@ -5,13 +5,19 @@ use std::sync::Arc;
 
 use glob::{MatchOptions, Pattern};
 use trace_lint_rules::{Subject, Suppressions};
-use trace_lint_trace::Frame;
 use trace_lint_trace::family::Family;
-use trace_lint_trace::stack::{file_name, own_frames, source_frame};
+use trace_lint_trace::stack::{file_name, has_script, own_frames, source_frame};
+use trace_lint_trace::{Frame, FrameKind};
 
 use super::Selector;
 use crate::sources::Sources;
 use crate::text::Text;
+
+const ANY_CASE: MatchOptions = MatchOptions {
+    case_sensitive: false,
+    require_literal_separator: false,
+    require_literal_leading_dot: false,
+};
 
 pub(super) struct Filter {
     pub suppressions: Vec<Suppression>,
@@ -56,19 +62,23 @@ impl Suppression {
         let (kernel, stack) = (subject.kernel, own_frames(subject.frames));
         // The callers are left out: `main` calls everything.
         let inner = &stack[..source_frame(stack).map_or(0, |frame| frame + 1)];
+        // Nearly all calls of a script go through a package, whose path would match them all.
+        let in_source =
+            if has_script(stack) { &inner[inner.len().saturating_sub(1)..] } else { inner };
         any_or_empty(&self.rules, |selector| selector.covers(subject.rule))
             && any_or_empty(&self.kernels, |pattern| {
                 kernel.is_some_and(|name| pattern.matches(name))
             })
             && any_or_empty(&self.paths, |pattern| {
                 let mut files =
-                    inner.iter().map(|frame| &frame.file).filter(|file| !file.is_empty());
+                    in_source.iter().map(|frame| &frame.file).filter(|file| !file.is_empty());
                 files.any(|file| {
                     self.is_under(pattern, sources.shown_path(file, sources.find(file).as_ref()))
                 })
             })
             && any_or_empty(&self.libraries, |pattern| {
                 stack.iter().any(|frame| is_library(pattern, frame))
+                    || inner.iter().any(|frame| is_package(pattern, frame))
             })
     }
 
@@ -97,9 +107,16 @@ impl Suppression {
 /// `libclblast.so.1` also answers to `libclblast.so`, `libclblast` and `clblast`.
 fn is_library(pattern: &Pattern, frame: &Frame) -> bool {
     let name = file_name(&frame.module);
-    let options = MatchOptions { case_sensitive: false, ..MatchOptions::new() };
     (name.match_indices('.').map(|(end, _)| &name[..end]).chain([name]))
         .flat_map(|name| [name, name.strip_prefix("lib").unwrap_or(name)])
         .chain([frame.module.as_str()])
-        .any(|name| !frame.module.is_empty() && pattern.matches_with(name, options))
+        .any(|name| !frame.module.is_empty() && pattern.matches_with(name, ANY_CASE))
+}
+
+/// `site-packages/tinygrad/device.py` answers to `tinygrad`.
+fn is_package(pattern: &Pattern, frame: &Frame) -> bool {
+    let path = frame.file.rsplit_once("-packages/").map(|(_, path)| path);
+    let name = path.and_then(|path| path.split(['/', '.']).next());
+    frame.kind == FrameKind::PythonPackage
+        && name.is_some_and(|it| pattern.matches_with(it, ANY_CASE))
 }

@@ -1,7 +1,6 @@
 //! `record`, and the recording that `run` reports on.
 
 use std::ffi::OsString;
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 use std::time::Duration;
@@ -10,8 +9,7 @@ use anyhow::{Context, Result};
 use trace_lint_capture::record::{BuildLogs, Options, Recording, Session, runs};
 use trace_lint_rules::Severity;
 
-use crate::output;
-use crate::text::Text;
+use crate::{output, redact};
 
 /// What `record` and `run` have in common.
 #[derive(Clone, Debug, clap::Args)]
@@ -111,7 +109,8 @@ pub fn run<T>(args: &RunArgs, report: impl FnOnce(&[&Path]) -> Result<T>) -> Res
     with_recording(&args.program, args.save_trace.as_deref(), BuildLogs::Return, |recording| {
         for log in recording.traces.iter().flat_map(|trace| &trace.build_logs) {
             let place = log.place.as_ref().map(|place| format!(" at {place}")).unwrap_or_default();
-            say(&format!("a build failed{place}. The compiler's log:\n{}\n", log.text.trim_end()));
+            let text = redact::macro_values_in_log(log.text.trim_end().lines()).join("\n");
+            say(&format!("a build failed{place}. The compiler's log:\n{text}\n"));
         }
         report(&recording.traces.iter().map(|trace| trace.path.as_path()).collect::<Vec<_>>())
     })
@@ -150,7 +149,6 @@ fn with_recording<T>(
     Ok(Finished { status, result, is_complete })
 }
 
-/// A closed standard error must not cost the program's status.
 fn say(message: &str) {
-    let _ = writeln!(std::io::stderr(), "trace-lint: {}", Text::from(message).multiline());
+    output::say_as("trace-lint", message);
 }

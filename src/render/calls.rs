@@ -11,6 +11,7 @@ use trace_lint_trace::family::Family;
 use trace_lint_trace::{Call, Value};
 
 use super::json;
+use crate::redact;
 use crate::text::Text;
 
 #[derive(Serialize)]
@@ -94,7 +95,7 @@ fn argument(family: Family, arg: Arg, value: Value) -> Option<Json> {
         Value::Null => Json::Null,
         Value::Number(value) => number(value),
         Value::List(values) => values.iter().copied().map(number).collect(),
-        Value::Text(text) => json!(text),
+        Value::Text(text) => json!(redact::macro_values(&text)),
     })
 }
 

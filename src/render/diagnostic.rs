@@ -111,7 +111,7 @@ fn excerpt<'a>(
 ) -> Vec<Element<'a>> {
     let api = at.place.api.name();
     let snippet = |file: &Text, line: u32, text: &Text, column: u32| {
-        let (text, span) = underline(text, api, column);
+        let (text, span) = underline(text, api, column, at.is_in_python);
         let annotation = kind.span(span).label(label.clone());
         Element::from(
             Snippet::source(text)
@@ -137,21 +137,39 @@ fn excerpt<'a>(
     }
 }
 
-/// The printable line, and in it the function's name, else the word at `column`, else all of it.
-fn underline(line: &Text, api: &str, column: u32) -> (String, Range<usize>) {
+/// The printable line, and in it the function's name, else what stands at `column`, else all of it.
+fn underline(line: &Text, api: &str, column: u32, is_python: bool) -> (String, Range<usize>) {
     let text = line.to_string();
-    let column = line
-        .raw()
-        .get(..column as usize - 1)
-        .map_or(0, |start| Text::from(start).to_string().len());
+    let start = line.raw().char_indices().nth(column as usize - 1).map_or(0, |(at, _)| at);
+    let column = Text::from(&line.raw()[..start]).to_string().len();
+    let indentation = text.len() - text.trim_start().len();
     let is_name = |c: char| c.is_alphanumeric() || c == '_';
     let named = text[column..].find(api).map(|at| column + at).or_else(|| text.find(api));
     let span = match named {
         Some(start) => start..start + api.len(),
+        None if is_python && column >= indentation => {
+            column..column + python_expression(&text[column..]).len()
+        }
         None if column > 0 && text[column..].starts_with(is_name) => {
             column..text[column..].find(|c| !is_name(c)).map_or(text.len(), |len| column + len)
         }
-        None => text.len() - text.trim_start().len()..text.len(),
+        None => indentation..text.len(),
     };
     (text, span)
+}
+
+/// The expression or simple statement that `code` starts with. A trace has only its first column.
+fn python_expression(code: &str) -> &str {
+    let (mut depth, mut quote) = (0, None);
+    let end = code.find(|c| {
+        match c {
+            _ if quote.is_some() => quote = quote.filter(|&quote| quote != c),
+            '"' | '\'' => quote = Some(c),
+            '(' | '[' | '{' => depth += 1,
+            ')' | ']' | '}' => depth -= 1,
+            _ => {}
+        }
+        quote.is_none() && (depth < 0 || c == '#' || depth == 0 && ",;".contains(c))
+    });
+    code[..end.unwrap_or(code.len())].trim_end()
 }

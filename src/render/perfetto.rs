@@ -132,6 +132,7 @@ impl<'a> Process<'a> {
                     "help": finding.help,
                     "file": finding.at.file,
                     "line": finding.at.line,
+                    "via": finding.at.via,
                     "count": finding.count,
                     "saving_ns": finding.saving_ns,
                     "trace_line": call.trace_line,

@@ -68,10 +68,14 @@ fn result(merged: &Merged, rule_index: usize) -> Value {
     let finding = merged.finding;
     let notes: String =
         finding.notes.iter().map(|note| format!("\nNote: {}", note.multiline())).collect();
-    let related = finding.related.iter().enumerate().map(|(index, related)| {
-        let mut location = location(&related.at);
-        location["id"] = json!(index + 1);
-        location["message"] = message(&related.label.to_string());
+    let related = finding.related.iter().map(|it| (location(&it.at), it.label.to_string()));
+    let package = finding.at.package_frame.iter().map(|frame| {
+        let label = format!("this line of a package calls `{}`", finding.at.place.api.name());
+        (place(frame.file.as_ref().zip(frame.line), frame.function.as_ref()), label)
+    });
+    let related = related.chain(package).zip(1..).map(|((mut location, label), id)| {
+        location["id"] = json!(id);
+        location["message"] = message(&label);
         location
     });
     let mut result = json!({
@@ -91,8 +95,7 @@ fn result(merged: &Merged, rule_index: usize) -> Value {
         },
     });
     if !finding.at.stack.is_empty() {
-        let others = finding.callers.iter().skip(1).map(|caller| &caller.stack);
-        let stacks = [&finding.at.stack].into_iter().chain(others).collect::<IndexSet<_>>();
+        let stacks: IndexSet<_> = finding.callers.iter().map(|caller| &caller.stack).collect();
         let stack =
             |frames: &Vec<Frame>| json!({"frames": frames.iter().map(frame).collect::<Value>()});
         result["stacks"] = stacks.into_iter().map(stack).collect();

@@ -2,34 +2,74 @@
 //!
 //! Users store fingerprints, so what goes into one never changes.
 
+use indexmap::{IndexMap, IndexSet};
 use rustc_hash::FxHashMap;
 use trace_lint_rules::Finding;
-use trace_lint_trace::stack::{file_name, own_frames};
-use trace_lint_trace::{Frame, Outcome, Place};
+use trace_lint_trace::stack::{self, file_name, own_frames};
+use trace_lint_trace::{Frame, FrameKind, Outcome, Place};
 use twox_hash::XxHash64;
 
-/// `CAUSE-N` for each caller of each of one trace's findings. Those of equal cause count up in
-/// source order.
-pub fn fingerprints(findings: &[&Finding], outcome: &Outcome) -> Vec<Vec<String>> {
-    let frames = |place: Place| own_frames(outcome.frames(place.stack));
-    let mut callers = Vec::new();
-    for (finding, own) in findings.iter().enumerate() {
-        callers.extend((0..).zip(&own.callers).map(|(caller, own)| (finding, caller, own.place)));
-    }
-    callers.sort_by_cached_key(|&(.., place)| {
-        let lines = frames(place).iter().map(|frame| (frame.line, frame.column));
-        (lines.collect::<Vec<_>>(), place.line)
+/// A call stack that leads to a finding.
+pub struct Fingerprinted {
+    /// Its first call.
+    pub place: Place,
+    pub count: u64,
+    /// `CAUSE-N`. Callers of equal cause count up in source order.
+    pub fingerprint: String,
+    /// If it has Python frames, the causes that it has in a recording without those.
+    pub native_causes: IndexSet<String>,
+}
+
+/// The callers of each of one trace's findings.
+pub fn fingerprints(findings: &[&Finding], outcome: &Outcome) -> Vec<Vec<Fingerprinted>> {
+    let mut all: Vec<_> = findings.iter().map(|finding| callers(finding, outcome)).collect();
+    let frames = |caller: &Fingerprinted| identifying_frames(outcome.frames(caller.place.stack));
+    let mut in_order: Vec<_> = all.iter_mut().flatten().collect();
+    in_order.sort_by_cached_key(|caller| {
+        let lines = frames(caller).into_iter().map(|frame| (frame.line, frame.column));
+        (lines.collect::<Vec<_>>(), caller.place.line)
     });
-    let mut all: Vec<_> =
-        findings.iter().map(|one| vec![String::new(); one.callers.len()]).collect();
-    let mut seen = FxHashMap::<u64, u32>::default();
-    for (finding, caller, place) in callers {
-        let cause = cause(findings[finding], frames(place));
-        let number = seen.entry(cause).or_default();
+    let mut seen = FxHashMap::<String, u32>::default();
+    for caller in in_order {
+        let number = seen.entry(caller.fingerprint.clone()).or_default();
         *number += 1;
-        all[finding][caller] = format!("{cause:016x}-{number}");
+        caller.fingerprint += &format!("-{number}");
     }
     all
+}
+
+/// Their fingerprints have no number yet. Stacks of a script that differ only inside installed
+/// packages are one caller.
+fn callers(finding: &Finding, outcome: &Outcome) -> Vec<Fingerprinted> {
+    let (fault, mut callers) = (fault(finding), IndexMap::new());
+    let cause_at = |frames: &mut dyn Iterator<Item = &Frame>| {
+        cause(&fault, frames.map(|frame| (frame.function.as_str(), frame.file.as_str())))
+    };
+    for &trace_lint_rules::Caller { place, count } in &finding.callers {
+        let all = outcome.frames(place.stack);
+        let frames = identifying_frames(all);
+        let key = if stack::has_script(all) { Ok(frames.clone()) } else { Err(place.stack) };
+        let caller = callers.entry(key).or_insert_with(|| {
+            let fingerprint = cause_at(&mut frames.into_iter());
+            Fingerprinted { place, count: 0, fingerprint, native_causes: IndexSet::new() }
+        });
+        caller.count += count;
+        if all.iter().any(|frame| frame.kind != FrameKind::Native) {
+            caller.native_causes.insert(cause_at(&mut stack::native_frames(all).iter()));
+        }
+    }
+    callers.into_values().collect()
+}
+
+/// Of a script's stack only the user's own code counts, so that a package can be upgraded.
+fn identifying_frames(frames: &[Frame]) -> Vec<&Frame> {
+    let frames = own_frames(frames);
+    match stack::source_frame(frames).filter(|_| stack::has_script(frames)) {
+        Some(place) => {
+            frames[place..].iter().filter(|it| !stack::is_installed(it, frames)).collect()
+        }
+        None => frames.iter().collect(),
+    }
 }
 
 /// The part that findings share if only their lines tell them apart.
@@ -37,17 +77,18 @@ pub fn cause_of(fingerprint: &str) -> &str {
     fingerprint.split_once('-').map_or(fingerprint, |(cause, _)| cause)
 }
 
-fn cause(finding: &Finding, frames: &[Frame]) -> u64 {
-    let variant = finding.variant.to_string();
+/// What is wrong, wherever that is.
+pub fn fault(finding: &Finding) -> String {
     let kernel = finding.kernel.as_deref().unwrap_or_default();
-    let mut parts = vec![finding.rule.id, kernel, finding.place().api.name(), &variant];
-    for frame in frames {
-        let named = [function(&frame.function), file_name(&frame.file)];
-        if named != ["", ""] {
-            parts.extend(named);
-        }
-    }
-    XxHash64::oneshot(0, parts.join("\0").as_bytes())
+    [finding.rule.id, kernel, finding.place().api.name(), &finding.variant.to_string()].join("\0")
+}
+
+/// Takes the function and the file of each frame.
+pub fn cause<'a>(fault: &'a str, frames: impl IntoIterator<Item = (&'a str, &'a str)>) -> String {
+    let named = frames.into_iter().map(|(name, file)| [function(name), file_name(file)]);
+    let parts: Vec<_> =
+        [fault].into_iter().chain(named.filter(|it| *it != ["", ""]).flatten()).collect();
+    format!("{:016x}", XxHash64::oneshot(0, parts.join("\0").as_bytes()))
 }
 
 /// Without addresses, and without the suffixes that compilers add to a copy of a function.

@@ -2,11 +2,12 @@
 
 use rustc_hash::FxHashMap;
 use trace_lint_rules::Severity;
-use trace_lint_trace::stack::{own_frames, source_frame};
-use trace_lint_trace::{self as trace, Outcome, Place, StackId, Trace};
+use trace_lint_trace::stack::{is_interpreter, own_frames, source_frame};
+use trace_lint_trace::{self as trace, FrameKind, Outcome, Place, StackId, Trace};
 
-use super::fingerprint::fingerprints;
+use super::fingerprint::{Fingerprinted, fingerprints};
 use super::{CallSite, Caller, Finding, Frame, History, Location, Related};
+use crate::redact;
 use crate::sources::{SourceFile, Sources};
 use crate::text::{Text, shortened};
 
@@ -23,6 +24,19 @@ pub struct Locator<'a> {
 
 fn known(text: &str) -> Option<Text> {
     (!text.is_empty()).then(|| shortened(text))
+}
+
+/// A script's stack is shown without the interpreter, and without frames that are bare addresses.
+fn is_clutter(frame: &trace::Frame, frames: &[trace::Frame]) -> bool {
+    let is_address = frame.line == 0 && frame.function.starts_with("0x");
+    frames.last().is_some_and(|outermost| outermost.kind != FrameKind::Native)
+        && (is_address || is_interpreter(frame, frames))
+}
+
+/// Compilers and Python count columns in bytes, and editors in characters.
+fn in_characters(column: u32, line: Option<&Text>) -> u32 {
+    let before = line.and_then(|line| line.raw().get(..column.saturating_sub(1) as usize));
+    before.map_or(column.max(1), |before| before.chars().count() as u32 + 1)
 }
 
 impl<'a> Locator<'a> {
@@ -44,11 +58,10 @@ impl<'a> Locator<'a> {
         all.iter().zip(fingerprints).map(|(one, own)| self.finding(one, own, trace_index)).collect()
     }
 
-    /// `fingerprints` has one for each caller.
     fn finding(
         &mut self,
         finding: &trace_lint_rules::Finding,
-        fingerprints: Vec<String>,
+        callers: Vec<Fingerprinted>,
         trace_index: usize,
     ) -> Finding {
         let diagnostic = &finding.diagnostic;
@@ -57,13 +70,15 @@ impl<'a> Locator<'a> {
             handle: format!("{:#x}", object.handle),
             events: self.related(&object.events),
         });
-        let (objects, fingerprint) = (objects.collect(), fingerprints[0].clone());
-        let callers =
-            finding.callers.iter().zip(fingerprints).filter(|_| finding.callers.len() > 1);
-        let callers = callers.map(|(caller, fingerprint)| {
-            let Location { stack, frame, .. } = self.location(caller.place);
-            Caller { stack, count: caller.count, fingerprint, frame: frame.unwrap_or(0) }
+        let (objects, fingerprint) = (objects.collect(), callers[0].fingerprint.clone());
+        let callers = callers.into_iter().map(|caller| {
+            let Fingerprinted { place, count, fingerprint, native_causes } = caller;
+            let Location { stack, frame, .. } = self.location(place);
+            Caller { stack, count, fingerprint, native_causes, frame: frame.unwrap_or(0) }
         });
+        // The notes of a failed build quote its log.
+        let notes = redact::macro_values_in_log(diagnostic.notes.iter().map(String::as_str));
+        let log = diagnostic.log.as_ref().map(|log| redact::macro_values_in_log(log.lines()));
         Finding {
             objects,
             callers: callers.collect(),
@@ -73,8 +88,8 @@ impl<'a> Locator<'a> {
             severity: finding.severity,
             message: diagnostic.message.as_str().into(),
             help: diagnostic.help.as_str().into(),
-            notes: diagnostic.notes.iter().map(Text::from).collect(),
-            log: diagnostic.log.as_ref().map(Text::from),
+            notes: notes.into_iter().map(Text::from).collect(),
+            log: log.map(|lines| lines.join("\n").into()),
             trace: self.name.clone(),
             trace_index,
             at: self.location(finding.place()),
@@ -103,9 +118,13 @@ impl<'a> Locator<'a> {
 
     fn excerpts(&mut self, at: &mut Location, radius: u32) -> Result<(), trace::Error> {
         let calls = self.trace.lines_around(at.place.line, radius)?;
-        at.calls = calls.iter().map(|(line, text)| (*line, shortened(text))).collect();
-        if let Some(index) = at.frame {
-            at.source = self.lines(&self.outcome.frames(at.place.stack)[index], SOURCE_RADIUS);
+        at.calls = calls
+            .iter()
+            .map(|(line, text)| (*line, shortened(&redact::macro_values(text))))
+            .collect();
+        let frames = own_frames(self.outcome.frames(at.place.stack));
+        if let Some(index) = source_frame(frames) {
+            at.source = self.lines(&frames[index], SOURCE_RADIUS);
         }
         Ok(())
     }
@@ -120,27 +139,35 @@ impl<'a> Locator<'a> {
     }
 
     fn location(&mut self, place: Place) -> Location {
-        let frames = own_frames(self.outcome.frames(place.stack));
+        let all = own_frames(self.outcome.frames(place.stack));
+        let in_source = source_frame(all).map(|index| &all[index]);
+        let is_place = |frame: &trace::Frame| in_source.is_some_and(|own| std::ptr::eq(own, frame));
+        let frames: Vec<_> =
+            all.iter().filter(|&it| is_place(it) || !is_clutter(it, all)).collect();
+        let index = frames.iter().position(|frame| is_place(frame));
         let stack: Vec<Frame> = frames.iter().map(|frame| self.frame(frame)).collect();
-        let index = source_frame(frames);
         let shown = stack.get(index.unwrap_or(0));
-        let in_source = index.map(|index| &frames[index]);
-        let callee = index.and_then(|index| stack.get(index.checked_sub(1)?));
+        // Generated code has a name such as `<string>` in place of a file.
+        let is_package =
+            |it: &&trace::Frame| it.kind == FrameKind::PythonPackage && !it.file.starts_with('<');
+        let package = frames[..index.unwrap_or(0)].iter().position(is_package);
+        let callee = package.or_else(|| index?.checked_sub(1));
+        let source_line = in_source.and_then(|it| self.lines(it, 0).pop()).map(|(_, text)| text);
         Location {
             file: index
                 .and_then(|index| stack[index].file.clone())
                 .unwrap_or_else(|| self.name.clone()),
             line: in_source.map_or(place.line, |frame| frame.line).max(1),
-            column: in_source.map_or(1, |frame| frame.column).max(1),
+            column: in_source.map_or(1, |frame| in_characters(frame.column, source_line.as_ref())),
             function: shown.and_then(|frame| frame.function.clone()),
             module: shown.and_then(|frame| frame.module.clone()),
-            via: callee.map(|frame| frame.to_string().into()),
-            source_line: in_source
-                .and_then(|frame| self.lines(frame, 0).pop())
-                .map(|(_, text)| text),
+            via: callee.map(|callee| stack[callee].to_string().into()),
+            package_frame: package.map(|package| stack[package].clone()),
+            source_line,
             stack,
             place,
             frame: index,
+            is_in_python: in_source.is_some_and(|frame| frame.kind != FrameKind::Native),
             source: Vec::new(),
             calls: Vec::new(),
         }

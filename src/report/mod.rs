@@ -56,7 +56,8 @@ pub struct Finding {
     pub saving_ns: Option<u64>,
     pub saving_is_upper_bound: bool,
     pub fingerprint: String,
-    /// The call stacks that lead to the line, if there are several. The first is the finding's own.
+    /// The call stacks that lead to the line. The first is the finding's own.
+    #[serde(serialize_with = "if_several")]
     pub callers: Vec<Caller>,
     pub occurrences: Vec<Occurrence>,
     pub related: Vec<Related>,
@@ -74,6 +75,9 @@ pub struct Caller {
     pub stack: Vec<Frame>,
     pub count: u64,
     pub fingerprint: String,
+    /// If it has Python frames, the causes that it has in a recording without those.
+    #[serde(skip)]
+    pub native_causes: IndexSet<String>,
     /// The position in `stack` of the frame with the finding's line.
     #[serde(skip)]
     pub frame: usize,
@@ -97,6 +101,8 @@ pub struct Location {
     pub module: Option<Text>,
     /// The library function that made the call for `function`.
     pub via: Option<Text>,
+    /// The line of an installed Python package that made the call.
+    pub package_frame: Option<Frame>,
     /// The text of `line`, if that is in a source file that may be shown.
     pub source_line: Option<Text>,
     /// Innermost first.
@@ -106,6 +112,8 @@ pub struct Location {
     /// The position in `stack` of the frame that gives `file`.
     #[serde(skip)]
     pub frame: Option<usize>,
+    #[serde(skip)]
+    pub is_in_python: bool,
     /// Lines of the source file and of the trace around the call, where they were fetched.
     #[serde(skip)]
     pub source: Vec<(u32, Text)>,
@@ -160,6 +168,10 @@ fn rule_id<S: Serializer>(rule: &&'static Meta, serializer: S) -> Result<S::Ok, 
 
 fn severity_name<S: Serializer>(severity: &Severity, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.serialize_str(severity.as_str())
+}
+
+fn if_several<S: Serializer>(callers: &[Caller], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(callers.iter().filter(|_| callers.len() > 1))
 }
 
 impl From<Place> for Occurrence {

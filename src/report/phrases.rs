@@ -3,7 +3,7 @@
 use trace_lint_rules::words;
 use trace_lint_trace::stack::file_name;
 
-use super::{Finding, Frame, Report, TraceReport};
+use super::{Finding, Frame, Location, Report, TraceReport};
 use crate::text::Text;
 
 impl Report {
@@ -91,16 +91,26 @@ impl Finding {
         self.saving_ns.map(|ns| estimate(ns, self.saving_is_upper_bound))
     }
 
-    /// The message, with the count and the saving.
+    /// The message, with the count, the saving and the line of an installed package.
     pub fn one_line(&self) -> String {
         let number = words::grouped(self.count);
         let is_told = self.count == 1 || self.message.raw().split(' ').any(|word| word == number);
         let count = (!is_told).then(|| words::count(self.count, "occurrence"));
         let saving = self.saving().map(|saving| format!("saves {saving}"));
-        match count.into_iter().chain(saving).collect::<Vec<_>>().as_slice() {
+        let via = self.at.package_line().map(|line| format!("via {line}"));
+        match count.into_iter().chain(saving).chain(via).collect::<Vec<_>>().as_slice() {
             [] => self.message.to_string(),
             figures => format!("{} ({})", self.message, figures.join(", ")),
         }
+    }
+}
+
+impl Location {
+    /// `pyopencl/array.py:843`, without the directories that all packages share.
+    pub fn package_line(&self) -> Option<String> {
+        let Frame { file, line, .. } = self.package_frame.as_ref()?;
+        let file = Text::from(file.as_ref()?.raw().rsplit("-packages/").next()?);
+        Some(format!("{file}:{}", (*line)?))
     }
 }
 

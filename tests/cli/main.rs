@@ -17,7 +17,9 @@ mod findings;
 mod formats;
 mod html;
 mod project;
+mod python;
 #[cfg(target_os = "linux")]
 mod run;
 mod snapshots;
 mod sources;
+mod trace_text;

@@ -41,13 +41,15 @@ pub fn duplicate_uploads_of(count: usize, micros: u64) -> String {
     duplicate_uploads(count).replace("device=1000000", &format!("device={}", micros * 1000))
 }
 
-/// A recorded trace. Each of `frames` is `STACK|FUNCTION|FILE|LINE|MODULE`.
+/// A recorded trace. Each of `frames` is `STACK|FUNCTION|FILE|LINE|MODULE`. The line may have
+/// `:COLUMN`, and `|python` or `|python_package` may follow.
 pub fn trace(script: &str, frames: &[&str]) -> String {
     let text = Script::new(&format!("{script}\n{CLEAN_UP}")).text;
     let mut stacks = "=====trace-lint Stacks=====\n".to_owned();
     for frame in frames {
         let mut fields: Vec<_> = frame.split('|').collect();
-        fields.insert(4, "0");
+        let (line, column) = fields[3].split_once(':').unwrap_or((fields[3], "0"));
+        fields.splice(3..4, [line, column]);
         stacks += &(fields.join("\t").replace('\\', r"\\") + "\n");
     }
     let details = "=====trace-lint Details=====";

@@ -31,19 +31,41 @@ pub fn own_frames(frames: &[Frame]) -> &[Frame] {
     &frames[..frames.iter().rposition(|frame| !is_runtime(frame)).map_or(0, |last| last + 1)]
 }
 
-/// The position of the innermost frame in the user's own source, else of the first with a line.
-pub fn source_frame(frames: &[Frame]) -> Option<usize> {
-    let has_script = frames.iter().any(|frame| frame.kind == FrameKind::Python);
-    let is_installed = |frame: &Frame| match frame.kind {
+/// Whether some of the frames are those of the user's own Python code.
+pub fn has_script(frames: &[Frame]) -> bool {
+    frames.iter().any(|frame| frame.kind == FrameKind::Python)
+}
+
+/// Whether `frame`, one of `frames`, is native code of the Python interpreter. The recorder leaves
+/// most of these out, but not those of a copied or an embedded interpreter.
+pub fn is_interpreter(frame: &Frame, frames: &[Frame]) -> bool {
+    let runs_bytecode = |it: &Frame| it.function.starts_with("_PyEval_EvalFrame");
+    file_name(&frame.module).starts_with("python")
+        || frames.iter().any(|it| it.module == frame.module && runs_bytecode(it))
+}
+
+/// Whether `frame`, one of `frames`, is code that the user has installed rather than written.
+pub fn is_installed(frame: &Frame, frames: &[Frame]) -> bool {
+    // A package's native module can have line information too.
+    let is_packaged = || frame.module.contains("-packages/") || frame.module.contains("/lib/");
+    match frame.kind {
         FrameKind::Python => false,
         FrameKind::PythonPackage => true,
-        // A package's native module can have line information too.
         FrameKind::Native => {
-            let is_packaged = frame.module.contains("-packages/") || frame.module.contains("/lib/");
-            is_system_file(&frame.file) || (has_script && is_packaged)
+            is_system_file(&frame.file)
+                || has_script(frames) && (is_packaged() || is_interpreter(frame, frames))
         }
-    };
+    }
+}
+
+/// The position of the innermost frame in the user's own source, else of the first with a line.
+pub fn source_frame(frames: &[Frame]) -> Option<usize> {
     (0..frames.len())
         .filter(|&index| !frames[index].file.is_empty() && frames[index].line > 0)
-        .min_by_key(|&index| is_installed(&frames[index]))
+        .min_by_key(|&index| is_installed(&frames[index], frames))
+}
+
+/// The part of a stack that the recorder shows when it cannot read Python frames.
+pub fn native_frames(frames: &[Frame]) -> &[Frame] {
+    own_frames(&frames[..frames.iter().take_while(|it| it.kind == FrameKind::Native).count()])
 }

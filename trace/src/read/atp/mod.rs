@@ -181,10 +181,14 @@ impl Reader for Atp {
         self.call_blocks().map(|block| block.len).sum()
     }
 
-    /// Only lines of the call's own block, since the header can hold secrets.
+    /// Only lines of the call's own block, since the header can hold secrets. So can a line that
+    /// only continues build options, and nothing in it would show that it does.
     fn may_show(&self, call_line: u32, number: u32, text: &str) -> bool {
         let has_both = |block: &Block| [call_line, number].iter().all(|n| block.lines.contains(n));
-        let is_shown = |content| matches!(content, Content::Calls(_) | Content::Dispatches);
+        let is_shown = |content| match content {
+            Content::Calls(_) => number == call_line || text.contains(" ( "),
+            _ => content == Content::Dispatches,
+        };
         !text.is_empty() && self.blocks(is_shown).any(has_both)
     }
 

@@ -1,5 +1,7 @@
 //! Where reports and messages go. A file is replaced whole or not at all.
 
+pub mod inert;
+
 use std::fmt::Display;
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Read, Write};
@@ -20,7 +22,7 @@ pub const HTML_MARK: &str = r#"<meta name="generator" content="trace-lint">"#;
 /// Writes to standard output, in colour only where that is wanted. A closed pipe is no error.
 pub fn stdout(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
     let stream = AutoStream::auto(io::stdout().lock());
-    finish_stream(stream, write).context("cannot write to standard output")
+    finish_stream(stream, |out| inert::write(out, write)).context("cannot write to standard output")
 }
 
 fn finish_stream(
@@ -36,10 +38,14 @@ fn finish_stream(
 
 /// Tells the user something on standard error.
 pub fn say(severity: Severity, message: impl Display) {
-    let label = style::paint(style::of(severity), severity.as_str());
+    say_as(&style::paint(style::of(severity), severity.as_str()), message);
+}
+
+/// Like [`say`], after a label of the caller's.
+pub fn say_as(label: &str, message: impl Display) {
     let message = Text::from(message.to_string()).multiline();
     // With standard error gone, there is nobody to tell.
-    let _ = writeln!(anstream::stderr(), "{label}: {message}");
+    let _ = inert::write(&mut anstream::stderr(), |out| writeln!(out, "{label}: {message}"));
 }
 
 /// A file that has been checked to be ours to write.
@@ -121,7 +127,7 @@ impl Destination {
             File::options()
                 .append(true)
                 .open(&self.path)
-                .and_then(|file| finish_stream(file, write))
+                .and_then(|file| finish_stream(file, |out| inert::write(out, write)))
         } else {
             self.replace(write)
         };
