@@ -7,10 +7,11 @@ use serde::Serialize;
 use trace_lint_rules::Severity;
 use trace_lint_trace::summary::Tally;
 
-use crate::baseline::{Baseline, Known, Verdict};
+use crate::baseline::{Baseline, Verdict};
 use crate::pipeline::Checked;
 use crate::report::{self, Finding, TraceReport};
 use crate::text::Text;
+use crate::work::Growth;
 
 #[derive(Clone, Copy, Default, Serialize)]
 pub struct Change<T> {
@@ -37,6 +38,8 @@ pub struct Diff {
     /// Not fixed, but no longer reported.
     pub below_floor: Vec<Finding>,
     pub unchanged: usize,
+    /// What has grown by more than `--max-growth`.
+    pub growth: Vec<Growth>,
     pub calls: Change<u64>,
     pub launches: Change<u64>,
     pub bytes_moved: Change<u64>,
@@ -56,11 +59,10 @@ pub struct Row {
 }
 
 impl Diff {
-    pub fn new(before: Checked, after: Checked) -> Self {
-        let baseline = Baseline::new(Vec::new(), before.findings.iter().map(Known::from).collect());
-        let comparison = baseline.compare(&after.findings);
-        let hidden = after.trace.hidden.iter().map(|hidden| &hidden.finding);
-        let is_hidden = baseline.compare(hidden.chain(&after.set_aside)).remains;
+    pub fn new(before: Checked, after: Checked, max_growth: Option<f64>) -> Self {
+        let (earlier, later) = (Baseline::of(&before), Baseline::of(&after));
+        let comparison = earlier.compare(std::slice::from_ref(&after)).remove(0);
+        let growth = max_growth.map(|percent| earlier.growth_beyond(percent, &after.work));
         let summaries = Change { before: &before.summary, after: &after.summary };
         let kernels =
             rows(summaries.map(|summary| {
@@ -74,17 +76,21 @@ impl Diff {
 
         let (mut fixed, mut below_floor, mut unchecked) = (Vec::new(), Vec::new(), Vec::new());
         for (index, finding) in before.findings.into_iter().enumerate() {
+            let may_be_chance =
+                finding.rule.has_timed_trigger && later.has_work_of(&finding, &before.work);
             match () {
-                _ if comparison.remains[index] => {}
-                _ if is_hidden[index] => below_floor.push(finding),
-                _ if !traces.after.has_checked(finding.rule) => unchecked.push(finding),
+                _ if comparison.still_reported.contains(&index) => {}
+                _ if comparison.still_there.contains(&index) => below_floor.push(finding),
+                _ if may_be_chance || !traces.after.has_checked(finding.rule) => {
+                    unchecked.push(finding)
+                }
                 _ => fixed.push(finding),
             }
         }
         let (mut new, count) = (Vec::new(), after.findings.len());
         for (mut finding, verdict) in after.findings.into_iter().zip(comparison.verdicts) {
             match verdict {
-                Verdict::Known => continue,
+                Verdict::Known | Verdict::Undecided => continue,
                 Verdict::Worse(reason) => {
                     finding.message = format!("{} ({reason})", finding.message.raw()).into()
                 }
@@ -99,6 +105,7 @@ impl Diff {
             unchecked,
             unchanged: count - new.len(),
             new,
+            growth: growth.unwrap_or_default(),
             calls: summaries.map(|summary| summary.apis.iter().map(|row| row.calls.count).sum()),
             launches: traces.map(|trace| trace.launches),
             bytes_moved: traces.map(|trace| trace.bytes_moved),

@@ -16,6 +16,7 @@ mod report;
 mod sources;
 mod text;
 mod timeline;
+mod work;
 
 #[cfg(doctest)]
 #[doc = include_str!("../docs/writing-a-rule.md")]

@@ -5,19 +5,20 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rayon::prelude::*;
-use rustc_hash::FxHashMap;
-use trace_lint_rules::{Analysis, Registry, analyze};
+use rustc_hash::{FxHashMap, FxHashSet};
+use trace_lint_rules::{Analysis, Registry, TimeReport, analyze, words};
 use trace_lint_trace::summary::Summary;
 use trace_lint_trace::{Error, Trace};
 
-use crate::baseline::{Baseline, Known, Verdict};
+use crate::baseline::{Baseline, Verdict};
 use crate::config::Config;
 use crate::progress::{self, Progress};
 use crate::render::html;
-use crate::report::{Finding, Hidden, HiddenBy, Locator, Report, TraceReport};
+use crate::report::{Finding, HiddenBy, Locator, Report, TraceReport};
 use crate::sources::Sources;
 use crate::text::Text;
 use crate::timeline::{Collector, ReducedTimeline, Timeline};
+use crate::work::{Counter, Work};
 
 /// How many findings of one rule in one trace get the lines around them.
 const EXCERPTS_PER_RULE: usize = 25;
@@ -52,6 +53,8 @@ pub struct Pipeline<'a> {
     pub config: Config,
     pub sources: Arc<Sources>,
     pub baseline: Option<Baseline>,
+    /// Whether to fill [`Checked::work`] and [`Checked::functions`], which a baseline needs.
+    pub wants_work: bool,
     /// Whether to fill [`Checked::reduced_timeline`] and [`Checked::timeline`].
     pub wants_reduced_timeline: bool,
     pub wants_timeline: bool,
@@ -62,20 +65,22 @@ pub struct Pipeline<'a> {
 pub struct Checked {
     pub trace: TraceReport,
     pub findings: Vec<Finding>,
-    /// See [`Analysis::set_aside`].
-    pub set_aside: Vec<Finding>,
-    pub known: Vec<Known>,
+    pub work: Work,
+    /// The program's functions that make calls.
+    pub functions: FxHashSet<String>,
     pub summary: Summary,
+    /// The times, and `findings` as the rules gave them, for when a baseline hides some savings.
+    savings: Option<(TimeReport, Vec<trace_lint_rules::Finding>)>,
     /// Neither is there for a trace without times.
     pub reduced_timeline: Option<io::Result<ReducedTimeline>>,
     pub timeline: Option<Timeline>,
 }
 
 impl Pipeline<'_> {
-    /// In the order of `inputs`. A trace that cannot be read has only its error.
+    /// In the order of `inputs`, and without what the baseline has. A trace that cannot be read has only its error.
     pub fn check_all(&self, inputs: &[Input]) -> Vec<Checked> {
         let timeline_count = inputs.len().min(html::DETAILED_TRACES);
-        progress::with_bar(inputs.len(), |bar| {
+        let mut all: Vec<Checked> = progress::with_bar(inputs.len(), |bar| {
             let check = |(index, input): (usize, &Input)| {
                 self.check(index, input, timeline_count, Progress::new(bar))
                     .unwrap_or_else(|error| unreadable(input, &error))
@@ -84,7 +89,12 @@ impl Pipeline<'_> {
                 [only] => vec![check((0, only))],
                 _ => inputs.par_iter().enumerate().map(check).collect(),
             }
-        })
+        });
+        let comparisons = self.baseline.as_ref().map(|baseline| baseline.compare(&all));
+        for (checked, comparison) in all.iter_mut().zip(comparisons.into_iter().flatten()) {
+            checked.hide_known(comparison.verdicts);
+        }
+        all
     }
 
     fn check(
@@ -99,76 +109,103 @@ impl Pipeline<'_> {
         let is_drawn = (self.wants_reduced_timeline || self.wants_timeline)
             && trace.info().coverage.host_times;
         let mut collector = is_drawn.then(Collector::default);
-        let mut analysis =
-            analyze(&trace, self.registry, &self.config.settings, &mut (progress, &mut collector))?;
+        let mut counter = self.wants_work.then(Counter::default);
+        let mut observers = (progress, (&mut collector, &mut counter));
+        let analysis = analyze(&trace, self.registry, &self.config.settings, &mut observers)?;
         let timeline = collector.map(Collector::finish);
 
-        let mut locator = Locator::new(&trace, &input.name, &analysis.outcome, &self.sources);
-        let Analysis { findings, suppressed, below_floor, set_aside, .. } = &analysis;
-        let all: Vec<_> = findings.iter().chain(suppressed).collect();
-        let mut findings = locator.findings(&all, index);
-        let mut hidden = hide(findings.split_off(analysis.findings.len()), HiddenBy::Suppression);
-        for (hidden, finding) in hidden.iter_mut().zip(suppressed) {
-            hidden.comment = self.config.reason_for_suppressing(finding, &trace);
-        }
-        let is_new = self.compare_with_baseline(&mut findings);
-        let mut is_each_new = is_new.iter();
-        let old: Vec<_> = findings.extract_if(.., |_| is_each_new.next() == Some(&false)).collect();
-        let known = old.iter().map(Known::from).collect();
-        hidden.extend(hide(old, HiddenBy::Baseline));
-        let below_floor = locator.findings(&below_floor.iter().collect::<Vec<_>>(), index);
-        hidden.extend(hide(below_floor, HiddenBy::Floor));
-        let set_aside = locator.findings(&set_aside.iter().collect::<Vec<_>>(), index);
+        let (outcome, counter) = (&analysis.outcome, counter.as_ref());
+        let mut locator = Locator::new(&trace, &input.name, outcome, &self.sources, counter);
+        let (described, findings) = self.locate(index, input, &trace, &analysis, &mut locator);
+        let mut checked = Checked {
+            trace: described,
+            findings,
+            work: locator.work(),
+            functions: locator.functions(),
+            summary: analysis.summary,
+            savings: analysis.time.zip(Some(analysis.findings)),
+            ..Checked::default()
+        };
 
-        let mut excerpts = FxHashMap::<_, usize>::default();
-        for finding in &mut findings {
-            let count = excerpts.entry(finding.rule.id).or_default();
-            *count += 1;
-            if *count <= EXCERPTS_PER_RULE {
-                locator.add_excerpts(finding)?;
+        // The trace is open only now, so findings get their details before it is sure that they
+        // are new.
+        let may_be_new = self.baseline.as_ref().map(|baseline| baseline.may_lack(&checked));
+        let (mut shown, mut excerpts) = (Vec::new(), FxHashMap::<_, usize>::default());
+        for (position, finding) in checked.findings.iter_mut().enumerate() {
+            if may_be_new.as_ref().is_none_or(|may_be_new| may_be_new[position]) {
+                let count = excerpts.entry(finding.rule.id).or_default();
+                *count += 1;
+                if *count <= EXCERPTS_PER_RULE {
+                    locator.add_excerpts(finding)?;
+                }
+                shown.push(&*finding);
             }
         }
-        if let Some(time) = &mut analysis.time {
-            let new = analysis.findings.iter().zip(&is_new).filter(|(_, is_new)| **is_new);
-            time.count_savings_of(new.map(|(finding, _)| finding));
-        }
-        let rules = self.registry.rules().filter(|rule| self.config.settings.is_enabled(rule));
-        let rules: Vec<_> = rules.collect();
-        let described = TraceReport::new(&input.name, trace.info(), &analysis, &rules);
-        let reduced_timeline =
-            timeline.as_ref().filter(|_| self.wants_reduced_timeline).map(|all| {
-                ReducedTimeline::new(all, &findings, timeline_count, |stack| {
-                    locator.call_site(stack)
-                })
+        checked.reduced_timeline =
+            (timeline.as_ref().filter(|_| self.wants_reduced_timeline)).map(|all| {
+                ReducedTimeline::new(all, &shown, timeline_count, |it| locator.call_site(it))
             });
-        let timeline = timeline.filter(|_| self.wants_timeline);
-        Ok(Checked {
-            trace: TraceReport { hidden, ..described },
-            set_aside,
-            findings,
-            known,
-            summary: analysis.summary,
-            reduced_timeline,
-            timeline,
-        })
+        checked.timeline = timeline.filter(|_| self.wants_timeline);
+        Ok(checked)
     }
 
-    /// Whether each finding is new, or worse than the baseline has it.
-    fn compare_with_baseline(&self, findings: &mut [Finding]) -> Vec<bool> {
-        let Some(baseline) = &self.baseline else { return vec![true; findings.len()] };
-        let verdicts = baseline.compare(&*findings).verdicts;
-        let judge = |(finding, verdict): (&mut Finding, Verdict)| {
-            if let Verdict::Worse(reason) = &verdict {
-                finding.notes.push(format!("it is in the baseline, but {reason}").into());
-            }
-            !matches!(verdict, Verdict::Known)
-        };
-        findings.iter_mut().zip(verdicts).map(judge).collect()
+    /// The trace with its hidden findings, and those to report.
+    fn locate(
+        &self,
+        index: usize,
+        input: &Input,
+        trace: &Trace,
+        analysis: &Analysis,
+        locator: &mut Locator,
+    ) -> (TraceReport, Vec<Finding>) {
+        let rules = self.registry.rules().filter(|rule| self.config.settings.is_enabled(rule));
+        let rules: Vec<_> = rules.collect();
+        let mut described = TraceReport::new(&input.name, trace.info(), analysis, &rules);
+        let Analysis { findings, suppressed, below_floor, set_aside, .. } = analysis;
+        // These are numbered together, so that a suppression changes no fingerprint.
+        let mut located =
+            locator.findings(&Vec::from_iter(findings.iter().chain(suppressed)), index);
+        described.hide(located.split_off(findings.len()), HiddenBy::Suppression);
+        for (hidden, finding) in described.hidden.iter_mut().zip(suppressed) {
+            hidden.comment = self.config.reason_for_suppressing(finding, trace);
+        }
+        described.hide(locator.findings(&Vec::from_iter(below_floor), index), HiddenBy::Floor);
+        described.hide(locator.findings(&Vec::from_iter(set_aside), index), HiddenBy::Resolver);
+        (described, located)
     }
 }
 
-fn hide(findings: Vec<Finding>, reason: HiddenBy) -> Vec<Hidden> {
-    findings.into_iter().map(|finding| Hidden { finding, reason, comment: None }).collect()
+impl Checked {
+    /// Takes a verdict for each finding.
+    fn hide_known(&mut self, verdicts: Vec<Verdict>) {
+        if let Some(((time, findings), times)) = self.savings.as_mut().zip(self.trace.time.as_mut())
+        {
+            let new = findings.iter().zip(&verdicts).filter(|(_, verdict)| verdict.is_new());
+            time.count_savings_of(new.map(|(finding, _)| finding));
+            times.update_savings(time);
+        }
+        let mut undecided = 0;
+        for (mut finding, verdict) in std::mem::take(&mut self.findings).into_iter().zip(verdicts) {
+            match &verdict {
+                Verdict::Worse(reason) => {
+                    finding.notes.push(format!("it is in the baseline, but {reason}").into());
+                }
+                Verdict::Undecided => undecided += 1,
+                Verdict::New | Verdict::Known => {}
+            }
+            match verdict.is_new() {
+                true => self.findings.push(finding),
+                false => self.trace.hide([finding], HiddenBy::Baseline),
+            }
+        }
+        self.trace.notices.extend((undecided > 0).then(|| {
+            Text::from(format!(
+                "the baseline of release 0.1 cannot tell {} about time from noise, so the gate \
+                 passes over that; renew it with --save-baseline",
+                words::count(undecided, "finding")
+            ))
+        }));
+    }
 }
 
 fn unreadable(input: &Input, error: &Error) -> Checked {
@@ -177,11 +214,11 @@ fn unreadable(input: &Input, error: &Error) -> Checked {
 }
 
 pub fn gather(checked: Vec<Checked>) -> Report {
-    let (mut traces, mut findings, mut known) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut traces, mut findings, mut lines) = (Vec::new(), Vec::new(), Vec::new());
     for one in checked {
         traces.push(one.trace);
         findings.extend(one.findings);
-        known.extend(one.known);
+        lines.extend(one.work.files.into_values().flatten());
     }
-    Report::new(traces, findings, known)
+    Report::new(traces, findings, Work::new(lines))
 }

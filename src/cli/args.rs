@@ -9,8 +9,16 @@ use crate::live;
 
 pub const EXIT_STATUS: &str = "Exit status:
   0  nothing was found at or above --fail-on
-  1  something was
+  1  something was, or the work has grown by more than --max-growth
   2  trace-lint could not do its job, as when a trace cannot be read";
+
+const MAX_GROWTH: &str =
+    "Give exit status 1 if bytes moved, launches, builds, allocations or waits grow by more";
+
+fn percent(text: &str) -> Result<f64, &'static str> {
+    let number = text.trim_end_matches('%').parse().ok();
+    number.filter(|it| (0.0..f64::INFINITY).contains(it)).ok_or("give a percentage, such as 10")
+}
 
 /// Finds bugs and wasted time in OpenCL and HSA host code, from a trace of its calls
 #[derive(Parser)]
@@ -129,9 +137,16 @@ pub struct CheckArgs {
     #[arg(short, long)]
     pub verbose: bool,
 
-    /// Report only what this earlier JSON report does not have
+    /// Report only what this saved baseline or earlier JSON report does not have
     #[arg(long, value_name = "FILE")]
     pub baseline: Option<PathBuf>,
+
+    /// Also write the findings and the counts of work as a baseline, which accepts them
+    #[arg(long, value_name = "FILE")]
+    pub save_baseline: Option<PathBuf>,
+
+    #[arg(long, value_name = "PERCENT", value_parser = percent, requires = "baseline", help = MAX_GROWTH)]
+    pub max_growth: Option<f64>,
 
     #[command(flatten)]
     pub analysis: AnalysisArgs,
@@ -140,9 +155,13 @@ pub struct CheckArgs {
 impl CheckArgs {
     /// Gives each rank of a parallel job its own files.
     pub fn for_this_rank(mut self) -> Self {
-        for file in [&mut self.output, &mut self.perfetto].into_iter().flatten() {
+        for file in
+            [&mut self.output, &mut self.perfetto, &mut self.save_baseline].into_iter().flatten()
+        {
             *file = live::runs::for_this_rank(file);
         }
+        let own_baseline = self.baseline.as_deref().map(live::runs::for_this_rank);
+        self.baseline = own_baseline.filter(|file| file.exists()).or(self.baseline);
         self.html.iter_mut().for_each(|directory| directory.extend(live::runs::rank_name()));
         self
     }
@@ -161,6 +180,9 @@ pub struct DiffArgs {
     /// Write to a file, not to standard output
     #[arg(short, long, value_name = "FILE")]
     pub output: Option<PathBuf>,
+
+    #[arg(long, value_name = "PERCENT", value_parser = percent, help = MAX_GROWTH)]
+    pub max_growth: Option<f64>,
 
     #[command(flatten)]
     pub analysis: AnalysisArgs,

@@ -9,7 +9,7 @@ use trace_lint_rules::{Registry, Severity, words};
 
 use super::args::{AnalysisArgs, CheckArgs, DiffArgs, Format, PlainFormat};
 use super::{CLEAN, FAILURE, FINDINGS};
-use crate::baseline::Baseline;
+use crate::baseline::{self, Baseline};
 use crate::config::Config;
 use crate::diff::Diff;
 use crate::live;
@@ -19,6 +19,7 @@ use crate::render::{self, html, json, perfetto, sarif, short, text};
 use crate::report::{Report, TraceReport};
 use crate::sources::Sources;
 use crate::text::Text;
+use crate::work::Growth;
 
 impl AnalysisArgs {
     pub(super) fn pipeline<'r>(&self, registry: &'r Registry) -> Result<Pipeline<'r>> {
@@ -43,6 +44,7 @@ impl AnalysisArgs {
             config,
             sources,
             baseline: None,
+            wants_work: true,
             wants_reduced_timeline: false,
             wants_timeline: false,
         })
@@ -56,6 +58,7 @@ pub(super) struct Check<'a> {
     output: Option<Destination>,
     html: Option<Destination>,
     perfetto: Option<Destination>,
+    saved_baseline: Option<Destination>,
 }
 
 impl<'a> Check<'a> {
@@ -65,8 +68,13 @@ impl<'a> Check<'a> {
 
         let mut needed: Vec<&Path> = pipeline.config.files.iter().map(PathBuf::as_path).collect();
         needed.extend(traces);
-        // A JSON report keeps what the baseline knew, so it alone may take the baseline's place.
-        needed.extend(args.baseline.as_deref().filter(|_| args.format != Format::Json));
+        let saved_baseline =
+            args.save_baseline.as_ref().map(|path| Destination::file(path, &needed)).transpose()?;
+        needed.extend(saved_baseline.as_ref().map(Destination::path));
+        // A JSON report keeps what the baseline knew, so it may take the place of another.
+        let is_report = pipeline.baseline.as_ref().is_some_and(|baseline| baseline.is_report);
+        let may_replace = is_report && args.format == Format::Json;
+        needed.extend(args.baseline.as_deref().filter(|_| !may_replace));
         let html = args.html.as_deref().map(Destination::html).transpose()?;
         needed.extend(html.as_ref().map(Destination::path));
         let output = Destination::report(args.output.as_deref(), &needed)?;
@@ -76,7 +84,9 @@ impl<'a> Check<'a> {
 
         (pipeline.wants_reduced_timeline, pipeline.wants_timeline) =
             (html.is_some(), perfetto.is_some());
-        Ok(Self { args, pipeline, output, html, perfetto })
+        pipeline.wants_work =
+            args.format == Format::Json || args.baseline.is_some() || saved_baseline.is_some();
+        Ok(Self { args, pipeline, output, html, perfetto, saved_baseline })
     }
 
     pub fn run(&self, inputs: &[Input]) -> Result<u8> {
@@ -85,7 +95,16 @@ impl<'a> Check<'a> {
             .iter_mut()
             .map(|one| (one.reduced_timeline.take().transpose(), one.timeline.take()))
             .unzip();
-        let report = pipeline::gather(checked);
+        let mut report = pipeline::gather(checked);
+        if let Some((baseline, percent)) = self.pipeline.baseline.as_ref().zip(self.args.max_growth)
+        {
+            report.growth = baseline.growth_beyond(percent, &report.work);
+            if baseline.is_from_0_1 {
+                let message = "a baseline of release 0.1 has no count of waits and no lines to \
+                               compare; renew it with --save-baseline";
+                output::say(Severity::Note, message);
+            }
+        }
         let is_on_screen = self.args.format == Format::Text && self.output.is_none();
         report.traces.iter().for_each(|trace| tell_damage(trace, is_on_screen));
         if report.traces.iter().all(|trace| trace.error.is_some()) {
@@ -112,11 +131,20 @@ impl<'a> Check<'a> {
                 );
             }
         }
-        Ok(if report.has_unreadable_trace() {
-            FAILURE
-        } else {
-            status(&self.pipeline, report.worst())
-        })
+        if report.has_unreadable_trace() {
+            if self.saved_baseline.is_some() {
+                output::say(Severity::Error, "no baseline was saved, since it would lack a trace");
+            }
+            return Ok(FAILURE);
+        }
+        if let Some(file) = &self.saved_baseline {
+            file.write(|out| baseline::write(out, &report))?;
+            output::say(Severity::Note, format!("the baseline is {}", Text::path(file.path())));
+        }
+        // Saving a first baseline accepts the findings. A gate still fails while it renews its own.
+        let is_accepted = self.saved_baseline.is_some() && self.pipeline.baseline.is_none();
+        let worst = if is_accepted { report.damage() } else { report.worst() };
+        Ok(status(&self.pipeline, worst, &report.growth))
     }
 
     fn render(&self, out: &mut dyn Write, report: &Report) -> io::Result<()> {
@@ -176,16 +204,16 @@ pub(super) fn diff(args: &DiffArgs, registry: &Registry) -> Result<u8> {
     if checked.iter().any(|one| one.trace.error.is_some()) {
         return Ok(FAILURE);
     }
-    let diff = Diff::new(checked.remove(0), checked.remove(0));
+    let diff = Diff::new(checked.remove(0), checked.remove(0), args.max_growth);
     deliver(output.as_ref(), |out| match args.format {
         PlainFormat::Text => render::diff::write(out, &diff),
         PlainFormat::Json => json::write(out, &diff),
     })?;
-    Ok(status(&pipeline, diff.worst()))
+    Ok(status(&pipeline, diff.worst(), &diff.growth))
 }
 
-fn status(pipeline: &Pipeline, worst: Option<Severity>) -> u8 {
-    if pipeline.config.fail_on.fails(worst) { FINDINGS } else { CLEAN }
+fn status(pipeline: &Pipeline, worst: Option<Severity>, growth: &[Growth]) -> u8 {
+    if pipeline.config.fail_on.fails(worst) || !growth.is_empty() { FINDINGS } else { CLEAN }
 }
 
 /// Writes to the file, without colour, or else to standard output.

@@ -30,6 +30,8 @@ pub fn write(out: &mut dyn Write, diff: &Diff) -> io::Result<()> {
         writeln!(out)?;
     }
 
+    text::growth(out, &diff.growth)?;
+
     let total = |name, change, cell| {
         [vec![("", "", tables::text(name))], fields(["Before", "After"], change, cell)].concat()
     };
@@ -57,7 +59,8 @@ pub fn write(out: &mut dyn Write, diff: &Diff) -> io::Result<()> {
         .into_iter()
         .try_for_each(|trace| text::damage(out, trace, text::Options::default()))?;
     let fixed = words::count(diff.fixed.len() as u64, "finding");
-    writeln!(out, "{fixed} fixed, {} new, {} unchanged.", diff.new.len(), diff.unchanged)
+    let growth = text::too_much_growth(&diff.growth);
+    writeln!(out, "{fixed} fixed, {} new, {} unchanged{growth}.", diff.new.len(), diff.unchanged)
 }
 
 fn known(change: Change<u64>) -> Change<Option<u64>> {

@@ -10,6 +10,7 @@ use trace_lint_rules::Meta;
 use super::{json, rules};
 use crate::report::{Frame, Location, Merged, Report, TraceReport};
 use crate::text::Text;
+use crate::work::Growth;
 
 const SCHEMA: &str =
     "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";
@@ -22,6 +23,7 @@ pub fn write(out: &mut dyn Write, report: &Report) -> io::Result<()> {
         .map(|merged| {
             result(merged, rules.insert_full(merged.finding.rule.id, merged.finding.rule).0)
         })
+        .chain(report.growth.iter().map(growth))
         .collect();
     let run = json!({
         "tool": {"driver": {
@@ -73,11 +75,8 @@ fn result(merged: &Merged, rule_index: usize) -> Value {
         let label = format!("this line of a package calls `{}`", finding.at.place.api.name());
         (place(frame.file.as_ref().zip(frame.line), frame.function.as_ref()), label)
     });
-    let related = related.chain(package).zip(1..).map(|((mut location, label), id)| {
-        location["id"] = json!(id);
-        location["message"] = message(&label);
-        location
-    });
+    let related =
+        related.chain(package).zip(1..).map(|((at, label), id)| related_location(at, id, &label));
     let mut result = json!({
         "ruleId": finding.rule.id,
         "ruleIndex": rule_index,
@@ -101,6 +100,28 @@ fn result(merged: &Merged, rule_index: usize) -> Value {
         result["stacks"] = stacks.into_iter().map(stack).collect();
     }
     result
+}
+
+/// It stands at the line that grew most.
+fn growth(growth: &Growth) -> Value {
+    let related = growth
+        .lines
+        .iter()
+        .zip(1..)
+        .map(|(line, id)| related_location(location(&line.at), id, &growth.describe(line)));
+    json!({
+        "ruleId": Growth::ID,
+        "level": "error",
+        "message": message(&growth.message()),
+        "locations": growth.lines.iter().take(1).map(|line| location(&line.at)).collect::<Value>(),
+        "relatedLocations": related.collect::<Value>(),
+    })
+}
+
+fn related_location(mut location: Value, id: u32, label: &str) -> Value {
+    location["id"] = json!(id);
+    location["message"] = message(label);
+    location
 }
 
 fn location(at: &Location) -> Value {

@@ -10,6 +10,7 @@ use super::style::{self, BOLD, DIM, GAIN, paint};
 use super::{diagnostic, short, table};
 use crate::report::{HiddenBy, Merged, Report, TraceReport, estimate, share};
 use crate::text::Text;
+use crate::work::Growth;
 
 /// Without `--verbose`: of each rule, the findings in full and those on a line.
 const FULL: usize = 3;
@@ -40,6 +41,7 @@ pub fn write(out: &mut dyn Write, report: &Report, options: Options) -> io::Resu
     }
     let merged = report.merged();
     findings(out, report, &merged, options)?;
+    growth(out, &report.growth)?;
     report.traces.iter().try_for_each(|trace| damage(out, trace, options))?;
     below_floor(out, report, options)?;
     reasons(out, "Skipped rules", &skipped(report, options), options)?;
@@ -140,6 +142,18 @@ fn findings(
     Ok(())
 }
 
+pub(super) fn growth(out: &mut dyn Write, all: &[Growth]) -> io::Result<()> {
+    for growth in all {
+        let title = paint(style::of(Severity::Error), format!("error[{}]", Growth::ID));
+        writeln!(out, "{title}: {}", paint(BOLD, growth.message()))?;
+        for line in &growth.lines {
+            writeln!(out, "  {}:{}: {}", line.at.file, line.at.line, growth.describe(line))?;
+        }
+        writeln!(out)?;
+    }
+    Ok(())
+}
+
 fn below_floor(out: &mut dyn Write, report: &Report, options: Options) -> io::Result<()> {
     let findings: Vec<_> = report.hidden(HiddenBy::Floor).collect();
     if !options.verbose || findings.is_empty() {
@@ -228,6 +242,12 @@ fn reasons(out: &mut dyn Write, title: &str, all: &[Reason], options: Options) -
     writeln!(out)
 }
 
+/// The part of the last line that explains the exit status, or nothing.
+pub(super) fn too_much_growth(growth: &[Growth]) -> String {
+    let phrase = paint(style::of(Severity::Error), "the work has grown too much");
+    if growth.is_empty() { String::new() } else { format!("; {phrase}") }
+}
+
 fn verdict(out: &mut dyn Write, report: &Report, merged: &[Merged]) -> io::Result<()> {
     let counts: Vec<_> = (Severity::ALL.into_iter())
         .map(|severity| {
@@ -241,7 +261,7 @@ fn verdict(out: &mut dyn Write, report: &Report, merged: &[Merged]) -> io::Resul
     let found =
         if counts.is_empty() { paint(BOLD, report.nothing_found()) } else { counts.join(", ") };
     let caveats: String = report.caveats().iter().map(|caveat| format!("; {caveat}")).collect();
-    writeln!(out, "{found}{caveats}.")?;
+    writeln!(out, "{found}{}{caveats}.", too_much_growth(&report.growth))?;
     match merged.first() {
         Some(first) => {
             writeln!(out, "For more on a rule, run `trace-lint explain {}`.", first.finding.rule.id)

@@ -4,6 +4,7 @@
 
 use indexmap::{IndexMap, IndexSet};
 use rustc_hash::FxHashMap;
+use serde::{Serialize, Serializer};
 use trace_lint_rules::Finding;
 use trace_lint_trace::stack::{self, file_name, own_frames};
 use trace_lint_trace::{Frame, FrameKind, Outcome, Place};
@@ -41,9 +42,9 @@ pub fn fingerprints(findings: &[&Finding], outcome: &Outcome) -> Vec<Vec<Fingerp
 /// Their fingerprints have no number yet. Stacks of a script that differ only inside installed
 /// packages are one caller.
 fn callers(finding: &Finding, outcome: &Outcome) -> Vec<Fingerprinted> {
-    let (fault, mut callers) = (fault(finding), IndexMap::new());
+    let (fault, mut callers) = (Fault::of(finding), IndexMap::new());
     let cause_at = |frames: &mut dyn Iterator<Item = &Frame>| {
-        cause(&fault, frames.map(|frame| (frame.function.as_str(), frame.file.as_str())))
+        fault.cause(frames.map(|frame| (frame.function.as_str(), frame.file.as_str())))
     };
     for &trace_lint_rules::Caller { place, count } in &finding.callers {
         let all = outcome.frames(place.stack);
@@ -77,22 +78,36 @@ pub fn cause_of(fingerprint: &str) -> &str {
     fingerprint.split_once('-').map_or(fingerprint, |(cause, _)| cause)
 }
 
-/// What is wrong, wherever that is.
-pub fn fault(finding: &Finding) -> String {
-    let kernel = finding.kernel.as_deref().unwrap_or_default();
-    [finding.rule.id, kernel, finding.place().api.name(), &finding.variant.to_string()].join("\0")
+/// What is wrong, wherever that is: the rule, the kernel, the function and the rule's distinction.
+pub struct Fault(String);
+
+impl Fault {
+    pub fn of(finding: &Finding) -> Self {
+        let (kernel, api) = (finding.kernel.as_deref().unwrap_or_default(), finding.place().api);
+        Self([finding.rule.id, kernel, api.name(), &finding.variant.to_string()].join("\0"))
+    }
+
+    /// Takes the function and the file of each frame.
+    pub fn cause<'a>(&self, frames: impl IntoIterator<Item = (&'a str, &'a str)>) -> String {
+        let named = frames.into_iter().map(|(name, file)| [function(name), file_name(file)]);
+        let mut parts = vec![self.0.as_str()];
+        named.filter(|names| *names != ["", ""]).for_each(|names| parts.extend(names));
+        format!("{:016x}", XxHash64::oneshot(0, parts.join("\0").as_bytes()))
+    }
+
+    pub fn hash(&self) -> String {
+        self.cause([])
+    }
 }
 
-/// Takes the function and the file of each frame.
-pub fn cause<'a>(fault: &'a str, frames: impl IntoIterator<Item = (&'a str, &'a str)>) -> String {
-    let named = frames.into_iter().map(|(name, file)| [function(name), file_name(file)]);
-    let parts: Vec<_> =
-        [fault].into_iter().chain(named.filter(|it| *it != ["", ""]).flatten()).collect();
-    format!("{:016x}", XxHash64::oneshot(0, parts.join("\0").as_bytes()))
+impl Serialize for Fault {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&self.hash())
+    }
 }
 
 /// Without addresses, and without the suffixes that compilers add to a copy of a function.
-fn function(name: &str) -> &str {
+pub fn function(name: &str) -> &str {
     if name.starts_with("0x") {
         return "";
     }

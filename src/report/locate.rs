@@ -1,15 +1,17 @@
 //! Turns a rule's finding into the report's: calls become places in the program's source.
 
-use rustc_hash::FxHashMap;
+use indexmap::IndexMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use trace_lint_rules::Severity;
-use trace_lint_trace::stack::{is_interpreter, own_frames, source_frame};
+use trace_lint_trace::stack::{is_interpreter, line_key, own_frames, source_frame};
 use trace_lint_trace::{self as trace, FrameKind, Outcome, Place, StackId, Trace};
 
-use super::fingerprint::{Fingerprinted, fingerprints};
+use super::fingerprint::{Fault, Fingerprinted, fingerprints};
 use super::{CallSite, Caller, Finding, Frame, History, Location, Related};
 use crate::redact;
 use crate::sources::{SourceFile, Sources};
 use crate::text::{Text, shortened};
+use crate::work::{Counter, Counts, Line, Work};
 
 const SOURCE_RADIUS: u32 = 3;
 const CALLS_RADIUS: u32 = 4;
@@ -19,6 +21,7 @@ pub struct Locator<'a> {
     name: &'a Text,
     outcome: &'a Outcome,
     sources: &'a Sources,
+    counter: Option<&'a Counter>,
     files: FxHashMap<&'a str, Option<SourceFile>>,
 }
 
@@ -45,8 +48,9 @@ impl<'a> Locator<'a> {
         name: &'a Text,
         outcome: &'a Outcome,
         sources: &'a Sources,
+        counter: Option<&'a Counter>,
     ) -> Self {
-        Self { trace, name, outcome, sources, files: FxHashMap::default() }
+        Self { trace, name, outcome, sources, counter, files: FxHashMap::default() }
     }
 
     pub fn findings(
@@ -98,9 +102,38 @@ impl<'a> Locator<'a> {
             saving_ns: finding.saving.map(|saving| saving.ns),
             saving_is_upper_bound: finding.saving.is_some_and(|saving| saving.is_upper_bound),
             fingerprint,
+            fault: Fault::of(finding),
+            work: self.counter.map(|it| it.calls_like(finding.callers.iter().map(|it| it.place))),
             occurrences: finding.occurrences.iter().map(|&place| place.into()).collect(),
             related: self.related(&diagnostic.related),
         }
+    }
+
+    pub fn work(&mut self) -> Work {
+        let mut by_line = IndexMap::new();
+        for site in
+            self.counter.into_iter().flat_map(Counter::sites).filter(|it| it.is_worth_storing())
+        {
+            let key =
+                (line_key(self.outcome.frames(site.place.stack)), site.place.api, &site.kernel);
+            let (_, counts) = by_line.entry(key).or_insert((site, Counts::default()));
+            *counts = counts.plus(site.counts);
+        }
+        Work::new(by_line.into_values().map(|(site, counts)| {
+            Line::new(self.location(site.place), site.kernel.as_ref().map(Text::from), counts)
+        }))
+    }
+
+    /// The functions that are the place of some call.
+    pub fn functions(&self) -> FxHashSet<String> {
+        let sites = self.counter.into_iter().flat_map(Counter::sites);
+        let frames = sites.filter_map(|site| self.place_frame(site.place.stack));
+        frames.map(|frame| frame.function.clone()).collect()
+    }
+
+    fn place_frame(&self, stack: StackId) -> Option<&'a trace::Frame> {
+        let frames = own_frames(self.outcome.frames(stack));
+        frames.get(source_frame(frames).unwrap_or(0))
     }
 
     /// Fetches the lines of the source and of the trace around the finding's calls.
@@ -110,8 +143,7 @@ impl<'a> Locator<'a> {
     }
 
     pub fn call_site(&mut self, stack: StackId) -> Option<CallSite> {
-        let frames = own_frames(self.outcome.frames(stack));
-        let frame = frames.get(source_frame(frames).unwrap_or(0))?;
+        let frame = self.place_frame(stack)?;
         let source_line = self.lines(frame, 0).pop().map(|(_, text)| text);
         Some(CallSite { frame: self.frame(frame), source_line })
     }
@@ -122,9 +154,8 @@ impl<'a> Locator<'a> {
             .iter()
             .map(|(line, text)| (*line, shortened(&redact::macro_values(text))))
             .collect();
-        let frames = own_frames(self.outcome.frames(at.place.stack));
-        if let Some(index) = source_frame(frames) {
-            at.source = self.lines(&frames[index], SOURCE_RADIUS);
+        if let Some(frame) = self.place_frame(at.place.stack).filter(|_| at.is_in_source()) {
+            at.source = self.lines(frame, SOURCE_RADIUS);
         }
         Ok(())
     }

@@ -1,6 +1,6 @@
 //! What every renderer shows. Serialized, it is the JSON report, so fields are only ever added.
 
-mod fingerprint;
+pub mod fingerprint;
 mod locate;
 mod phrases;
 pub mod tables;
@@ -11,10 +11,12 @@ use indexmap::{IndexMap, IndexSet};
 use serde::{Serialize, Serializer};
 use trace_lint_rules::{Brief, Meta, Severity};
 use trace_lint_trace::Place;
+use trace_lint_trace::stack::file_name;
 
 use crate::baseline::Known;
 use crate::text::Text;
-pub use fingerprint::cause_of;
+use crate::work::{Calls, Growth, Work};
+use fingerprint::Fault;
 pub use locate::Locator;
 pub use phrases::{estimate, share};
 pub use time::{Time, Times};
@@ -31,6 +33,11 @@ pub struct Report {
     /// Those that the baseline has, so that this report can be the next one.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub known_findings: Vec<Known>,
+    /// For the same purpose, those that other times might have made findings.
+    pub unreported_findings: Vec<Known>,
+    /// What has grown by more than `--max-growth`.
+    pub growth: Vec<Growth>,
+    pub work: Work,
 }
 
 #[derive(Serialize)]
@@ -56,6 +63,9 @@ pub struct Finding {
     pub saving_ns: Option<u64>,
     pub saving_is_upper_bound: bool,
     pub fingerprint: String,
+    pub fault: Fault,
+    /// `None` if this run counts no work.
+    pub work: Option<Calls>,
     /// The call stacks that lead to the line. The first is the finding's own.
     #[serde(serialize_with = "if_several")]
     pub callers: Vec<Caller>,
@@ -213,9 +223,19 @@ fn urgency(finding: &Finding, saving_ns: Option<u64>) -> impl Ord + use<> {
 }
 
 impl Report {
-    pub fn new(traces: Vec<TraceReport>, mut findings: Vec<Finding>, known: Vec<Known>) -> Self {
+    pub fn new(traces: Vec<TraceReport>, mut findings: Vec<Finding>, work: Work) -> Self {
         findings.sort_by_key(|finding| urgency(finding, finding.saving_ns));
-        Self { version: VERSION, traces, findings, known_findings: known }
+        let known = traces.iter().flat_map(|trace| trace.hidden(HiddenBy::Baseline));
+        let unreported = traces.iter().flat_map(TraceReport::unreported);
+        Self {
+            version: VERSION,
+            findings,
+            known_findings: known.map(Known::from).collect(),
+            unreported_findings: unreported.map(Known::from).collect(),
+            growth: Vec::new(),
+            work,
+            traces,
+        }
     }
 
     /// For people, who want a fault in shared code once, however many traces have it.
@@ -245,7 +265,11 @@ impl Report {
 
     pub fn worst(&self) -> Option<Severity> {
         let severities = self.findings.iter().map(|finding| finding.severity);
-        severities.chain(self.traces.iter().filter_map(TraceReport::damage)).max()
+        severities.max().max(self.damage())
+    }
+
+    pub fn damage(&self) -> Option<Severity> {
+        self.traces.iter().filter_map(TraceReport::damage).max()
     }
 
     /// Rules by the reason that they were skipped for.
@@ -270,14 +294,32 @@ impl Report {
     }
 
     pub fn hidden(&self, reason: HiddenBy) -> impl Iterator<Item = &Finding> {
-        let all = self.traces.iter().flat_map(|trace| &trace.hidden);
-        all.filter(move |hidden| hidden.reason == reason).map(|hidden| &hidden.finding)
+        self.traces.iter().flat_map(move |trace| trace.hidden(reason))
+    }
+
+    pub fn unreported(&self) -> impl Iterator<Item = &Finding> {
+        self.traces.iter().flat_map(TraceReport::unreported)
+    }
+}
+
+impl Finding {
+    /// Whether measured times have a say in its severity, or in whether it is reported.
+    pub fn is_about_time(&self) -> bool {
+        self.is_proposal || self.rule.has_timed_trigger
     }
 }
 
 impl Location {
     pub fn is_in_source(&self) -> bool {
         self.frame.is_some()
+    }
+
+    /// The source file, else the module's file name. It is empty without a call site.
+    pub fn file_or_module(&self) -> Text {
+        match &self.module {
+            _ if self.is_in_source() => self.file.clone(),
+            module => module.as_ref().map_or("", |module| file_name(module.raw())).into(),
+        }
     }
 
     /// The frame that gives the place, and its callers.

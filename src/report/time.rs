@@ -63,6 +63,12 @@ impl Time {
 }
 
 impl Times {
+    /// Takes over the avoidable times of `report`, which it was made from.
+    pub fn update_savings(&mut self, report: &TimeReport) {
+        let known = [self.whole.kernels_ns, self.whole.transfers_ns].map(|ns| ns.is_some());
+        *self = Self::new(report, known);
+    }
+
     pub fn marked_table(&self) -> Table {
         let figures = |time: &Time| {
             let avoidable =

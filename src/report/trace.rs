@@ -40,7 +40,7 @@ pub struct TraceReport {
     pub hidden: Vec<Hidden>,
     pub skipped_rules: Vec<SkippedRule>,
     pub unchecked: Vec<Unchecked>,
-    /// What else a reader should know of the recording.
+    /// What else a reader should know, of the recording or of the baseline.
     pub notices: Vec<Text>,
     pub summary: Tables,
 }
@@ -59,6 +59,8 @@ pub enum HiddenBy {
     Baseline,
     /// It would save too little.
     Floor,
+    /// See [`Analysis::set_aside`]. No report shows it.
+    Resolver,
 }
 
 impl HiddenBy {
@@ -66,7 +68,7 @@ impl HiddenBy {
         match self {
             Self::Suppression => "Suppressed",
             Self::Baseline => "In the baseline",
-            Self::Floor => "Saves too little",
+            Self::Floor | Self::Resolver => "Saves too little",
         }
     }
 }
@@ -155,6 +157,23 @@ impl TraceReport {
     pub fn unreadable(path: &Text, error: Text) -> Self {
         let problems = vec![Problem { line: 1, message: error.clone() }];
         Self { path: path.clone(), error: Some(error), problems, ..Self::default() }
+    }
+
+    pub fn hidden(&self, reason: HiddenBy) -> impl Iterator<Item = &Finding> {
+        self.hidden.iter().filter(move |it| it.reason == reason).map(|it| &it.finding)
+    }
+
+    /// The proposals that other times might have made findings.
+    pub fn unreported(&self) -> impl Iterator<Item = &Finding> {
+        self.hidden(HiddenBy::Floor).chain(self.hidden(HiddenBy::Resolver))
+    }
+
+    pub fn hide(&mut self, findings: impl IntoIterator<Item = Finding>, reason: HiddenBy) {
+        self.hidden.extend(findings.into_iter().map(|finding| Hidden {
+            finding,
+            reason,
+            comment: None,
+        }));
     }
 
     /// Lines that could not be read count as a warning, since they may hide anything.

@@ -54,7 +54,7 @@ impl ReducedTimeline {
     /// `timeline_count` timelines of this size.
     pub fn new(
         timeline: &Timeline,
-        findings: &[Finding],
+        findings: &[&Finding],
         timeline_count: usize,
         mut call_site: impl FnMut(StackId) -> Option<CallSite>,
     ) -> io::Result<Self> {
@@ -87,7 +87,7 @@ impl ReducedTimeline {
 
 /// The calls that the findings name: the first of each rule, the first of each finding, the related
 /// calls, and last the further occurrences.
-fn calls_by_importance(findings: &[Finding]) -> Vec<&Occurrence> {
+fn calls_by_importance<'f>(findings: &[&'f Finding]) -> Vec<&'f Occurrence> {
     let mut rules = FxHashSet::default();
     let first_of_rule = findings.iter().filter(|finding| rules.insert(finding.rule.id));
     let firsts = first_of_rule.chain(findings).flat_map(|finding| finding.occurrences.first());

@@ -47,14 +47,15 @@ fn a_stored_baseline_still_knows_its_findings_in_any_encoding() {
     project.write("app.atp", fs::read(format!("{ROOT}/testdata/stored/baseline-1.atp")).unwrap());
     let args = "app.atp --select failed-call,leaked-object,unset-kernel-argument,unordered-access --fail-on note";
     project.run(args).exits(1);
-    for bytes in
-        encodings(&fs::read_to_string(format!("{ROOT}/testdata/stored/baseline-1.json")).unwrap())
-    {
-        project.write("base.json", bytes);
-        project
-            .run(&format!("{args} --baseline base.json"))
-            .exits(0)
-            .prints("3 findings already in the baseline");
+    for name in ["baseline-1.json", "saved-baseline-1.json"] {
+        let stored = fs::read_to_string(format!("{ROOT}/testdata/stored/{name}")).unwrap();
+        for bytes in encodings(&stored) {
+            project.write("base.json", bytes);
+            project
+                .run(&format!("{args} --baseline base.json --max-growth 0"))
+                .exits(0)
+                .prints("3 findings already in the baseline");
+        }
     }
 }
 
@@ -74,16 +75,13 @@ fn a_second_fault_in_the_same_function_is_new_also_above_the_first() {
 }
 
 #[test]
-fn a_leak_that_grew_or_a_higher_severity_is_new() {
+fn a_higher_severity_is_new() {
     let project = baselined(&leaks(20, ""), &[]);
-    let gate = |count, args: &str| {
-        project.write("app.atp", trace(&leaks(count, ""), &[]));
-        project.run(&format!("app.atp --baseline base.json --fail-on warning{args}"))
-    };
-    gate(19, "").exits(0);
-    gate(21, "").exits(1).prints("grown from 20 to 21");
     project.write("strict.toml", "rules.leaked-object = 'error'");
-    gate(20, " --config strict.toml").exits(1).prints("its severity was warning before");
+    project
+        .run("app.atp --baseline base.json --config strict.toml")
+        .exits(1)
+        .prints("its severity was warning before");
 }
 
 #[test]
@@ -120,6 +118,12 @@ fn a_bad_baseline_is_refused() {
     project.run("app.atp --baseline base.json").refuses("not a report made with `--format json`");
     project.write("base.json", r#"{"version": 2}"#);
     project.run("app.atp --baseline base.json").refuses("newer trace-lint");
+    project.write("base.json", r#"{"baseline_version": 2}"#);
+    project.run("app.atp --baseline base.json").refuses("newer trace-lint");
+    project.write("base.json", r#"{"baseline_version": 1, "findings": [{}]}"#);
+    project
+        .run("app.atp --baseline base.json")
+        .refuses("is damaged: missing field `rule` at line 1");
 }
 
 #[test]

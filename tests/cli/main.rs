@@ -15,6 +15,7 @@ mod coverage;
 mod files;
 mod findings;
 mod formats;
+mod gate;
 mod html;
 mod project;
 mod python;

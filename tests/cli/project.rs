@@ -105,6 +105,19 @@ impl Project {
         self.command(args.split(' ')).output().unwrap().into()
     }
 
+    /// Writes `old.json`: the report, without the keys that release 0.1 lacks.
+    pub fn save_report_of_0_1(&self, args: &str) {
+        let mut report = self.run(&format!("{args} --format json")).json();
+        let remove = |object: &mut Value, keys: &[&str]| {
+            object.as_object_mut().unwrap().retain(|key, _| !keys.contains(&key.as_str()));
+        };
+        remove(&mut report, &["work", "unreported_findings"]);
+        for finding in report["findings"].as_array_mut().unwrap() {
+            remove(finding, &["fault", "work", "callers"]);
+        }
+        self.write("old.json", report.to_string());
+    }
+
     /// The page that `--html` writes.
     pub fn html(&self, args: &str) -> String {
         self.run(&format!("{args} --html out"));

@@ -106,3 +106,36 @@ fn a_path_suppresses_by_the_script_and_a_library_by_the_package() {
         assert_eq!(project.findings("app.atp", "line").len(), left, "{keys}");
     }
 }
+
+#[test]
+fn a_baseline_without_python_frames_knows_the_scripts_findings() {
+    let script = |leaked: usize, other: &str| {
+        let buffers = (0..leaked).map(|i| format!("X{i} = CreateBuffer stack={}\n", i % 3 + 1));
+        format!("{}{FAILS} stack=1\n{FAILS} stack=2\n{other}", String::from_iter(buffers))
+    };
+    // Through ctypes, a call has no native frames at all.
+    for is_native in [true, false] {
+        let keep = |frames: Vec<String>| {
+            Vec::from_iter(
+                frames
+                    .into_iter()
+                    .filter(|it| it.ends_with("_cl.so") && is_native || it.contains("||python")),
+            )
+        };
+        let project = Project::new();
+        let old = [native_frames(1, "copy"), native_frames(3, "retry")].map(keep);
+        project.write("app.atp", recording(&script(3, "").replace("stack=2", "stack=1"), &old));
+        project.save_report_of_0_1("app.atp");
+        assert_eq!(project.findings("app.atp", "count"), [2, 3]);
+
+        let new =
+            [frames(1, "copy", "2"), frames(2, "copy", "3"), frames(3, "retry", "4")].map(keep);
+        let gate = |script: String| {
+            project.write("app.atp", recording(&script, &new));
+            project.run("app.atp --baseline old.json --fail-on note")
+        };
+        gate(script(3, "")).exits(0).prints("5 findings already in the baseline");
+        gate(script(3, "CL_INVALID_VALUE = Flush stack=1")).exits(1).prints("1 error;");
+        gate(script(3, "RetainMemObject memory=A")).exits(1);
+    }
+}

@@ -69,3 +69,13 @@ pub fn source_frame(frames: &[Frame]) -> Option<usize> {
 pub fn native_frames(frames: &[Frame]) -> &[Frame] {
     own_frames(&frames[..frames.iter().take_while(|it| it.kind == FrameKind::Native).count()])
 }
+
+/// What stacks have in common if they end in the same line of the program: the file and the line's
+/// number, or without those, the module and the function.
+pub fn line_key(frames: &[Frame]) -> Option<(&str, u32, &str)> {
+    let frames = own_frames(frames);
+    match source_frame(frames) {
+        Some(index) => Some((&frames[index].file, frames[index].line, "")),
+        None => frames.first().map(|frame| (&*frame.module, 0, &*frame.function)),
+    }
+}

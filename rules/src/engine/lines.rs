@@ -5,8 +5,8 @@ use trace_lint_trace::{StackId, Trace, stack};
 
 #[derive(Default)]
 pub(super) struct Lines {
-    /// The first stack with each file and line, or without those, with each module and function.
-    first: FxHashMap<(String, String), StackId>,
+    /// The first stack with each [`stack::line_key`].
+    first: FxHashMap<(String, u32, String), StackId>,
     by_stack: FxHashMap<StackId, StackId>,
 }
 
@@ -14,13 +14,8 @@ impl Lines {
     /// The stack that stands for all with the same line.
     pub fn of(&mut self, id: StackId, trace: &Trace) -> StackId {
         *self.by_stack.entry(id).or_insert_with(|| {
-            let frames = stack::own_frames(trace.frames(id));
-            let line = match (stack::source_frame(frames), frames.first()) {
-                (Some(index), _) => (frames[index].file.clone(), frames[index].line.to_string()),
-                (None, Some(frame)) => (frame.module.clone(), frame.function.clone()),
-                (None, None) => return id,
-            };
-            *self.first.entry(line).or_insert(id)
+            let Some((file, line, function)) = stack::line_key(trace.frames(id)) else { return id };
+            *self.first.entry((file.to_owned(), line, function.to_owned())).or_insert(id)
         })
     }
 }

@@ -88,6 +88,9 @@ pub struct Meta {
     pub thresholds: &'static [Threshold],
     /// A finding's count is the size of the fault, as with a leak, so a baseline fails if it grows.
     pub counts_faults: bool,
+    /// Measured times decide whether it fires at all, and not only what a fix saves. A baseline
+    /// then accepts its findings at any line whose calls have not changed.
+    pub has_timed_trigger: bool,
     /// One sentence: what it finds.
     pub summary: &'static str,
     /// Why that matters.
@@ -121,6 +124,7 @@ impl Meta {
         supersedes: &[],
         thresholds: &[],
         counts_faults: false,
+        has_timed_trigger: false,
         summary: "",
         why: "",
         fix: "",

@@ -16,6 +16,7 @@ pub static META: Meta = Meta {
     severity: Severity::Note,
     needs: &[Need::Ordering, Need::DeviceTimes, Need::DeviceKind],
     thresholds: &[LAUNCHES, MIN_SAVING, MIN_SHARE],
+    has_timed_trigger: true,
     summary: "Kernels finish faster than the host can launch them.",
     why: "Each launch has a fixed cost. Where the kernel takes less than that, the cost sets the \
           pace.",

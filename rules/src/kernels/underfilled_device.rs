@@ -25,6 +25,7 @@ pub static META: Meta = Meta {
     severity: Severity::Warning,
     needs: &[Need::DeviceTimes, Need::DeviceKind],
     thresholds: &[COSTLY, MIN_SAVING, MIN_SHARE],
+    has_timed_trigger: true,
     summary: "A costly launch has too few work-groups to occupy the device.",
     why: "A work-group runs on one compute unit, so the units beyond the number of groups idle.",
     fix: "Give each work-item less to do and launch more groups, or run independent launches side \

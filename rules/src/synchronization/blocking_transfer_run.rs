@@ -24,6 +24,7 @@ pub static META: Meta = Meta {
     severity: Severity::Warning,
     needs: &[Need::Ordering, Need::DeviceKind],
     thresholds: &[LENGTH, MIN_SAVING, MIN_SHARE],
+    has_timed_trigger: true,
     summary: "Several transfers in a row each block, where blocking on the last would do.",
     why: "Each blocking call costs a round trip to the device. An in-order queue completes its \
           commands in order, so one wait covers them all.",

@@ -23,6 +23,7 @@ pub static META: Meta = Meta {
     category: Category::Synchronization,
     severity: Severity::Note,
     thresholds: &[POLLS, SPACING],
+    has_timed_trigger: true,
     summary: "A thread polls an event in a tight loop.",
     why: "The loop keeps a processor core busy, and competes with the driver's own threads. It \
           costs processor time rather than wall time, so the finding has no saving.",

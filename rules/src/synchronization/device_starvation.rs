@@ -31,6 +31,7 @@ pub static META: Meta = Meta {
     severity: Severity::Note,
     needs: &[Need::Ordering, Need::DeviceTimes, Need::DeviceKind],
     thresholds: &[GAPS, GAP, MIN_SAVING, MIN_SHARE],
+    has_timed_trigger: true,
     summary: "The device keeps running out of commands while the host works.",
     why: "When host and device take turns, the program lasts as long as both together.",
     fix: "Prepare the next round while the device runs this one: enqueue, call `clFlush`, do the \

@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 use trace_lint_rules::words::{self, some_of};
 
 use super::PageContext;
-use crate::report::{Hidden, TraceReport};
+use crate::report::{Hidden, HiddenBy, TraceReport};
 use crate::text::Text;
 
 /// The most entries of a list.
@@ -64,7 +64,8 @@ impl<'a> CoverageSection<'a> {
     }
 
     fn hidden(&self) -> Entries<(&'a Text, Entries<&'a Hidden>)> {
-        self.lines_by_trace(|trace| (trace.hidden.iter().collect(), 0))
+        let is_listed = |hidden: &&Hidden| hidden.reason != HiddenBy::Resolver;
+        self.lines_by_trace(|trace| (trace.hidden.iter().filter(is_listed).collect(), 0))
     }
 
     fn skipped(&self) -> Entries<(RulesAndReason<'a>, Option<String>)> {
