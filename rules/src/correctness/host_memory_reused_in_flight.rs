@@ -1,5 +1,5 @@
 use trace_lint_trace::api::CommandKind;
-use trace_lint_trace::model::{Bytes, Command, InFlight, limit_reached};
+use trace_lint_trace::model::{Bytes, Command, InFlight};
 use trace_lint_trace::{Call, Place};
 
 use crate::patterns::ordering_fix;
@@ -65,8 +65,8 @@ impl Rule for HostMemoryReusedInFlight {
     }
 
     fn finish(&mut self, cx: &mut Context) {
-        if self.transfers.has_overflowed() {
-            cx.unchecked(&limit_reached("unfinished commands"));
+        if let Some(overflow) = self.transfers.overflow() {
+            cx.unchecked(&overflow.reason());
         }
     }
 }

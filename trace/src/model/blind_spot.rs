@@ -1,6 +1,6 @@
 //! What the model could not follow, so that a report can say what it did not check.
 
-use super::{Model, Name};
+use super::{Model, Name, Overflow};
 use crate::words;
 
 /// How many of a thing are remembered, wherever a program can have any number of them.
@@ -26,7 +26,7 @@ pub(super) enum BlindSpot {
     HiddenMemory,
     IndirectAccess,
     HeldCommands,
-    TooManyCommands,
+    Overflow(Overflow),
     TooManyRanges,
     TooManyReleases,
 }
@@ -35,7 +35,7 @@ impl BlindSpot {
     fn aspects(self) -> &'static [Aspect] {
         match self {
             Self::UnknownCall(_) => &[Aspect::Order, Aspect::Memory, Aspect::Lifetime],
-            Self::HiddenOrder | Self::TooManyCommands => &[Aspect::Order],
+            Self::HiddenOrder | Self::Overflow(_) => &[Aspect::Order],
             Self::HiddenMemory | Self::IndirectAccess => &[Aspect::Memory],
             Self::HeldCommands | Self::TooManyRanges => &[Aspect::Memory],
             Self::TooManyReleases => &[Aspect::Lifetime],
@@ -60,7 +60,7 @@ impl BlindSpot {
             Self::HeldCommands => "what buffers hold is unknown while commands wait for user \
                                    events, since those may run at any time"
                 .to_owned(),
-            Self::TooManyCommands => limit_reached("unfinished commands"),
+            Self::Overflow(overflow) => overflow.reason(),
             Self::TooManyRanges => reached(super::contents::MAX_RANGES, "transferred ranges"),
             Self::TooManyReleases => limit_reached("released objects of one kind"),
         }
@@ -72,7 +72,7 @@ pub fn limit_reached(things: &str) -> String {
     reached(LIMIT, things)
 }
 
-fn reached(limit: usize, things: &str) -> String {
+pub(super) fn reached(limit: usize, things: &str) -> String {
     let limit = words::grouped(limit as u64);
     format!(
         "the limit of {limit} {things} was reached, and older ones were forgotten; trace a shorter run"
@@ -87,9 +87,9 @@ impl Model<'_> {
             _ => None,
         });
         let unknown = words::some_of(&unknown.collect::<Vec<_>>(), 3);
-        let overflow = self.accesses.has_overflowed().then_some(&BlindSpot::TooManyCommands);
+        let overflow = self.accesses.overflow().map(BlindSpot::Overflow);
         let mut reasons = Vec::new();
-        for spot in self.blind_spots.iter().chain(overflow) {
+        for spot in self.blind_spots.iter().chain(&overflow) {
             let reason = (spot.aspects(), spot.reason(&unknown));
             if !reasons.contains(&reason) {
                 reasons.push(reason);

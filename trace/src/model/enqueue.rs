@@ -7,7 +7,7 @@ use super::object::Data;
 use super::order::Dependencies;
 use super::{
     AccessClass, Argument, Command, CommandId, Event, EventSource, InFlight, LIMIT, Launch,
-    Mapping, Model, Object, ObjectId, Observer, PastAccess, Queue, WaitKind,
+    Mapping, Model, Object, ObjectId, Observer, Overflow, PastAccess, Queue, WaitKind,
 };
 use crate::api::{CommandKind, ObjectKind};
 use crate::operation::{Enqueue, Target, UseEffect, Work};
@@ -40,7 +40,7 @@ impl Model<'_> {
 
     pub(super) fn enqueue(&mut self, enqueue: &Enqueue, call: &Call, observer: &mut impl Observer) {
         if self.order.independent_commands() >= LIMIT {
-            self.blind_spots.insert(BlindSpot::TooManyCommands);
+            self.blind_spots.insert(BlindSpot::Overflow(Overflow::Commands));
             self.order.assume_all_complete();
         }
         let queue = self.queue_of(&enqueue.queue, call);

@@ -7,6 +7,7 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
+use super::blind_spot::reached;
 use super::order::Predecessors;
 use super::{AddressMap, Command, CommandId, LIMIT, Order, QueueId};
 
@@ -14,6 +15,25 @@ use super::{AddressMap, Command, CommandId, LIMIT, Order, QueueId};
 const FEW: usize = 16;
 /// A use can stand in for an equal one among this many before it.
 const REPLACEABLE: usize = 4;
+/// Of one memory. A queue needs one for each class of use.
+const MAX_LISTS: usize = 4096;
+
+/// Why uses had to be forgotten.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Overflow {
+    Commands,
+    Queues,
+}
+
+impl Overflow {
+    /// For the user.
+    pub fn reason(self) -> String {
+        match self {
+            Self::Commands => reached(LIMIT, "unfinished commands"),
+            Self::Queues => reached(MAX_LISTS, "queues with unfinished commands on one memory"),
+        }
+    }
+}
 
 /// An unfinished command's use of a range.
 #[derive(Clone, Debug)]
@@ -39,7 +59,7 @@ pub struct InFlight<K, C, T> {
     memories: FxHashMap<K, Vec<List<C, T>>>,
     /// At this many memories, those whose commands have finished are dropped.
     sweep_at: usize,
-    has_overflowed: bool,
+    overflow: Option<Overflow>,
 }
 
 /// The uses of one class by one queue, oldest first.
@@ -59,7 +79,7 @@ struct List<C, T> {
 
 impl<K, C, T> Default for InFlight<K, C, T> {
     fn default() -> Self {
-        Self { memories: FxHashMap::default(), sweep_at: 0, has_overflowed: false }
+        Self { memories: FxHashMap::default(), sweep_at: 0, overflow: None }
     }
 }
 
@@ -68,9 +88,8 @@ fn meet(one: &Range<u64>, other: &Range<u64>) -> bool {
 }
 
 impl<K: Hash + Eq, C: Copy + Eq, T> InFlight<K, C, T> {
-    /// Whether uses were dropped because one queue had more than [`LIMIT`] of one memory in flight.
-    pub fn has_overflowed(&self) -> bool {
-        self.has_overflowed
+    pub fn overflow(&self) -> Option<Overflow> {
+        self.overflow
     }
 
     /// Adds a use by `command`. It replaces a recent one that it follows, if `is_same` says that
@@ -90,13 +109,18 @@ impl<K: Hash + Eq, C: Copy + Eq, T> InFlight<K, C, T> {
             });
             self.sweep_at = 2 * self.memories.len() + 1024;
         }
-        let (lists, queue) = (self.memories.entry(memory).or_default(), command.id.queue);
+        let lists = self.memories.entry(memory).or_insert_with(|| Vec::with_capacity(1));
+        let queue = command.id.queue;
         let known = lists.iter().position(|list| list.queue == queue && list.class == class);
         let position = known.unwrap_or_else(|| {
-            if lists.len() >= FEW {
+            // Looking only when the lists have doubled keeps the time for a new one constant.
+            if lists.len() == lists.capacity() {
                 lists.retain_mut(|list| list.drop_finished(order));
             }
-            lists.reserve_exact(1);
+            if lists.len() >= MAX_LISTS {
+                lists.drain(..MAX_LISTS / 2);
+                self.overflow = Some(Overflow::Queues);
+            }
             lists.push(List::new(queue, class));
             lists.len() - 1
         });
@@ -109,7 +133,7 @@ impl<K: Hash + Eq, C: Copy + Eq, T> InFlight<K, C, T> {
         if let Some((position, _)) = same.find(|(_, old)| command.follows(order, old.command)) {
             list.remove(position);
         }
-        self.has_overflowed |= list.make_room(order);
+        self.overflow = self.overflow.or(list.make_room(order).then_some(Overflow::Commands));
         list.hull = list.hull.start.min(span.start)..list.hull.end.max(span.end);
         let (predecessors, number) = (command.predecessors.clone(), list.added);
         list.uses.push_back(Use { command: command.id, value, predecessors, span, number });
@@ -214,15 +238,27 @@ impl<C, T> List<C, T> {
     ) -> Option<&Use<T>> {
         let is_match = |old: &&Use<T>| !command.follows(order, old.command) && wants(old);
         let unordered = self.uses.range(self.first_unordered(order, command)..);
-        if unordered.len() <= FEW {
-            return unordered.rev().filter(|old| meet(&old.span, span)).find(is_match);
+        if unordered.len() > FEW
+            && let Some(numbers) = self.numbers_meeting(span, unordered.len())
+        {
+            let oldest = unordered.clone().next()?.number;
+            let numbers = numbers.into_iter().filter(|&number| number >= oldest);
+            return numbers
+                .filter_map(|number| self.uses.get(self.position_of(number)))
+                .find(is_match);
         }
+        unordered.rev().filter(|old| meet(&old.span, span)).find(is_match)
+    }
+
+    /// The numbers of the uses that meet `span`, unless there are more than `limit`.
+    fn numbers_meeting(&self, span: &Range<u64>, limit: usize) -> Option<Vec<u64>> {
         let (indexed, index) = &mut *self.index.borrow_mut();
         for new in self.uses.range(self.position_of(*indexed)..) {
             index.insert(new.span.clone(), new.number, ());
         }
         *indexed = self.added;
-        let mut meeting = index.overlapping(span.clone()).map(|(number, _)| number);
-        meeting.find_map(|number| self.uses.get(self.position_of(number)).filter(is_match))
+        let meeting = index.overlapping(span.clone()).take(limit + 1);
+        let numbers: Vec<_> = meeting.map(|(number, _)| number).collect();
+        (numbers.len() <= limit).then_some(numbers)
     }
 }

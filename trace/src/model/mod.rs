@@ -41,7 +41,7 @@ pub use callbacks::Callback;
 pub use command::{Access, AccessClass, Command, HostAccess, Launch, PastAccess, Role, Touch};
 pub use contents::{Content, ContentChange, Origin, PossibleWriter};
 pub use devices::{Device, DeviceHints, DeviceId};
-pub use in_flight::{InFlight, Use};
+pub use in_flight::{InFlight, Overflow, Use};
 pub use kernel::{Argument, Binding, Kernel};
 pub use mappings::Mapping;
 pub use memory::{Lifespan, Memory, Usage};
