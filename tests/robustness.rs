@@ -126,6 +126,32 @@ fn a_call_lost_whole_from_a_log_causes_no_error() {
     assert!(findings.iter().all(|finding| finding.severity != Severity::Error));
 }
 
+#[test]
+fn a_kernel_in_a_log_may_write_the_memory_of_its_exec_info() {
+    let reads_unwritten = |exec_info: &str| {
+        let log = format!(
+            ">>>> clCreateKernel: program = 0x1000, kernel_name = fill
+             <<<< clCreateKernel: returned 0x2000 -> CL_SUCCESS
+             >>>> clSVMAlloc: context = 0x3000, flags = CL_MEM_READ_WRITE (1), size = 64
+             <<<< clSVMAlloc: returned 0x4000 -> CL_SUCCESS
+             {exec_info}
+             >>>> clEnqueueTask( fill ): queue = 0x5000, kernel = 0x2000
+             <<<< clEnqueueTask -> CL_SUCCESS
+             >>>> clEnqueueSVMMemcpy: queue = 0x5000, blocking, dst_ptr = 0x6000, \
+                  src_ptr = 0x4000, size = 64
+             <<<< clEnqueueSVMMemcpy -> CL_SUCCESS
+             CLIntercept is shutting down..."
+        );
+        let findings = analysis(log.as_bytes()).unwrap().findings;
+        findings.iter().any(|finding| finding.rule.id == "uninitialized-read")
+    };
+    assert!(reads_unwritten(""));
+    assert!(!reads_unwritten(
+        ">>>> clSetKernelExecInfo( fill ): param_name = CL_KERNEL_EXEC_INFO_SVM_PTRS (000011B6)
+         <<<< clSetKernelExecInfo -> CL_SUCCESS"
+    ));
+}
+
 #[derive(Clone, Debug)]
 enum Damage {
     Cut(Index),

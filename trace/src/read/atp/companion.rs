@@ -74,8 +74,8 @@ enum Owner {
     Lost,
 }
 
-/// Guesses whose the next of `lines` is, given that it does not name the current call. It names
-/// the function `named`, or none if it is damaged.
+/// Guesses which call the next of `lines` belongs to, given that it does not name the current one.
+/// `named` is the function that it does name, or `None` if the line is damaged.
 fn owner<T: Companion>(
     named: Option<Api>,
     call: &mut CurrentCall,
