@@ -4,8 +4,9 @@
 //! a run of them, therefore looks at several bytes at a time, which saves a fifth of the reading.
 
 use nom::Parser;
-use nom::character::complete::none_of;
-use nom::combinator::{fail, not};
+use nom::branch::alt;
+use nom::bytes::complete::tag;
+use nom::combinator::{eof, fail, peek};
 use nom::sequence::delimited;
 
 use crate::read::token::{Parsed, decimal};
@@ -35,7 +36,7 @@ pub(super) fn column(text: &[u8]) -> Parsed<'_, &[u8]> {
 
 /// A column that holds a decimal and nothing else.
 pub(super) fn decimal_column(text: &[u8]) -> Parsed<'_, u64> {
-    delimited(padding, decimal, not(none_of(" "))).parse(text)
+    delimited(padding, decimal, peek(alt((tag(" "), eof)))).parse(text)
 }
 
 #[cfg(test)]
@@ -65,5 +66,6 @@ mod tests {
         for text in ["", "   ", " 12x", " -1", "1,000", "18446744073709551616"] {
             assert!(decimal_column(text.as_bytes()).is_err(), "{text}");
         }
+        assert!(decimal_column(b"12\xe9").is_err());
     }
 }
