@@ -8,6 +8,9 @@ use crate::api::{Api, Arg, ArgKind, Effect, Returns};
 
 pub(super) const DEVICE: u64 = 0xDE00;
 const HANDLES: u64 = 0x5500_1000_0000;
+/// The words that go into the `trace-lint Details` section as they are.
+const DETAILS: [&str; 8] =
+    ["own", "hash", "host_hash", "uniform", "includes", "no_atomics", "failed", "running"];
 
 #[derive(Default)]
 pub(super) struct Thread {
@@ -22,6 +25,8 @@ pub(super) struct Thread {
 #[derive(Default)]
 pub(super) struct Calls {
     pub threads: BTreeMap<u64, Thread>,
+    /// By id, each stack's line and that of its caller.
+    pub stacks: BTreeMap<usize, (usize, Option<usize>)>,
     device: String,
     is_legacy: bool,
     symbols: IndexSet<String>,
@@ -59,6 +64,7 @@ fn default(arg: Arg) -> &'static str {
         Arg::ImageFormat => "CL_R,CL_UNORM_INT8",
         Arg::ImageDescription => "CL_MEM_OBJECT_IMAGE2D,64,64,0,0,0,0,0,0,0",
         Arg::Name => "k",
+        _ if *arg.kind() == ArgKind::Uint => "0",
         _ => "NULL",
     }
 }
@@ -176,14 +182,16 @@ impl Calls {
             || of(Arg::Blocking).is_some_and(|flag| flag == "1");
         self.last_end = if blocks { ready } else { start } + took;
 
+        let caller = words.number("caller").map(|line| line as usize);
+        let stack =
+            words.number("stack").map_or(origin + caller.unwrap_or(0) * 100_000, |id| id as usize);
+        self.stacks.entry(stack).or_insert((origin, caller));
         let mut details = format!(
-            "{name} stack={origin}{}",
+            "{name} stack={stack}{}",
             if api == Api::CreateKernel { " kernels=1" } else { "" }
         );
         for (key, value) in words.0 {
-            let known =
-                ["own", "hash", "host_hash", "uniform", "includes", "failed", "running", "stack"];
-            assert!(known.contains(&key), "{name} has no argument {key}");
+            assert!(DETAILS.contains(&key), "{name} has no argument {key}");
             details += &value.map_or(format!(" {key}"), |value| format!(" {key}={value}"));
         }
         let thread = self.threads.entry(thread).or_default();

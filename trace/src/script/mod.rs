@@ -20,6 +20,8 @@
 //! | `took=NS` | Its time, beyond any wait for commands |
 //! | `device=NS` | Its command's time |
 //! | `repeats=N` | It is a collapsed poll |
+//! | `stack=N` | Its call stack. Each line has its own by default, numbered like the line |
+//! | `caller=N` | Its line is in a function that line N of `main` calls. It needs `%source` |
 //! | `hash=0x1`, `running`, ... | Any word of the `trace-lint Details` section |
 //!
 //! `enter CALL HANDLE` and `exit` bound a callback, `begin NAME` and `close` a marker, and `damage`
@@ -31,10 +33,13 @@
 //! |---|---|
 //! | `%device NAME` | `Tahiti` by default |
 //! | `%fact KEY VALUE` | A field of [`crate::device::DeviceFacts`] |
-//! | `%arg SPACE ACCESS QUALIFIERS` | The next argument of every kernel |
+//! | `%arg SPACE ACCESS QUALIFIERS [TYPE NAME]` | The next argument of every kernel |
 //! | `%kernel LIMIT MULTIPLE X,Y,Z` | Every kernel's work-group properties |
 //! | `%legacy` | A trace of the legacy profiler, not of our recorder |
-//! | `%filter NAMES`, `%cut`, `%bare` | Filtered calls; a killed program; no objects to start with |
+//! | `%filter NAMES` | These calls are filtered out |
+//! | `%cut`, `%crash` | The program is killed, or ends with `SIGSEGV` |
+//! | `%bare` | There are no objects to start with |
+//! | `%source FILE` | The stacks have frames, which name the script's lines as those of this file |
 //!
 //! A mistake in a script panics.
 
@@ -45,6 +50,9 @@ use std::fmt::Write;
 
 use crate::Trace;
 use call::Calls;
+
+/// The number of the prelude's first line, beyond those of any script.
+const PRELUDE_LINE: usize = 10_000;
 
 const PRELUDE: &str = "C = CreateContext
     Q = CreateCommandQueueWithProperties
@@ -60,6 +68,8 @@ pub struct Script {
     pub text: String,
     /// The lines of the script that have a `!`, from 1.
     pub marked: Vec<usize>,
+    /// It has a `damage` line, so the trace has a problem on purpose.
+    pub is_damaged: bool,
     /// The line of the script for each line of a call in `text`.
     origins: BTreeMap<u32, usize>,
 }
@@ -72,7 +82,9 @@ struct Scene {
     kernel: Option<String>,
     filter: String,
     is_legacy: bool,
-    is_cut: bool,
+    /// The signal that ends the program.
+    signal: Option<u8>,
+    source: Option<String>,
     is_bare: bool,
 }
 
@@ -85,7 +97,7 @@ impl Script {
             lines.iter().partition(|(_, line)| line.starts_with('%'));
         settings.iter().for_each(|(_, line)| scene.set(line));
         let mut calls = Calls::new(&scene.device, scene.is_legacy);
-        for (number, line) in (10_000..).zip(PRELUDE.lines()).filter(|_| !scene.is_bare) {
+        for (number, line) in (PRELUDE_LINE..).zip(PRELUDE.lines()).filter(|_| !scene.is_bare) {
             calls.add(number, line.trim());
         }
         run(&body, 0, &mut calls);
@@ -95,7 +107,8 @@ impl Script {
             .map(|(number, _)| *number)
             .collect();
         let (text, origins) = scene.write(&calls);
-        Self { text, marked, origins }
+        let is_damaged = lines.iter().any(|(_, line)| line.starts_with("damage"));
+        Self { text, marked, is_damaged, origins }
     }
 
     pub fn trace(&self) -> Trace {
@@ -148,11 +161,16 @@ impl Scene {
             "%fact" => {
                 _ = writeln!(self.facts, "{:#x}\t{}", call::DEVICE, value.replacen(' ', "\t", 1))
             }
+            "%arg" if value.split(' ').count() == 3 => {
+                self.set(&format!("{line} float* arg{}", self.arguments.len()));
+            }
             "%arg" => self.arguments.push(value.replace(' ', "\t")),
             "%kernel" => self.kernel = Some(value.replace(' ', "\t")),
             "%filter" => self.filter = value.to_owned(),
             "%legacy" => self.is_legacy = true,
-            "%cut" => self.is_cut = true,
+            "%cut" => self.signal = Some(9),
+            "%crash" => self.signal = Some(11),
+            "%source" => self.source = Some(value.to_owned()),
             "%bare" => self.is_bare = true,
             _ => panic!("unknown setting {line}"),
         }
@@ -164,7 +182,7 @@ impl Scene {
             self.filter
         );
         if !self.is_legacy {
-            let end = if self.is_cut { "signal 9" } else { "exit 0" };
+            let end = self.signal.map_or("exit 0".to_owned(), |number| format!("signal {number}"));
             _ = writeln!(text, "TraceLintFormat=1\nTraceLintEnd={end}\nTraceLintHashes=True");
         }
         text += "=====ocl API Trace Output=====\n";
@@ -201,7 +219,19 @@ impl Scene {
             self.arguments.len()
         );
         for (index, argument) in self.arguments.iter().enumerate() {
-            _ = writeln!(text, "arg\t1\t{index}\t{argument}\tfloat*\targ{index}");
+            _ = writeln!(text, "arg\t1\t{index}\t{argument}");
+        }
+        if let Some(file) = &self.source {
+            text += "=====trace-lint Stacks=====\n";
+            for (stack, &(line, caller)) in
+                calls.stacks.iter().filter(|(_, (line, _))| *line < PRELUDE_LINE)
+            {
+                let function = if caller.is_some() { "helper" } else { "main" };
+                _ = writeln!(text, "{stack}\t{function}\t{file}\t{line}\t0\tprogram");
+                if let Some(caller) = caller {
+                    _ = writeln!(text, "{stack}\tmain\t{file}\t{caller}\t0\tprogram");
+                }
+            }
         }
         _ = write!(text, "=====trace-lint Details=====\n{}", blocks(|thread| &thread.details));
         _ = write!(text, "=====trace-lint Callbacks=====\n{}", blocks(|thread| &thread.callbacks));
