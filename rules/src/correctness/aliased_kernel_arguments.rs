@@ -25,6 +25,7 @@ pub static META: Meta = Meta {
 #[derive(Default)]
 pub struct AliasedKernelArguments;
 
+/// Reports two arguments of one root if they must not share memory.
 fn check(cx: &mut Context, command: &Command, launch: &Launch, pair: [&Access; 2]) -> Option<()> {
     let ([first, second], model) = (pair, cx.model);
     let indices = [first.argument()?, second.argument()?];
@@ -72,7 +73,8 @@ impl Rule for AliasedKernelArguments {
     fn command(&mut self, cx: &mut Context, _: &Call, command: &Command) {
         let Some(launch) = &command.launch else { return };
         for (position, second) in command.accesses.iter().enumerate() {
-            for first in command.accesses[..position].iter().filter(|it| it.root == second.root) {
+            let earlier = command.accesses[..position].iter();
+            for first in earlier.filter(|first| first.root == second.root) {
                 check(cx, command, launch, [first, second]);
             }
         }
@@ -85,28 +87,49 @@ mod tests {
     use crate::Severity;
     use crate::testing::{fires, silent};
 
-    fn launch(first: &str, second: &str, values: [&str; 2]) -> String {
-        format!("%arg global {first}\n%arg global {second}\nI = CreateImage\nS = CreateSubBuffer region=0,64\nT = CreateSubBuffer region=64,64
-            SetKernelArg index=0 value={}\nSetKernelArg index=1 value={}\nEnqueueTask !", values[0], values[1])
+    /// A launch whose two arguments have these access and type qualifiers, and these values.
+    fn launch([first, second]: [&str; 2], [one, other]: [&str; 2]) -> String {
+        format!(
+            "%arg global {first}
+            %arg global {second}
+            Image = CreateImage
+            Left = CreateSubBuffer region=0,64
+            Right = CreateSubBuffer region=64,64
+            SetKernelArg index=0 value={one}
+            SetKernelArg index=1 value={other}
+            EnqueueTask !"
+        )
     }
 
     #[test]
     fn a_buffer_warns_and_an_image_is_an_error() {
-        assert_eq!(
-            fires(&META, &launch("none const,restrict", "none none", ["A", "S"])).severity,
-            Severity::Warning
-        );
-        assert_eq!(
-            fires(&META, &launch("read_only none", "write_only none", ["I", "I"])).severity,
-            Severity::Error
-        );
+        let buffer = launch(["none const,restrict", "none none"], ["A", "Left"]);
+        assert_eq!(fires(&META, &buffer).severity, Severity::Warning);
+        let image = launch(["read_only none", "write_only none"], ["Image", "Image"]);
+        assert_eq!(fires(&META, &image).severity, Severity::Error);
     }
 
     #[test]
     fn each_guard_is_silent() {
-        silent(&META, &launch("none const", "none none", ["A", "A"]));
-        silent(&META, &launch("none const,restrict", "none const,restrict", ["A", "A"]));
-        silent(&META, &launch("none restrict", "none restrict", ["S", "T"]));
-        silent(&META, &launch("read_only none", "read_only none", ["I", "I"]));
+        silent(&META, &launch(["none const", "none none"], ["A", "A"]));
+        silent(&META, &launch(["none const,restrict", "none const,restrict"], ["A", "A"]));
+        silent(&META, &launch(["none restrict", "none restrict"], ["Left", "Right"]));
+        silent(&META, &launch(["read_only none", "read_only none"], ["Image", "Image"]));
+    }
+
+    #[test]
+    fn slices_of_one_allocation_alias_only_if_they_start_together() {
+        let slices = |offset| {
+            format!(
+                "%arg global none const,restrict
+                %arg global none restrict
+                V = SVMAlloc
+                SetKernelArgSVMPointer index=0 svm_ptr=V
+                SetKernelArgSVMPointer index=1 svm_ptr=V+{offset}
+                EnqueueTask !"
+            )
+        };
+        fires(&META, &slices(0));
+        silent(&META, &slices(2048));
     }
 }

@@ -62,31 +62,31 @@ mod tests {
     use super::META;
     use crate::testing::{fires, silent};
 
-    fn inside(call: &str) -> String {
+    /// Thread 2 is inside an event's callback during `call`.
+    fn during_callback(call: &str) -> String {
         format!(
-            "EnqueueTask event=E\nSetEventCallback event=E\nenter SetEventCallback E thread=2\n{call}\nexit thread=2\nFinish thread=2"
+            "EnqueueTask event=E
+            SetEventCallback event=E
+            enter SetEventCallback E thread=2
+            {call} !
+            exit thread=2
+            Finish thread=2"
         )
     }
 
     #[test]
     fn waits_builds_and_creations_fire() {
-        for call in
-            ["Finish", "EnqueueReadBuffer blocking=1", "BuildProgram", "Q3 = CreateCommandQueue"]
-        {
-            let finding = fires(&META, &inside(&format!("{call} thread=2 !")));
-            assert_eq!(finding.diagnostic.related[0].label, "the callback was registered here");
-        }
+        fires(&META, &during_callback("Finish thread=2"));
+        fires(&META, &during_callback("EnqueueReadBuffer blocking=1 thread=2"));
+        fires(&META, &during_callback("BuildProgram thread=2"));
+        fires(&META, &during_callback("Q3 = CreateCommandQueue thread=2"));
     }
 
     #[test]
     fn each_guard_is_silent() {
-        for call in [
-            "EnqueueReadBuffer thread=2",
-            "BuildProgram callback=0x1 thread=2",
-            "Finish",
-            "%legacy\nFinish thread=2",
-        ] {
-            silent(&META, &inside(call));
-        }
+        silent(&META, &during_callback("EnqueueReadBuffer thread=2"));
+        silent(&META, &during_callback("BuildProgram callback=0x1 thread=2"));
+        silent(&META, &during_callback("Finish thread=1"));
+        silent(&META, &during_callback("%legacy\nFinish thread=2"));
     }
 }

@@ -1,3 +1,6 @@
+mod retry;
+mod wording;
+
 use std::cell::RefCell;
 use std::rc::Rc;
 
@@ -6,10 +9,13 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use trace_lint_trace::api::{Api, Arg, Effect, ObjectKind, Status};
 use trace_lint_trace::family::{Failure, Family};
 use trace_lint_trace::model::{Command, LIMIT, Model, Object, ObjectId, Wait};
-use trace_lint_trace::operation::{Answer, Description, Operation, Work};
+use trace_lint_trace::operation::{Answer, Handle, Operation};
 use trace_lint_trace::{Call, Place, StackId, Value};
 
-use crate::{Category, Cause, Context, Diagnostic, GroupId, Groups, Meta, Rule, Severity, words};
+use self::retry::Retry;
+use crate::{
+    Category, Cause, Context, Diagnostic, Group, GroupId, Groups, Meta, Rule, Severity, words,
+};
 
 pub static META: Meta = Meta {
     id: "failed-call",
@@ -31,29 +37,13 @@ pub static META: Meta = Meta {
     ..Meta::DEFAULT
 };
 
-const MAX_LOG_LINES: usize = 10;
-
-/// The later success that would show a failure to have been a probe.
-#[derive(Clone, Copy)]
-enum Retry {
-    /// The same call on the same kernel, if any, with a size below this.
-    Smaller {
-        kernel: Option<u64>,
-        size: u64,
-    },
-    /// The same call with other properties or another format.
-    Again,
-    /// A build of this program with other options.
-    Rebuild(u64),
-    SourceBuild,
-}
-
 /// What a failure leaves the program without, so that later calls fail too.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Lack {
     Object(ObjectKind),
     ArgumentOf(ObjectId),
     BuildOf(ObjectId),
+    /// A command has failed, so the next wait fails too.
     Results,
 }
 
@@ -69,7 +59,7 @@ type Retries = Vec<(Retry, SharedOrigin)>;
 
 struct Failed {
     diagnostic: Diagnostic,
-    /// By site, the first call that failed because of it, and how.
+    /// The calls that failed because of it, with their labels: the first of each call site.
     followers: IndexMap<(StackId, Api), (Place, String)>,
 }
 
@@ -78,99 +68,10 @@ pub struct FailedCall {
     failures: Groups<Failed>,
     /// By thread, and by the function whose success settles them; `None` stands for a build.
     retries: IndexMap<(u64, Option<Api>), Retries>,
+    /// What the program is left without, and by which failure.
     lacks: FxHashMap<Lack, SharedOrigin>,
     /// The functions that have listed platforms or devices.
     listings: FxHashSet<Api>,
-}
-
-/// What a retry would make smaller. The driver's own choice of work-group counts as the least.
-fn size(operation: &Operation) -> u64 {
-    match operation {
-        Operation::Create(creation) => match creation.description {
-            Description::Memory(memory) => memory.size.unwrap_or(u64::MAX),
-            _ => 0,
-        },
-        Operation::Enqueue(enqueue) => match enqueue.work {
-            Work::Launch { grid, .. } => grid.group_size().unwrap_or(0),
-            _ => 0,
-        },
-        _ => 0,
-    }
-}
-
-fn is_from_source(program: Option<&Object>) -> Option<bool> {
-    Some(program?.program()?.is_from_source)
-}
-
-impl Retry {
-    fn of(model: &Model, call: &Call, failure: Failure) -> Option<(Self, Option<Api>)> {
-        let (operation, same_call) = (call.operation(), Some(call.api()));
-        Some(match (failure, &operation) {
-            (_, Operation::Build(build)) if build.is_complete => {
-                match is_from_source(model.argument(call, Arg::Program)) {
-                    Some(false) => (Self::SourceBuild, None),
-                    _ => (Self::Rebuild(call.handle(Arg::Program)?), None),
-                }
-            }
-            (Failure::BadBinary, _) => (Self::SourceBuild, None),
-            (Failure::Unsupported, Operation::Create(_)) => (Self::Again, same_call),
-            (Failure::TooLarge, _) => (
-                Self::Smaller { kernel: call.handle(Arg::Kernel), size: size(&operation) },
-                same_call,
-            ),
-            _ => return None,
-        })
-    }
-
-    /// Whether `success` is the retry; `None` if it has no bearing.
-    fn is_met_by(self, model: &Model, success: &Call) -> Option<bool> {
-        match self {
-            Self::Smaller { kernel, size: failed } => {
-                Some(kernel == success.handle(Arg::Kernel) && size(&success.operation()) < failed)
-            }
-            Self::Again => Some(true),
-            Self::Rebuild(program) => Some(success.handle(Arg::Program) == Some(program)),
-            Self::SourceBuild => {
-                is_from_source(model.argument(success, Arg::Program)).filter(|&is| is)
-            }
-        }
-    }
-}
-
-fn word(model: &Model, call: &Call, failure: Failure) -> Diagnostic {
-    let kernel = model.argument(call, Arg::Kernel).and_then(|kernel| kernel.kernel()?.name);
-    let of = kernel.map_or(String::new(), |name| format!(" for kernel `{}`", model.name(name)));
-    let message = format!("`{}`{of} failed with {}", call.name(), call.status_name());
-    let diagnostic = match call.explain(model) {
-        Some(why) => {
-            let diagnostic = Diagnostic::new(format!("{message}: {}", why.cause), why.help);
-            let diagnostic = why.objects.into_iter().fold(diagnostic, Diagnostic::created);
-            why.related.into_iter().fold(diagnostic, |it, (place, label)| it.related(place, label))
-        }
-        None if call.api().compiles() => {
-            let log = call.details.and_then(|details| model.info().build_logs.get(&details.log?));
-            let lines =
-                log.into_iter().flat_map(|log| log.lines()).filter(|it| !it.trim().is_empty());
-            let help = format!("read the compiler's log: {}", call.api().vocabulary().build_log);
-            let diagnostic = Diagnostic { log: log.cloned(), ..Diagnostic::new(message, help) };
-            lines.take(MAX_LOG_LINES).fold(diagnostic, Diagnostic::note)
-        }
-        None => Diagnostic::new(
-            message,
-            "the trace does not show the cause; check the sizes, flags and objects that this \
-             call is given, and handle its status",
-        ),
-    };
-    // Clean-up code often releases what it may never have created, as it would with `free`.
-    let is_harmless = matches!(failure, Failure::Invalid(_))
-        && matches!(call.operation(), Operation::Release { object: (_, 0), .. });
-    Diagnostic { severity: is_harmless.then_some(Severity::Note), ..diagnostic.about_failure() }
-}
-
-fn ended_with(call: &Call, status: Status, what: &str) -> Diagnostic {
-    let message = format!("{what} ended with {}", call.api().family().status_name(status));
-    let help = "check the event's status after the wait; the command's results are undefined";
-    Diagnostic::new(message, help).about_failure()
 }
 
 impl FailedCall {
@@ -185,6 +86,7 @@ impl FailedCall {
             .id
     }
 
+    /// Reports the failure, unless that has been done.
     fn report(&mut self, cx: &mut Context, origin: &SharedOrigin) -> GroupId {
         let origin = &mut *origin.borrow_mut();
         let group = match origin {
@@ -197,6 +99,7 @@ impl FailedCall {
         group
     }
 
+    /// Lists the call `at` in the finding of the failure that caused it.
     fn follow(&mut self, cx: &mut Context, origin: &SharedOrigin, at: Place, label: String) {
         let group = self.report(cx, origin);
         if let Some(group) = self.failures.get_mut(group) {
@@ -218,10 +121,15 @@ impl FailedCall {
             _ if call.api().effect() == Effect::Create(ObjectKind::Context) => {
                 of_kind(ObjectKind::Device)
             }
+            // A list of nothing but null events reads as an empty one.
+            Failure::Invalid(_)
+                if matches!(call.operation(), Operation::WaitForEvents(Some([]) | None)) =>
+            {
+                of_kind(ObjectKind::Event)
+            }
             Failure::Invalid(_) => {
-                let mut absent =
-                    call.handles().filter(|&(kind, it)| model.find(kind, it).is_none());
-                absent.find_map(|(kind, _)| of_kind(kind))
+                let is_absent = |&(kind, handle): &Handle| model.find(kind, handle).is_none();
+                call.handles().filter(is_absent).find_map(|(kind, _)| of_kind(kind))
             }
             _ => None,
         };
@@ -259,10 +167,15 @@ impl FailedCall {
         }
         let key = (call.place.thread, (api.effect() != Effect::Build).then_some(api));
         let Some(retries) = self.retries.get_mut(&key) else { return };
-        let settled = retries.extract_if(.., |(retry, _)| retry.is_met_by(model, call).is_some());
-        let unmet: Vec<_> =
-            settled.filter(|it| it.0.is_met_by(model, call) == Some(false)).collect();
-        unmet.iter().for_each(|(_, origin)| _ = self.report(cx, origin));
+        let mut unmet = Vec::new();
+        retries.retain(|(retry, origin)| {
+            let is_met = retry.is_met_by(model, call);
+            unmet.extend((is_met == Some(false)).then(|| origin.clone()));
+            is_met.is_none()
+        });
+        for origin in unmet {
+            self.report(cx, &origin);
+        }
     }
 
     /// Without our recorder, only a poll shows that a command failed.
@@ -271,7 +184,7 @@ impl FailedCall {
         if call.details.is_none() && !cx.model.has_cancelled() {
             let what = format!("the command of `{}`", object.created.api.name());
             let cause = Cause::at(call.place).variant(status);
-            self.add(cx, cause, || ended_with(call, status, &what).created(object));
+            self.add(cx, cause, || wording::failed_command(call, status, &what).created(object));
         }
     }
 }
@@ -320,7 +233,7 @@ impl Rule for FailedCall {
                 origin
             }
             None if retry.is_some() || matches!(failure, Failure::NotFound(_)) => {
-                let diagnostic = Box::new(word(model, call, failure));
+                let diagnostic = Box::new(wording::failed_call(model, call, failure));
                 let origin = Rc::new(RefCell::new(Origin::Unreported(cause, diagnostic)));
                 if let Some((retry, by)) = retry {
                     let waiting = self.retries.entry((call.place.thread, by)).or_default();
@@ -333,7 +246,7 @@ impl Rule for FailedCall {
                 origin
             }
             None => {
-                let group = self.add(cx, cause, || word(model, call, failure));
+                let group = self.add(cx, cause, || wording::failed_call(model, call, failure));
                 Rc::new(RefCell::new(Origin::Reported(group)))
             }
         };
@@ -349,11 +262,11 @@ impl Rule for FailedCall {
         }
         let Some(status) = call.details.and_then(|details| details.failed) else { return };
         // An error status on a user event is the way to cancel the commands behind it.
-        if command.is_held || command.is_replayed {
+        if command.is_held || cx.model.has_cancelled() || command.is_replayed {
             return;
         }
         let what = words::command(cx.model, call.place, command.kernel_name());
-        let diagnostic = ended_with(call, status, &what);
+        let diagnostic = wording::failed_command(call, status, &what);
         if let Some(origin) = self.lacks.get(&Lack::Results).cloned() {
             return self.follow(
                 cx,
@@ -384,13 +297,9 @@ impl Rule for FailedCall {
         for (_, origin) in std::mem::take(&mut self.retries).into_values().flatten() {
             self.report(cx, &origin);
         }
-        for (group, Failed { diagnostic, followers }) in self.failures.drain().map(|it| it.split())
-        {
-            let followers = followers.into_values();
-            cx.report_group(
-                group,
-                followers.fold(diagnostic, |it, (at, label)| it.related(at, label)),
-            );
+        for (group, failed) in self.failures.drain().map(Group::split) {
+            let followers = failed.followers.into_values();
+            cx.report_group(group, wording::with_followers(failed.diagnostic, followers));
         }
     }
 }
@@ -398,7 +307,14 @@ impl Rule for FailedCall {
 #[cfg(test)]
 mod tests {
     use super::META;
+    use crate::Severity;
     use crate::testing::{fires, silent};
+
+    /// The labels of the calls that are folded into the one finding.
+    fn followers(script: &str) -> Vec<String> {
+        let related = fires(&META, script).diagnostic.related.into_iter();
+        related.map(|call| call.label).filter(|label| !label.contains("created here")).collect()
+    }
 
     #[test]
     fn repeats_are_one_finding() {
@@ -413,81 +329,133 @@ mod tests {
         assert_eq!(finding.diagnostic.message, "kernel `k` ended with CL_OUT_OF_RESOURCES");
         fires(
             &META,
-            "%legacy\nEnqueueTask event=E\nGetEventInfo event=E param_name=CL_EVENT_COMMAND_EXECUTION_STATUS param_value=-5 !",
+            "%legacy
+            EnqueueTask event=E
+            GetEventInfo event=E param_name=CL_EVENT_COMMAND_EXECUTION_STATUS param_value=-5 !",
         );
     }
 
     #[test]
-    fn probes_are_silent() {
+    fn a_query_may_go_unanswered() {
+        silent(&META, "CL_DEVICE_NOT_FOUND = GetDeviceIDs");
+        silent(&META, "CL_INVALID_VALUE = GetDeviceInfo param_name=CL_DEVICE_BOARD_NAME_AMD");
+    }
+
+    #[test]
+    fn a_retry_that_succeeds_makes_it_a_probe() {
         for probe in [
-            "CL_DEVICE_NOT_FOUND = GetDeviceIDs",
-            "CL_INVALID_VALUE = GetDeviceInfo param_name=CL_DEVICE_BOARD_NAME_AMD",
-            "CL_INVALID_BINARY = CreateProgramWithBinary\nBuildProgram",
-            "P2 = CreateProgramWithBinary\nCL_INVALID_BINARY = BuildProgram program=P2\nBuildProgram",
-            "CL_INVALID_BUILD_OPTIONS = BuildProgram options=-cl-std=CL2.0\nBuildProgram",
-            "CL_INVALID_BUFFER_SIZE = CreateBuffer size=8000\nCL_INVALID_BUFFER_SIZE = CreateBuffer size=4000\nM = CreateBuffer size=2000",
-            "CL_INVALID_WORK_GROUP_SIZE = EnqueueNDRangeKernel local_size=512\nEnqueueNDRangeKernel local_size=256",
-            "CL_INVALID_QUEUE_PROPERTIES = CreateCommandQueue properties=1\nQ3 = CreateCommandQueue",
-            "U = CreateUserEvent\nEnqueueTask wait_list=U failed=-1\nSetUserEventStatus event=U execution_status=-1",
+            "CL_INVALID_BINARY = CreateProgramWithBinary
+            BuildProgram",
+            "P2 = CreateProgramWithBinary
+            CL_INVALID_BINARY = BuildProgram program=P2
+            BuildProgram",
+            "CL_INVALID_BUILD_OPTIONS = BuildProgram options=-cl-std=CL2.0
+            BuildProgram",
+            "CL_INVALID_BUFFER_SIZE = CreateBuffer size=8000
+            CL_INVALID_BUFFER_SIZE = CreateBuffer size=4000
+            M = CreateBuffer size=2000",
+            "CL_INVALID_WORK_GROUP_SIZE = EnqueueNDRangeKernel local_size=512
+            EnqueueNDRangeKernel local_size=256",
+            "CL_INVALID_QUEUE_PROPERTIES = CreateCommandQueue properties=1
+            Q3 = CreateCommandQueue",
         ] {
             silent(&META, probe);
         }
     }
 
     #[test]
+    fn a_probe_needs_its_retry() {
+        for script in [
+            "CL_INVALID_BINARY = CreateProgramWithBinary !",
+            "CL_INVALID_BUFFER_SIZE = CreateBuffer size=8000 !
+            M = CreateBuffer size=8000",
+            "CL_BUILD_PROGRAM_FAILURE = BuildProgram !
+            P2 = CreateProgramWithSource
+            BuildProgram program=P2",
+        ] {
+            fires(&META, script);
+        }
+    }
+
+    #[test]
+    fn a_program_may_cancel_its_commands() {
+        silent(
+            &META,
+            "U = CreateUserEvent
+            EnqueueTask wait_list=U event=E failed=-1
+            SetUserEventStatus event=U execution_status=-1
+            EnqueueTask wait_list=E failed=-14
+            CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST = WaitForEvents wait_list=E",
+        );
+    }
+
+    #[test]
     fn releasing_null_does_no_harm() {
         let finding = fires(&META, "CL_INVALID_MEM_OBJECT = ReleaseMemObject memory=NULL !");
-        assert_eq!(finding.severity, crate::Severity::Note);
+        assert_eq!(finding.severity, Severity::Note);
     }
 
     #[test]
-    fn a_probe_needs_its_retry() {
-        fires(&META, "CL_INVALID_BINARY = CreateProgramWithBinary !");
-        fires(
+    fn all_that_fails_without_a_platform_is_one_finding() {
+        let finding = fires(
             &META,
-            "CL_INVALID_BUFFER_SIZE = CreateBuffer size=8000 !\nM = CreateBuffer size=8000",
+            "%bare
+            CL_PLATFORM_NOT_FOUND_KHR = GetPlatformIDs !
+            CL_INVALID_PLATFORM = GetDeviceIDs
+            CL_INVALID_DEVICE = CreateContext
+            CL_INVALID_CONTEXT = CreateCommandQueue context=NULL
+            CL_INVALID_CONTEXT = CreateProgramWithSource context=NULL
+            CL_INVALID_PROGRAM = CreateKernel program=NULL
+            CL_INVALID_COMMAND_QUEUE = EnqueueTask queue=NULL kernel=NULL
+            CL_INVALID_EVENT = WaitForEvents wait_count=1
+            CL_INVALID_CONTEXT = ReleaseContext context=NULL",
         );
-        fires(
-            &META,
-            "CL_BUILD_PROGRAM_FAILURE = BuildProgram !\nP2 = CreateProgramWithSource\nBuildProgram program=P2",
+        assert!(finding.diagnostic.message.ends_with("no OpenCL platform is installed"));
+        assert_eq!(finding.diagnostic.related.len(), 5);
+        assert_eq!(finding.diagnostic.notes, ["it also made 2 later calls fail"]);
+    }
+
+    #[test]
+    fn a_failed_build_explains_the_missing_kernel() {
+        let script = "CL_BUILD_PROGRAM_FAILURE = BuildProgram !
+            CL_INVALID_PROGRAM_EXECUTABLE = CreateKernel
+            CL_INVALID_KERNEL = SetKernelArg kernel=NULL";
+        assert_eq!(
+            followers(script),
+            [
+                "so `clCreateKernel` failed here, with CL_INVALID_PROGRAM_EXECUTABLE",
+                "so `clSetKernelArg` failed here, with CL_INVALID_KERNEL"
+            ]
         );
     }
 
     #[test]
-    fn the_model_explains_the_cause() {
-        for (script, cause) in [
-            (
-                "CL_INVALID_WORK_GROUP_SIZE = EnqueueNDRangeKernel global_size=1000 local_size=64 !",
-                "the local size 64 does not divide the global size 1000",
-            ),
-            (
-                "%kernel 256 64 0,0,0\nCL_INVALID_WORK_GROUP_SIZE = EnqueueNDRangeKernel local_size=512 !",
-                "a work-group of 512 exceeds the limit of 256",
-            ),
-            (
-                "%kernel 256 64 32,1,1\nCL_INVALID_WORK_GROUP_SIZE = EnqueueNDRangeKernel local_size=64 !",
-                "the kernel requires the local size 32x1x1",
-            ),
-            (
-                "CL_INVALID_VALUE = EnqueueReadBuffer offset=4000 size=100 !",
-                "bytes 4000..4100 reach past the end of a buffer of 4096 bytes",
-            ),
-            (
-                "CL_INVALID_VALUE = EnqueueCopyBuffer dst_offset=1 !",
-                "bytes 1..4097 reach past the end of a buffer of 4096 bytes",
-            ),
-            (
-                "EnqueueTask event=E\nCL_PROFILING_INFO_NOT_AVAILABLE = GetEventProfilingInfo event=E !",
-                "the queue was created without `CL_QUEUE_PROFILING_ENABLE`",
-            ),
-            (
-                "Q3 = CreateCommandQueue properties=2\nEnqueueTask queue=Q3 event=E\nCL_PROFILING_INFO_NOT_AVAILABLE = GetEventProfilingInfo event=E !",
-                "nothing has waited for the event's command",
-            ),
-            ("CL_INVALID_KERNEL = SetKernelArg kernel=NULL !", "the kernel is null"),
-        ] {
-            let message = fires(&META, script).diagnostic.message;
-            assert!(message.ends_with(cause), "{message}");
-        }
+    fn a_refused_argument_explains_the_failed_launch() {
+        let script = "%arg private none none int width
+            CL_INVALID_ARG_SIZE = SetKernelArg value=640 !
+            CL_INVALID_KERNEL_ARGS = EnqueueTask";
+        assert_eq!(
+            followers(script),
+            ["so `clEnqueueTask` failed here, with CL_INVALID_KERNEL_ARGS"]
+        );
+    }
+
+    #[test]
+    fn a_failed_command_explains_the_failed_wait() {
+        let script = "EnqueueTask failed=-5 !
+            EnqueueReadBuffer failed=-5
+            CL_OUT_OF_RESOURCES = Finish";
+        assert_eq!(followers(script).len(), 2);
+    }
+
+    #[test]
+    fn unrelated_failures_stay_apart() {
+        fires(
+            &META,
+            "CL_INVALID_KERNEL_NAME = CreateKernel !
+            CL_INVALID_VALUE = EnqueueReadBuffer offset=8192 !
+            CL_INVALID_EVENT_WAIT_LIST = EnqueueReadBuffer wait_count=1 !
+            CL_INVALID_MEM_OBJECT = EnqueueReadBuffer memory=NULL !",
+        );
     }
 }

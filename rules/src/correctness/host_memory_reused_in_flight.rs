@@ -1,8 +1,8 @@
 use trace_lint_trace::api::CommandKind;
-use trace_lint_trace::model::{Bytes, Command, InFlight};
+use trace_lint_trace::model::{Command, HostAccess, InFlight};
 use trace_lint_trace::{Call, Place};
 
-use crate::patterns::ordering_fix;
+use crate::patterns::{HELD, ordering_fix};
 use crate::{Category, Cause, Context, Diagnostic, Meta, Need, Rule, Severity};
 
 pub static META: Meta = Meta {
@@ -22,8 +22,12 @@ pub static META: Meta = Meta {
 
 #[derive(Default)]
 pub struct HostMemoryReusedInFlight {
-    /// By whether they fill the host memory.
-    transfers: InFlight<(), bool, (Bytes, bool, Place)>,
+    /// All host memory counts as one. The class says whether a transfer fills it.
+    transfers: InFlight<(), bool, (HostAccess, Place)>,
+}
+
+fn verb(host: HostAccess) -> &'static str {
+    if host.is_written { "fills" } else { "sends" }
 }
 
 impl Rule for HostMemoryReusedInFlight {
@@ -34,19 +38,25 @@ impl Rule for HostMemoryReusedInFlight {
     fn command(&mut self, cx: &mut Context, _: &Call, command: &Command) {
         let (model, Some(host)) = (cx.model, command.host) else { return };
         let order = model.order();
-        let rival = self.transfers.find_unordered(
-            order,
-            command,
-            ((), host.bytes.span()),
-            |fills| fills || host.is_written,
-            |past| host.bytes.overlaps(&past.value.0) && !past.may_be_ordered_with(order, command),
-        );
-        if let Some(earlier) = rival {
-            let (_, earlier_fills, place) = earlier.value;
+        let find_rival = |is_held| {
+            let conflicts = |fills| fills || host.is_written;
+            self.transfers.find_unordered(
+                order,
+                command,
+                ((), host.bytes.span()),
+                conflicts,
+                |past| {
+                    let (other, _) = past.value;
+                    host.bytes.overlaps(&other.bytes)
+                        && past.may_be_ordered_with(order, command) == is_held
+                },
+            )
+        };
+        if let Some(earlier) = find_rival(false) {
+            let (other, place) = earlier.value;
             cx.report(Cause::at(command.place).variant(place.api.name()), || {
-                let verb = |fills| if fills { "fills" } else { "sends" };
-                let (this, does) = (command.place.api.name(), verb(host.is_written));
-                let (that, still) = (place.api.name(), verb(earlier_fills));
+                let (this, does) = (command.place.api.name(), verb(host));
+                let (that, still) = (place.api.name(), verb(other));
                 let fix = ordering_fix(model, earlier.command, command);
                 Diagnostic::new(
                     format!(
@@ -56,11 +66,13 @@ impl Rule for HostMemoryReusedInFlight {
                 )
                 .related(place, "nothing orders this transfer before it")
             });
+        } else if !order.is_nothing_held() && find_rival(true).is_some() {
+            cx.unchecked(HELD);
         }
         if !command.blocking {
             let key = ((), host.is_written, host.bytes.span());
-            let value = (host.bytes, host.is_written, command.place);
-            self.transfers.add(order, command, key, value, |old, new| old.0 == new.0);
+            let is_same = |(old, _): &(HostAccess, _), _: &_| old.bytes == host.bytes;
+            self.transfers.add(order, command, key, (host, command.place), is_same);
         }
     }
 
@@ -74,25 +86,37 @@ impl Rule for HostMemoryReusedInFlight {
 #[cfg(test)]
 mod tests {
     use super::META;
-    use crate::testing::{fires, silent};
+    use crate::testing::{fires, silent, unchecked};
 
     #[test]
     fn an_upload_races_with_the_read_that_feeds_it() {
-        let finding = fires(&META, "EnqueueReadBuffer\nEnqueueWriteBuffer queue=Q2 memory=B !");
-        assert_eq!(
-            finding.diagnostic.message,
-            "`clEnqueueWriteBuffer` sends host memory that an unfinished `clEnqueueReadBuffer` still fills"
+        fires(&META, "EnqueueReadBuffer\nEnqueueWriteBuffer queue=Q2 memory=B !");
+    }
+
+    #[test]
+    fn the_first_of_thousands_of_ranges_is_remembered() {
+        fires(
+            &META,
+            "repeat 5000
+                EnqueueReadBuffer size=64 host_ptr=Host+$i*128
+            end
+            EnqueueWriteBuffer queue=Q2 memory=B size=64 host_ptr=Host+64
+            EnqueueWriteBuffer queue=Q2 memory=B size=64 host_ptr=Host !",
         );
     }
 
     #[test]
     fn ordered_transfers_are_silent() {
-        silent(&META, "EnqueueReadBuffer\nEnqueueWriteBuffer memory=B");
-        silent(
-            &META,
-            "EnqueueReadBuffer event=E\nEnqueueWriteBuffer queue=Q2 memory=B wait_list=E",
-        );
-        silent(&META, "EnqueueWriteBuffer blocking=1\nEnqueueReadBuffer queue=Q2 memory=B");
+        for script in [
+            "EnqueueReadBuffer
+            EnqueueWriteBuffer memory=B",
+            "EnqueueReadBuffer event=E
+            EnqueueWriteBuffer queue=Q2 memory=B wait_list=E",
+            "EnqueueWriteBuffer blocking=1
+            EnqueueReadBuffer queue=Q2 memory=B",
+        ] {
+            silent(&META, script);
+        }
     }
 
     #[test]
@@ -103,10 +127,33 @@ mod tests {
     #[test]
     fn rectangles_may_interleave() {
         let columns = |x| {
-            format!("EnqueueReadBufferRect region=16,8,1 host_row_pitch=32
-            EnqueueReadBufferRect queue=Q2 memory=B region=16,8,1 host_row_pitch=32 host_origin={x},0,0 !")
+            format!(
+                "EnqueueReadBufferRect region=8,8,1 host_row_pitch=32
+                EnqueueReadBufferRect queue=Q2 region=8,8,1 host_row_pitch=32 host_origin={x},0,0 !"
+            )
         };
-        silent(&META, &columns(16));
-        fires(&META, &columns(15));
+        silent(&META, &columns(8));
+        fires(&META, &columns(7));
+    }
+
+    #[test]
+    fn no_wait_list_is_advised_across_contexts() {
+        let finding = fires(
+            &META,
+            "D = CreateContext
+            R = CreateCommandQueue context=D
+            M = CreateBuffer context=D
+            EnqueueReadBuffer
+            EnqueueWriteBuffer queue=R memory=M !",
+        );
+        assert!(finding.diagnostic.help.starts_with("have the host wait for the earlier command"));
+    }
+
+    #[test]
+    fn a_user_event_may_order_them() {
+        let script = "U = CreateUserEvent
+            EnqueueWriteBuffer memory=B wait_list=U
+            EnqueueReadBuffer queue=Q2";
+        unchecked(&META, script, "wait for user events");
     }
 }

@@ -43,13 +43,13 @@ impl Use {
     }
 }
 
-/// With the call's place and end.
+/// A use, with where its call began and the time at which it ended.
 type TimedUse = (Use, Place, u64);
 
 #[derive(Default)]
 pub struct KernelArgumentRace {
-    /// For each kernel, its latest use of each kind. Calls come in order of their ends, so a call
-    /// that misses these overlaps no earlier one.
+    /// For each kernel, its latest use of each kind. Calls come in the order in which they end, so
+    /// a call that overlaps none of these overlaps no earlier one either.
     latest: FxHashMap<ObjectId, [Option<TimedUse>; 3]>,
 }
 
@@ -80,7 +80,7 @@ impl Rule for KernelArgumentRace {
         let name = object.kernel().and_then(|kernel| kernel.name);
         cx.report(Cause::at(culprit).kernel(name), || {
             let kernel =
-                name.map_or("a kernel".to_owned(), |it| format!("kernel `{}`", model.name(it)));
+                name.map_or("a kernel".to_owned(), |name| format!("kernel `{}`", model.name(name)));
             let (what, help) = if own == Use::Clone && theirs == Use::Clone {
                 let help =
                     "make the clones on one thread, or hold a lock around the call".to_owned();
@@ -125,13 +125,32 @@ mod tests {
     }
 
     #[test]
-    fn each_guard_is_silent() {
-        silent(&META, "repeat 3\nSetKernelArg value=A\nSetKernelArg value=B thread=2\nend");
-        silent(
-            &META,
-            "K2 = CloneKernel\nSetKernelArg value=A\nSetKernelArg kernel=K2 value=B thread=2 at=500",
+    fn cloning_is_not_thread_safe() {
+        let finding = fires(&META, "K2 = CloneKernel\nK3 = CloneKernel thread=2 at=500 !");
+        assert!(
+            finding.diagnostic.message.starts_with("kernel `k` is cloned while another thread")
         );
-        silent(&META, "%legacy\nSetKernelArg value=A\nSetKernelArg value=B thread=2 at=700");
-        silent(&META, "EnqueueTask\nEnqueueTask thread=2 at=500");
+        fires(&META, "SetKernelArg value=A !\nK2 = CloneKernel thread=2 at=500");
+        silent(&META, "K2 = CloneKernel\nK3 = CloneKernel thread=2");
+    }
+
+    #[test]
+    fn each_guard_is_silent() {
+        for script in [
+            "repeat 3
+                SetKernelArg value=A
+                SetKernelArg value=B thread=2
+            end",
+            "K2 = CloneKernel
+            SetKernelArg value=A
+            SetKernelArg kernel=K2 value=B thread=2 at=500",
+            "%legacy
+            SetKernelArg value=A
+            SetKernelArg value=B thread=2 at=700",
+            "EnqueueTask
+            EnqueueTask thread=2 at=500",
+        ] {
+            silent(&META, script);
+        }
     }
 }

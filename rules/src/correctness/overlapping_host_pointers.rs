@@ -22,10 +22,11 @@ pub static META: Meta = Meta {
     ..Meta::DEFAULT
 };
 
+/// How commands have used an object so far.
 #[derive(Clone, Copy)]
 struct Use {
     place: Place,
-    /// The surest of any command so far.
+    /// How sure it is that one of them has touched it, and that one has written it.
     touch: Touch,
     writes: Touch,
 }
@@ -33,7 +34,7 @@ struct Use {
 #[derive(Default)]
 pub struct OverlappingHostPointers {
     used: FxHashMap<ObjectId, Use>,
-    /// With where the two were created.
+    /// Each with the call stacks that created the two objects.
     found: Groups<([StackId; 2], Diagnostic)>,
 }
 
@@ -48,10 +49,11 @@ impl OverlappingHostPointers {
     fn check(&mut self, cx: &mut Context, command: &Command, access: &Access) -> Option<()> {
         let model = cx.model;
         let object = model.object(access.root).filter(|object| object.is_live())?;
-        let memory = object.memory().filter(|it| it.properties.placement == Placement::Borrowed)?;
+        let memory =
+            object.memory().filter(|memory| memory.properties.placement == Placement::Borrowed)?;
         let fresh = Use { place: command.place, touch: Touch::No, writes: Touch::No };
         let known = self.used.entry(object.id).or_insert(fresh);
-        // An earlier command has shown as much.
+        // This command proves nothing that an earlier one has not.
         if access.touch() <= known.touch && access.writes <= known.writes {
             return None;
         }
@@ -99,7 +101,7 @@ impl Rule for OverlappingHostPointers {
         self.used = FxHashMap::default();
     }
 
-    /// The gravest finding of a pair of objects stands for its others.
+    /// Of the findings about one pair of objects, reports only those of the highest severity.
     fn finish(&mut self, cx: &mut Context) {
         let groups: Vec<_> = self.found.drain().map(|group| group.split()).collect();
         let mut gravest = FxHashMap::default();
@@ -121,17 +123,26 @@ mod tests {
     use crate::Severity;
     use crate::testing::{fires, silent};
 
-    const FIRST: &str =
-        "M = CreateBuffer flags=CL_MEM_USE_HOST_PTR host_ptr=X\nEnqueueCopyBuffer source=M\nFinish";
-    const SECOND: &str = "N = CreateBuffer flags=CL_MEM_USE_HOST_PTR host_ptr=X+2048";
+    /// A copy reads `M`, which lies in the first 4096 bytes of `Host`. Then comes `rest`.
+    fn after_reading_m(rest: &str) -> String {
+        format!(
+            "M = CreateBuffer flags=CL_MEM_USE_HOST_PTR host_ptr=Host
+            EnqueueCopyBuffer source=M
+            Finish
+            {rest}"
+        )
+    }
 
     #[test]
     fn severity_follows_what_is_proven() {
-        let severity = |used: &str| fires(&META, &format!("{FIRST}\n{SECOND}\n{used} !")).severity;
-        assert_eq!(severity("EnqueueCopyBuffer source=N"), Severity::Note);
-        assert_eq!(severity("SetKernelArg value=N\nEnqueueTask"), Severity::Warning);
+        let severity = |commands| {
+            let second = "N = CreateBuffer flags=CL_MEM_USE_HOST_PTR host_ptr=Host+2048";
+            fires(&META, &after_reading_m(&format!("{second}\n{commands}"))).severity
+        };
+        assert_eq!(severity("EnqueueCopyBuffer source=N !"), Severity::Note);
+        assert_eq!(severity("SetKernelArg value=N\nEnqueueTask !"), Severity::Warning);
         assert_eq!(
-            severity("EnqueueCopyBuffer source=N\nEnqueueFillBuffer memory=N"),
+            severity("EnqueueCopyBuffer source=N\nEnqueueFillBuffer memory=N !"),
             Severity::Error
         );
     }
@@ -139,12 +150,16 @@ mod tests {
     #[test]
     fn each_guard_is_silent() {
         for rest in [
-            "S = CreateSubBuffer memory=M region=0,64\nEnqueueFillBuffer memory=S size=64",
-            &format!("ReleaseMemObject memory=M\n{SECOND}\nEnqueueFillBuffer memory=N"),
-            SECOND,
-            "N = CreateBuffer flags=CL_MEM_USE_HOST_PTR host_ptr=X+4096\nEnqueueFillBuffer memory=N",
+            "S = CreateSubBuffer memory=M region=0,64
+            EnqueueFillBuffer memory=S size=64",
+            "ReleaseMemObject memory=M
+            N = CreateBuffer flags=CL_MEM_USE_HOST_PTR host_ptr=Host+2048
+            EnqueueFillBuffer memory=N",
+            "N = CreateBuffer flags=CL_MEM_USE_HOST_PTR host_ptr=Host+2048",
+            "N = CreateBuffer flags=CL_MEM_USE_HOST_PTR host_ptr=Host+4096
+            EnqueueFillBuffer memory=N",
         ] {
-            silent(&META, &format!("{FIRST}\n{rest}"));
+            silent(&META, &after_reading_m(rest));
         }
     }
 }

@@ -26,21 +26,24 @@ pub static META: Meta = Meta {
 
 #[derive(Default)]
 pub struct StaleMappedPointer {
-    /// By their unmap, the closed mappings whose addresses have not been mapped again.
+    /// The closed mappings whose addresses have not been mapped again, each with its unmap.
     closed: AddressMap<CommandId, (Mapping, Place)>,
-    /// At this many, those of released buffers are dropped.
+    /// When there are this many, those of released buffers are dropped.
     sweep_at: usize,
 }
 
 impl StaleMappedPointer {
     fn remember(&mut self, model: &Model, command: &Command, mapping: &Mapping) {
         let replaced = self.closed.overlapping(mapping.host_range());
-        for (unmap, range) in replaced.map(|(id, old)| (id, old.0.host_range())).collect::<Vec<_>>()
-        {
+        let replaced: Vec<_> =
+            replaced.map(|(unmap, (old, _))| (unmap, old.host_range())).collect();
+        for (unmap, range) in replaced {
             self.closed.remove(range, unmap);
         }
+        // Memory that has an address of its own belongs to the program, and stays valid.
+        let memory = model.memory(mapping.object);
         let is_the_drivers =
-            model.memory(mapping.object).is_some_and(|it| it.address == 0 && it.size.is_some());
+            memory.is_some_and(|memory| memory.address == 0 && memory.size.is_some());
         if command.kind == CommandKind::Unmap && is_the_drivers {
             self.closed.insert(mapping.host_range(), command.id, (*mapping, command.place));
         }
@@ -65,7 +68,9 @@ impl Rule for StaleMappedPointer {
         let Some((unmap, &(mapping, unmapped_at))) = self.closed.containing(address).next() else {
             return;
         };
-        let Some(object) = model.object(mapping.object).filter(|it| it.is_live()) else { return };
+        let Some(object) = model.object(mapping.object).filter(|object| object.is_live()) else {
+            return;
+        };
         // A second mapping of the same region may still be open.
         if !command.follows(model.order(), unmap) || model.mapped_at(address).next().is_some() {
             return;
@@ -106,15 +111,30 @@ mod tests {
     use crate::Severity;
     use crate::testing::{fires, silent};
 
-    fn unmapped(flags: &str, then: &str) -> String {
-        format!("M = CreateBuffer flags={flags} host_ptr=X\nX = EnqueueMapBuffer memory=M blocking=1
-            EnqueueUnmapMemObject memory=M mapped_ptr=X\n{then}\nEnqueueWriteBuffer host_ptr=X+64 size=64 !")
+    /// A buffer with these flags is mapped and unmapped. After `between`, its old pointer is used.
+    fn unmapped(flags: &str, between: &str) -> String {
+        format!(
+            "M = CreateBuffer flags={flags} host_ptr=X
+            X = EnqueueMapBuffer memory=M blocking=1
+            EnqueueUnmapMemObject memory=M mapped_ptr=X
+            {between}
+            EnqueueWriteBuffer host_ptr=X+64 size=64 !"
+        )
     }
 
     #[test]
     fn only_memory_that_stays_the_buffers_proves_it() {
         assert_eq!(fires(&META, &unmapped("CL_MEM_ALLOC_HOST_PTR", "")).severity, Severity::Error);
         assert_eq!(fires(&META, &unmapped("0", "")).severity, Severity::Warning);
+    }
+
+    #[test]
+    fn the_first_of_hundreds_of_mappings_is_remembered() {
+        let others = "repeat 300
+                Y$i = EnqueueMapBuffer memory=B
+                EnqueueUnmapMemObject memory=B mapped_ptr=Y$i
+            end";
+        fires(&META, &unmapped("0", others));
     }
 
     #[test]
@@ -132,7 +152,10 @@ mod tests {
     fn a_second_mapping_keeps_it_valid() {
         silent(
             &META,
-            "X = EnqueueMapBuffer\nX = EnqueueMapBuffer\nEnqueueUnmapMemObject mapped_ptr=X\nEnqueueWriteBuffer memory=B host_ptr=X",
+            "X = EnqueueMapBuffer
+            X = EnqueueMapBuffer
+            EnqueueUnmapMemObject mapped_ptr=X
+            EnqueueWriteBuffer memory=B host_ptr=X",
         );
     }
 }

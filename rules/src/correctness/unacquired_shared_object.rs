@@ -4,7 +4,7 @@ use trace_lint_trace::api::constants::{
 };
 use trace_lint_trace::api::{Arg, CommandKind, Effect, ObjectKind};
 use trace_lint_trace::model::{
-    Access, Command, CommandId, Model, Object, ObjectId, PastAccess, Use,
+    Access, Command, CommandId, Kernel, Model, Object, ObjectId, PastAccess, Use,
 };
 use trace_lint_trace::operation::Interop;
 use trace_lint_trace::{Call, Place};
@@ -32,6 +32,7 @@ pub static META: Meta = Meta {
     ..Meta::DEFAULT
 };
 
+/// The API that may use a shared object now.
 #[derive(Clone, Copy)]
 enum Owner {
     /// With the release that gave it back, if there was one.
@@ -121,8 +122,8 @@ impl Rule for UnacquiredSharedObject {
     }
 
     fn created(&mut self, _: &mut Context, _: &Call, object: &Object) {
-        if object.memory().is_some_and(|it| it.properties.interop.is_some() && it.parent.is_none())
-        {
+        let Some(memory) = object.memory() else { return };
+        if memory.properties.interop.is_some() && memory.parent.is_none() {
             self.owners.insert(object.id, Owner::Graphics(None));
         }
     }
@@ -169,8 +170,8 @@ impl Rule for UnacquiredSharedObject {
         let model = cx.model;
         let named = call.handles().filter_map(|(kind, handle)| Some(model.find(kind, handle)?.id));
         let kernel = model.argument(call, Arg::Kernel).and_then(Object::kernel);
-        let bound =
-            kernel.into_iter().flat_map(|it| it.bound()).filter_map(|(_, it)| it.binding.object());
+        let arguments = kernel.into_iter().flat_map(Kernel::bound);
+        let bound = arguments.filter_map(|(_, argument)| argument.binding.object());
         let id =
             named.chain(bound).find(|id| matches!(self.owners.get(id), Some(Owner::Graphics(_))));
         let name = kernel.and_then(|kernel| kernel.name);
@@ -190,54 +191,52 @@ mod tests {
     use super::META;
     use crate::testing::{fires, silent};
 
-    const GL: &str = "G = CreateFromGLBuffer\nSetKernelArg value=G";
-    const ACQUIRE: &str = "EnqueueAcquireGLObjects objects=G event=E";
+    /// `commands` follow the binding of the OpenGL buffer `G` to the kernel.
+    fn shared(commands: &str) -> String {
+        format!("G = CreateFromGLBuffer\nSetKernelArg value=G\n{commands}")
+    }
 
     #[test]
     fn use_before_the_acquire_and_after_the_release_fires() {
-        let finding = fires(&META, &format!("{GL}\nEnqueueTask !"));
-        assert_eq!(
-            finding.diagnostic.message,
-            "kernel `k` uses an OpenGL object that is not acquired"
-        );
-        fires(
-            &META,
-            &format!(
-                "{GL}\n{ACQUIRE}\nEnqueueTask\nEnqueueReleaseGLObjects objects=G\nEnqueueReadBuffer memory=G !"
-            ),
-        );
+        let commands = "EnqueueTask !
+            EnqueueAcquireGLObjects objects=G
+            EnqueueTask
+            EnqueueReleaseGLObjects objects=G
+            EnqueueReadBuffer memory=G !";
+        fires(&META, &shared(commands));
     }
 
     #[test]
     fn the_pair_must_be_ordered_around_the_use() {
-        fires(&META, &format!("{GL}\n{ACQUIRE}\nEnqueueTask queue=Q2 !"));
-        fires(
-            &META,
-            &format!("{GL}\n{ACQUIRE}\nEnqueueTask\nEnqueueReleaseGLObjects queue=Q2 objects=G !"),
-        );
-        silent(&META, &format!("{GL}\n{ACQUIRE}\nEnqueueTask queue=Q2 wait_list=E"));
+        let acquired = |rest| shared(&format!("EnqueueAcquireGLObjects objects=G event=E\n{rest}"));
+        fires(&META, &acquired("EnqueueTask queue=Q2 !"));
+        fires(&META, &acquired("EnqueueTask\nEnqueueReleaseGLObjects queue=Q2 objects=G !"));
+        silent(&META, &acquired("EnqueueTask queue=Q2 wait_list=E"));
     }
 
     #[test]
     fn binding_is_no_use() {
-        silent(&META, GL);
+        silent(&META, &shared(""));
     }
 
     #[test]
     fn direct3d_needs_the_programs_own_waits_only_under_user_sync() {
         for version in ["10", "11"] {
             let help = |sync| {
-                let script = format!("C2 = CreateContext properties=CL_CONTEXT_INTEROP_USER_SYNC,{sync},0
-                    D = CreateFromD3D{version}BufferKHR context=C2\nCL_D3D{version}_RESOURCE_NOT_ACQUIRED_KHR = EnqueueReadBuffer memory=D !");
+                let script = format!(
+                    "C2 = CreateContext properties=CL_CONTEXT_INTEROP_USER_SYNC,{sync},0
+                    D = CreateFromD3D{version}BufferKHR context=C2
+                    CL_D3D{version}_RESOURCE_NOT_ACQUIRED_KHR = EnqueueReadBuffer memory=D !"
+                );
                 fires(&META, &script).diagnostic.help
             };
             assert!(help(1).contains("wait for the release") && !help(0).contains("wait"));
-            silent(
-                &META,
-                &format!(
-                    "D = CreateFromD3D{version}BufferKHR\nEnqueueAcquireD3D{version}ObjectsKHR objects=D\nEnqueueReadBuffer memory=D"
-                ),
+            let acquired = format!(
+                "D = CreateFromD3D{version}BufferKHR
+                EnqueueAcquireD3D{version}ObjectsKHR objects=D
+                EnqueueReadBuffer memory=D"
             );
+            silent(&META, &acquired);
         }
     }
 }

@@ -24,9 +24,9 @@ pub static META: Meta = Meta {
 
 #[derive(Default)]
 pub struct UnawaitedRead {
-    /// By the host memory that they fill. Some are complete by now.
+    /// The non-blocking reads, by the host memory that they fill. Some are complete by now.
     reads: AddressMap<CommandId, (CommandId, Range<u64>, Place)>,
-    /// At this many, the complete ones are dropped.
+    /// When there are this many, the complete ones are dropped.
     sweep_at: usize,
 }
 
@@ -96,15 +96,36 @@ mod tests {
     }
 
     #[test]
-    fn any_ordering_route_covers_it() {
-        silent(&META, "EnqueueReadBuffer\nEnqueueReadBuffer blocking=1");
-        silent(
+    fn it_is_remembered_behind_thousands_of_awaited_ones() {
+        fires(
             &META,
-            "EnqueueReadBuffer event=E\nEnqueueTask queue=Q2 wait_list=E\nFinish queue=Q2",
+            "EnqueueReadBuffer queue=Q2 host_ptr=Forgotten !
+            repeat 2000
+                EnqueueReadBuffer size=64 host_ptr=Host+$i*64
+            end
+            Finish",
         );
+    }
+
+    #[test]
+    fn any_ordering_route_covers_it() {
+        for wait in [
+            "EnqueueReadBuffer blocking=1",
+            "EnqueueTask queue=Q2 wait_list=E\nFinish queue=Q2",
+            "SetEventCallback event=E\nenter SetEventCallback E\nexit",
+        ] {
+            silent(&META, &format!("EnqueueReadBuffer event=E\n{wait}"));
+        }
+    }
+
+    #[test]
+    fn a_wait_that_reports_a_cancelled_command_is_still_a_wait() {
         silent(
             &META,
-            "EnqueueReadBuffer event=E\nSetEventCallback event=E\nenter SetEventCallback E\nexit",
+            "U = CreateUserEvent
+            SetUserEventStatus event=U execution_status=-1
+            EnqueueReadBuffer event=E
+            CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST = WaitForEvents wait_list=E,U",
         );
     }
 

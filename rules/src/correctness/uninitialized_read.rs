@@ -1,19 +1,20 @@
-use std::cell::Cell;
+mod blanks;
+
 use std::hash::BuildHasher;
-use std::ops::Range;
 use std::rc::Rc;
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
-use trace_lint_trace::api::{CommandKind, ObjectKind};
+use trace_lint_trace::Call;
+use trace_lint_trace::api::{Arg, CommandKind, Effect, ObjectKind};
 use trace_lint_trace::model::{
-    Access, Binding, Command, Launch, Model, Name, Object, ObjectId, Role, Touch,
+    Access, Binding, Command, Kernel, Launch, Model, Name, Object, ObjectId, Role, Touch,
 };
-use trace_lint_trace::operation::{Placement, Shape};
-use trace_lint_trace::{AddressSpace, Call, Place};
 
+use self::blanks::{Blanks, Fate, is_declared_input};
+use crate::patterns::HELD;
 use crate::{
-    Category, Cause, Context, Diagnostic, GroupId, Groups, Meta, Need, Rule, Severity, Threshold,
-    words,
+    Category, Cause, Context, Diagnostic, Group, GroupId, Groups, Meta, Need, Rule, Severity,
+    Threshold, words,
 };
 
 const LOOP: Threshold = Threshold {
@@ -35,62 +36,38 @@ pub static META: Meta = Meta {
     fix: "Write or fill the memory first, or create it with `CL_MEM_COPY_HOST_PTR`.",
     silent_when: "It was created from a host pointer or is shared with another API; an earlier \
                   kernel or mapping may have written it, also through a sub-buffer or against its \
-                  `CL_MEM_READ_ONLY` flag; or it is mapped as a staging area. These give a note: \
-                  repeated reads, as in a timing loop; an input that is written later while a \
-                  scalar argument changes, as with a flag for the first step; a context that has \
-                  had no program, as in a test of the API; and reads of one buffer after another \
-                  before the first launch, as in a dump.",
+                  `CL_MEM_READ_ONLY` flag; a command that should have written it failed; or it is \
+                  mapped as a staging area. These give a note: repeated reads, as in a timing \
+                  loop; an input that is written later while a scalar argument changes, as with a \
+                  flag for the first step; a context that has had no program, as in a test of the \
+                  API; and reads of one buffer after another before the first launch, as in a \
+                  dump.",
     basis: "OpenCL specification, `clCreateBuffer` and `clEnqueueMigrateMemObjects`.",
     ..Meta::DEFAULT
 };
 
-/// Memory that is not wholly written yet.
-#[derive(Default)]
-struct Blank {
-    /// From the lowest to the highest byte that may have been written.
-    written: Option<Range<u64>>,
-    discarded_at: Option<Place>,
-    /// A kernel that counts as reading it only by its flag, and may be writing it instead.
-    flagged_in: Option<Name>,
-    fate: Option<Rc<Cell<Fate>>>,
-}
-
-/// What became of blank memory that a finding is about.
-#[derive(Clone, Copy, Default)]
-struct Fate {
-    reads: u64,
-    is_written: bool,
-    /// Its flag was wrong, and the kernel wrote it.
-    is_output: bool,
-}
-
-impl Blank {
-    fn update(&self, change: impl FnOnce(Fate) -> Fate) {
-        if let Some(fate) = &self.fate {
-            fate.set(change(fate.get()));
-        }
-    }
-}
-
 struct Found {
     diagnostic: Diagnostic,
-    fates: Vec<Rc<Cell<Fate>>>,
+    /// Of each object that the first occurrence read.
+    fates: Vec<Rc<Fate>>,
+    /// A later launch of the kernel has other scalar arguments.
     has_other_scalars_later: bool,
 }
 
 #[derive(Default)]
 pub struct UninitializedRead {
-    blanks: FxHashMap<ObjectId, Blank>,
+    blanks: Blanks,
     /// The live contexts that have had a program, and whether they have had a launch.
     computing: FxHashMap<ObjectId, bool>,
     /// What the previous command read back, if it was a read.
     read_before: Option<ObjectId>,
     found: Groups<Found>,
-    /// By kernel, the findings whose launch had the scalars with this hash, as have all since.
+    /// For each kernel with findings whose scalar arguments have not changed since: a hash of
+    /// those arguments, and the findings.
     scalars: FxHashMap<Name, (u64, Vec<GroupId>)>,
 }
 
-fn scalars(launch: &Launch) -> u64 {
+fn hash_of_scalars(launch: &Launch) -> u64 {
     let plain = launch.bound().filter_map(|(_, argument)| match argument.binding {
         Binding::Plain(bits) => bits,
         _ => None,
@@ -98,129 +75,99 @@ fn scalars(launch: &Launch) -> u64 {
     FxBuildHasher.hash_one(plain.collect::<Vec<_>>())
 }
 
-/// Whether the kernel declares the argument as an input; `None` if the trace does not tell.
-fn is_declared_input(command: &Command, access: &Access) -> Option<bool> {
-    let declared = command.launch?.kernel.declaration(access.argument()?)?;
-    Some(declared.is_const || declared.space == AddressSpace::Constant || declared.access.is_some())
-}
-
-fn word(model: &Model, command: &Command, reads: &[&Access], object: &Object) -> Diagnostic {
+/// `reads` are the command's accesses to unwritten memory, and `object` is that of the first.
+fn word(
+    model: &Model,
+    blanks: &Blanks,
+    command: &Command,
+    reads: &[&Access],
+    object: &Object,
+) -> Diagnostic {
+    let discarded_at = reads.iter().find_map(|read| blanks.get(read.root)?.discarded_at);
     let subject = words::command(model, command.place, command.kernel_name());
+    let what = if reads.len() == 1 { words::a(object.noun()) } else { "memory".to_owned() };
+    let what = match discarded_at {
+        Some(_) => format!("{what} whose contents were discarded"),
+        None => format!("{what} that nothing has written"),
+    };
     let message = match command.launch {
         Some(launch) => {
-            let indices = reads.iter().filter_map(|access| access.argument());
-            let arguments: Vec<_> = indices.map(|at| words::argument(launch.kernel, at)).collect();
-            let what = match arguments.len() {
-                1 => words::a(object.noun()),
-                _ => "memory".to_owned(),
-            };
-            let arguments = arguments.join(", ");
-            format!("{subject} takes {what} that nothing has written as its read-only {arguments}")
+            let indices = reads.iter().filter_map(|read| read.argument());
+            let names: Vec<_> =
+                indices.map(|index| words::argument(launch.kernel, index)).collect();
+            format!("{subject} takes {what} as its read-only {}", names.join(", "))
         }
+        None => format!("{subject} reads bytes of {what}"),
+    };
+    let help = match discarded_at {
+        Some(_) => "migrate it without discarding its contents, or write it again first",
         None => {
-            format!("{subject} reads bytes of {} that nothing has written", words::a(object.noun()))
+            "write or fill it first, and check that this is the object and the range that \
+                 you mean"
         }
     };
-    let help =
-        "write or fill it first, and check that this is the object and the range that you mean";
-    let objects = reads.iter().filter_map(|access| model.object(access.object));
-    objects.fold(Diagnostic::new(message, help), Diagnostic::created)
+    let objects = reads.iter().filter_map(|read| model.object(read.object));
+    objects
+        .fold(Diagnostic::new(message, help), Diagnostic::created)
+        .related(discarded_at, "this call discarded the contents")
 }
 
 impl UninitializedRead {
-    fn note_written(&mut self, model: &Model, access: &Access) {
-        let Some(blank) = self.blanks.get_mut(&access.root) else { return };
-        blank.update(|fate| Fate { is_written: true, ..fate });
-        let (span, old) =
-            (access.bytes.span(), blank.written.take().unwrap_or(access.bytes.span()));
-        let written = blank.written.insert(span.start.min(old.start)..span.end.max(old.end));
-        let whole = model.memory(access.root).map_or(0, |root| root.bytes().span().end);
-        if written.start == 0 && written.end >= whole {
-            self.blanks.remove(&access.root);
+    /// Not in a test of the API, which has no program, nor in a dump of one buffer after another
+    /// before the first launch.
+    fn contents_matter(&self, command: &Command, read: &Access) -> bool {
+        if self.blanks.get(read.root).is_some_and(|blank| blank.discarded_at.is_some()) {
+            return true;
         }
-    }
-
-    /// Whether the access reads bytes that nothing has written. If so, it is counted.
-    fn is_blank(&mut self, model: &Model, command: &Command, access: &Access) -> bool {
-        let Some((blank, root)) = self.blanks.get_mut(&access.root).zip(model.object(access.root))
-        else {
-            return false;
-        };
-        let span = access.bytes.span();
-        let meets = |written: &Range<u64>| written.start < span.end && span.start < written.end;
-        if span.is_empty()
-            || blank.written.as_ref().is_some_and(meets)
-            || model.may_be_used_unseen(root)
-        {
-            return false;
-        }
-        // Programs map such a buffer just to get pinned memory for their transfers.
-        let is_pinned =
-            root.memory().is_some_and(|it| it.properties.placement == Placement::Pinned);
-        if command.kind == CommandKind::Map && is_pinned {
-            return false;
-        }
-        // Something else wants the bytes after that kernel, so they are its output.
-        if blank.flagged_in.is_some() && blank.flagged_in != command.kernel_name() {
-            blank.update(|fate| Fate { is_output: true, ..fate });
-            self.blanks.remove(&access.root);
-            return false;
-        }
-        if is_declared_input(command, access).is_none() {
-            blank.flagged_in = command.kernel_name();
-        }
-        blank.fate.get_or_insert_default();
-        blank.update(|fate| Fate { reads: fate.reads + 1, ..fate });
-        true
+        let is_in_dump = command.kind == CommandKind::Read
+            && self.read_before.is_some_and(|before| before != read.root);
+        command.queue.context.is_none_or(|id| {
+            self.computing.get(&id).is_some_and(|&has_launched| has_launched || !is_in_dump)
+        })
     }
 
     fn check(&mut self, cx: &mut Context, command: &Command) {
         let model = cx.model;
-        let reads = command
-            .accesses
-            .iter()
-            .filter(|it| it.reads >= Touch::Likely && it.role != Role::HostSide);
-        let reads: Vec<_> = reads.filter(|access| self.is_blank(model, command, access)).collect();
-        let Some((first, object)) =
-            reads.first().and_then(|it| Some((it, model.object(it.object)?)))
-        else {
+        let is_read =
+            |access: &&Access| access.reads >= Touch::Likely && access.role != Role::HostSide;
+        let mut reads = command.accesses.iter().filter(is_read);
+        // Behind a user event, the writer may be enqueued later.
+        if command.is_held {
+            if reads.any(|read| self.blanks.get(read.root).is_some()) {
+                cx.unchecked(HELD);
+            }
             return;
-        };
-        let is_in_dump = command.kind == CommandKind::Read
-            && self.read_before.is_some_and(|it| it != first.root);
-        let computes = command.queue.context.is_none_or(|id| {
-            self.computing.get(&id).is_some_and(|&has_launched| has_launched || !is_in_dump)
-        });
+        }
+        let reads: Vec<_> =
+            reads.filter(|read| self.blanks.count_read(model, command, read)).collect();
+        let Some(first) = reads.first() else { return };
+        let Some(object) = model.object(first.object) else { return };
+        let matters = self.contents_matter(command, first);
         let cause = Cause::at(command.place).kernel(command.kernel_name());
-        let group = self.found.add(cx, cause.variant((first.argument(), computes)), || {
-            let blanks = || reads.iter().filter_map(|access| self.blanks.get(&access.root));
-            let discarded_at = blanks().find_map(|blank| blank.discarded_at);
-            let mut diagnostic = word(model, command, &reads, object)
-                .related(discarded_at, "this call discarded the contents");
-            if !computes {
+        let group = self.found.add(cx, cause.variant((first.argument(), matters)), || {
+            let mut diagnostic = word(model, &self.blanks, command, &reads, object);
+            if !matters {
                 diagnostic = diagnostic.only_a_note(
                     "its context has computed nothing yet, so the contents may not matter",
                 );
             }
-            let fates = blanks().filter_map(|blank| blank.fate.clone()).collect();
-            Found { diagnostic, fates, has_other_scalars_later: false }
+            let fates = reads.iter().filter_map(|read| self.blanks.get(read.root)?.fate.clone());
+            Found { diagnostic, fates: fates.collect(), has_other_scalars_later: false }
         });
         if let Some(launch) = command.launch.filter(|_| group.count == 1) {
-            self.scalars
-                .entry(launch.name)
-                .or_insert((scalars(&launch), Vec::new()))
-                .1
-                .push(group.id);
+            let new = (hash_of_scalars(&launch), Vec::new());
+            self.scalars.entry(launch.name).or_insert(new).1.push(group.id);
         }
     }
 
     fn compare_scalars(&mut self, launch: &Launch) {
-        if self.scalars.get(&launch.name).is_some_and(|(hash, _)| *hash != scalars(launch)) {
-            for id in self.scalars.remove(&launch.name).unwrap_or_default().1 {
-                self.found
-                    .get_mut(id)
-                    .into_iter()
-                    .for_each(|it| it.data.has_other_scalars_later = true);
+        let known = self.scalars.get(&launch.name);
+        if known.is_none_or(|(hash, _)| *hash == hash_of_scalars(launch)) {
+            return;
+        }
+        for id in self.scalars.remove(&launch.name).unwrap_or_default().1 {
+            if let Some(group) = self.found.get_mut(id) {
+                group.data.has_other_scalars_later = true;
             }
         }
     }
@@ -236,22 +183,35 @@ impl Rule for UninitializedRead {
         if let Some(context) = object.program().and_then(|program| program.context) {
             self.computing.entry(context).or_default();
         }
-        let Some(memory) = object.memory().filter(|memory| memory.parent.is_none()) else { return };
-        let has_contents = memory.properties.is_initialized || memory.is_visible_outside();
-        if !has_contents && memory.shape != Shape::Pipe {
-            self.blanks.insert(object.id, Blank::default());
-        }
+        self.blanks.note_created(object);
     }
 
     fn released(&mut self, _: &mut Context, _: &Call, object: &Object) {
-        self.blanks.remove(&object.id);
+        self.blanks.forget(object.id);
         if !object.has_dependants() {
             self.computing.remove(&object.id);
         }
     }
 
+    /// What a failed command should have written is unwritten because of that failure, which has
+    /// a finding of its own.
+    fn failed(&mut self, cx: &mut Context, call: &Call) {
+        let (model, Effect::Enqueue(kind)) = (cx.model, call.api().effect()) else { return };
+        let kernel = model.argument(call, Arg::Kernel).and_then(Object::kernel);
+        match (kind, kernel) {
+            (CommandKind::Read, _) => return,
+            (CommandKind::Launch, None) => return self.blanks = Blanks::default(),
+            _ => {}
+        }
+        let arguments = kernel.into_iter().flat_map(Kernel::bound);
+        let bound = arguments.filter_map(|(_, argument)| model.object(argument.binding.object()?));
+        let named = [Arg::Mem, Arg::DstMem].into_iter().filter_map(|arg| model.argument(call, arg));
+        for memory in bound.chain(named).filter_map(Object::memory) {
+            self.blanks.forget(memory.root);
+        }
+    }
+
     fn command(&mut self, cx: &mut Context, _: &Call, command: &Command) {
-        let model = cx.model;
         if let Some(launch) = &command.launch {
             self.compare_scalars(launch);
             let context = command.queue.context.and_then(|id| self.computing.get_mut(&id));
@@ -260,26 +220,15 @@ impl Rule for UninitializedRead {
         // Writes first, since one launch can take a buffer as both its input and its output.
         for access in command.accesses {
             if access.writes != Touch::No || is_declared_input(command, access) == Some(false) {
-                self.note_written(model, access);
+                self.blanks.note_written(access);
             }
         }
-        // Behind a user event, the writer may be enqueued later.
-        if !command.is_held && !self.blanks.is_empty() {
-            self.check(cx, command);
-        }
+        self.check(cx, command);
         for access in command.accesses {
             if command.kind == CommandKind::Map {
-                self.note_written(model, access);
-            } else if command.discards
-                && access.object == access.root
-                && model.memory(access.root).is_some_and(|it| !it.is_visible_outside())
-                && !model.is_mapped(access.root)
-                && model.order().is_nothing_held()
-            {
-                self.blanks.insert(
-                    access.root,
-                    Blank { discarded_at: Some(command.place), ..Blank::default() },
-                );
+                self.blanks.note_written(access);
+            } else if command.discards {
+                self.blanks.note_discarded(cx.model, access, command.place);
             }
         }
         let read = command.accesses.first().filter(|_| command.kind == CommandKind::Read);
@@ -287,24 +236,23 @@ impl Rule for UninitializedRead {
     }
 
     fn finish(&mut self, cx: &mut Context) {
-        for (group, found) in self.found.drain().map(|group| group.split()) {
-            let all = |is: &dyn Fn(Fate) -> bool| found.fates.iter().all(|fate| is(fate.get()));
-            let excuse = if all(&|fate| fate.is_output) {
+        let least_reads = cx.threshold(&LOOP);
+        for (group, found) in self.found.drain().map(Group::split) {
+            let Found { mut diagnostic, fates, has_other_scalars_later } = found;
+            if fates.iter().all(|fate| fate.is_output.get()) {
                 continue;
-            } else if all(&|fate| fate.reads >= cx.threshold(&LOOP)) {
-                Some(
+            }
+            if fates.iter().all(|fate| fate.reads.get() >= least_reads) {
+                diagnostic = diagnostic.only_a_note(
                     "it is read repeatedly, as in a timing loop, where the contents may not matter",
-                )
-            } else {
-                (found.has_other_scalars_later && all(&|fate| fate.is_written)).then_some(
+                );
+            } else if has_other_scalars_later && fates.iter().all(|fate| fate.is_written.get()) {
+                diagnostic = diagnostic.only_a_note(
                     "it is written later and a scalar argument changes, so the kernel may skip it \
                      in the first step",
-                )
-            };
-            cx.report_group(
-                group,
-                excuse.into_iter().fold(found.diagnostic, Diagnostic::only_a_note),
-            );
+                );
+            }
+            cx.report_group(group, diagnostic);
         }
     }
 }
@@ -313,17 +261,32 @@ impl Rule for UninitializedRead {
 mod tests {
     use super::META;
     use crate::Severity;
-    use crate::testing::{fires, silent};
+    use crate::testing::{fires, silent, unchecked};
 
     #[test]
     fn reads_copies_and_kernel_inputs_fire() {
         assert_eq!(fires(&META, "EnqueueReadBuffer !").severity, Severity::Warning);
         fires(&META, "EnqueueWriteBuffer size=1024\nEnqueueCopyBuffer src_offset=1024 size=1024 !");
-        let finding = fires(&META, "%arg global none const\nSetKernelArg value=A\nEnqueueTask !");
-        assert_eq!(
-            finding.diagnostic.message,
-            "kernel `k` takes a buffer that nothing has written as its read-only argument 0 (`arg0`)"
+        fires(&META, "%arg global none const\nSetKernelArg value=A\nEnqueueTask !");
+    }
+
+    #[test]
+    fn the_arguments_of_one_launch_are_one_finding() {
+        let finding = fires(
+            &META,
+            "%arg global none const float* x
+            %arg global none const float* y
+            SetKernelArg index=0 value=A
+            SetKernelArg index=1 value=B
+            EnqueueTask !",
         );
+        assert!(finding.diagnostic.message.ends_with("argument 0 (`x`), argument 1 (`y`)"));
+        assert_eq!(finding.count, 1);
+    }
+
+    #[test]
+    fn a_buffer_is_followed_among_thousands() {
+        fires(&META, "repeat 17000\nM$i = CreateBuffer\nend\nEnqueueReadBuffer memory=M16999 !");
     }
 
     #[test]
@@ -342,6 +305,43 @@ mod tests {
     }
 
     #[test]
+    fn a_failed_writer_is_the_one_finding() {
+        for writer in [
+            "CL_INVALID_VALUE = EnqueueWriteBuffer size=8192",
+            "SetKernelArg value=A\nCL_INVALID_WORK_GROUP_SIZE = EnqueueNDRangeKernel",
+            "CL_INVALID_KERNEL = EnqueueNDRangeKernel kernel=NULL",
+        ] {
+            silent(&META, &format!("{writer}\nEnqueueReadBuffer"));
+        }
+        fires(&META, "CL_INVALID_VALUE = EnqueueWriteBuffer memory=B\nEnqueueReadBuffer !");
+    }
+
+    #[test]
+    fn a_kernel_may_write_through_a_pointer_that_is_no_argument() {
+        silent(
+            &META,
+            "V = SVMAlloc
+            SetKernelExecInfo param_name=CL_KERNEL_EXEC_INFO_SVM_PTRS param_value=V
+            EnqueueTask
+            EnqueueSVMMemcpy src_ptr=V dst_ptr=Host blocking=1",
+        );
+    }
+
+    #[test]
+    fn a_read_only_flag_may_be_on_what_is_really_an_output() {
+        for declaration in ["%arg global none none", "%legacy"] {
+            let script = format!(
+                "{declaration}
+                Out = CreateBuffer flags=CL_MEM_READ_ONLY
+                SetKernelArg value=Out
+                EnqueueTask
+                EnqueueReadBuffer memory=Out"
+            );
+            silent(&META, &script);
+        }
+    }
+
+    #[test]
     fn memory_may_be_born_with_contents() {
         for creation in [
             "CreateBuffer flags=CL_MEM_COPY_HOST_PTR",
@@ -353,6 +353,30 @@ mod tests {
     }
 
     #[test]
+    fn a_migration_can_discard_the_contents() {
+        let migrated = |object, flags, then| {
+            format!(
+                "SecondHalf = CreateSubBuffer region=2048,2048
+                EnqueueFillBuffer
+                EnqueueMigrateMemObjects objects={object} flags={flags}
+                {then}"
+            )
+        };
+        let discards = "CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED";
+        let finding = fires(&META, &migrated("A", discards, "EnqueueReadBuffer !"));
+        assert!(finding.diagnostic.message.ends_with("a buffer whose contents were discarded"));
+        fires(&META, &migrated("SecondHalf", discards, "EnqueueReadBuffer offset=2048 size=64 !"));
+        silent(&META, &migrated("SecondHalf", discards, "EnqueueReadBuffer size=2048"));
+        silent(&META, &migrated("A", discards, "EnqueueFillBuffer\nEnqueueReadBuffer"));
+        silent(&META, &migrated("A", "0", "EnqueueReadBuffer"));
+    }
+
+    #[test]
+    fn behind_a_user_event_the_writer_may_come_later() {
+        unchecked(&META, "U = CreateUserEvent\nEnqueueReadBuffer wait_list=U", "user events");
+    }
+
+    #[test]
     fn a_staging_map_is_no_read() {
         silent(
             &META,
@@ -361,8 +385,30 @@ mod tests {
     }
 
     #[test]
+    fn a_flag_for_the_first_step_gives_a_note() {
+        let steps = |flag| {
+            format!(
+                "%arg global none const
+                %arg private none none int first
+                SetKernelArg index=0 value=A
+                repeat 2
+                    SetKernelArg index=1 size=4 value={flag}
+                    EnqueueTask !
+                    EnqueueFillBuffer
+                end"
+            )
+        };
+        assert_eq!(fires(&META, &steps("0x$i")).severity, Severity::Note);
+        assert_eq!(fires(&META, &steps("0x1")).severity, Severity::Warning);
+    }
+
+    #[test]
     fn a_context_without_a_program_gives_a_note() {
-        let script = "%bare\nC = CreateContext\nQ = CreateCommandQueue\nA = CreateBuffer\nEnqueueReadBuffer !";
+        let script = "%bare
+            C = CreateContext
+            Q = CreateCommandQueue
+            A = CreateBuffer
+            EnqueueReadBuffer !";
         assert_eq!(fires(&META, script).severity, Severity::Note);
     }
 

@@ -38,7 +38,8 @@ impl UnsetKernelArgument {
     /// Where this argument was last set on another kernel object of the same name.
     fn set_elsewhere(&self, model: &Model, name: Name, index: u32) -> Option<Place> {
         let kernels = model.live_objects().filter_map(Object::kernel);
-        let live = kernels.filter(|it| it.name == Some(name)).filter_map(|it| argument(it, index));
+        let namesakes = kernels.filter(|kernel| kernel.name == Some(name));
+        let live = namesakes.filter_map(|kernel| argument(kernel, index));
         let released = self.set_on_released.get(&(name, index)).copied();
         live.map(|argument| argument.set_at).chain(released).max_by_key(|place| place.time)
     }
@@ -63,16 +64,13 @@ impl UnsetKernelArgument {
                 .to_owned(),
             (None, setter) => format!("call {setter} for each of its arguments before the launch"),
         };
+        let label =
+            format!("argument {first} was set here, on another kernel object of the same name");
         let diagnostic =
             Diagnostic::new(format!("kernel `{name}` is launched without {which}"), help)
                 .failed(call)
                 .created(object)
-                .related(
-                    elsewhere,
-                    format!(
-                        "argument {first} was set here, on another kernel object of the same name"
-                    ),
-                );
+                .related(elsewhere, label);
         match kernel.argument_count {
             Some(_) => diagnostic,
             None => diagnostic.note(
@@ -92,9 +90,7 @@ impl Rule for UnsetKernelArgument {
     }
 
     fn released(&mut self, _: &mut Context, _: &Call, object: &Object) {
-        let Some((kernel, name)) = object.kernel().and_then(|it| Some((it, it.name?))) else {
-            return;
-        };
+        let Some(kernel @ &Kernel { name: Some(name), .. }) = object.kernel() else { return };
         self.set_on_released.extend(kernel.bound().map(|(index, set)| ((name, index), set.set_at)));
     }
 
@@ -126,49 +122,65 @@ impl Rule for UnsetKernelArgument {
 #[cfg(test)]
 mod tests {
     use super::META;
-    use crate::correctness::failed_call;
+    use crate::correctness::FAILED_CALL;
     use crate::testing::{fires, silent};
 
-    const LAUNCH: &str = "CL_INVALID_KERNEL_ARGS = EnqueueNDRangeKernel !";
-    const TWO: &str = "%arg global none none\n%arg global none none\nSetKernelArg index=0 value=A";
+    /// `K` has two arguments, of which the first is set. After `between`, `kernel` is launched.
+    fn launch(between: &str, kernel: &str) -> String {
+        format!(
+            "%arg global none none
+            %arg global none none
+            SetKernelArg index=0 value=A
+            {between}
+            CL_INVALID_KERNEL_ARGS = EnqueueNDRangeKernel kernel={kernel} !"
+        )
+    }
 
     #[test]
-    fn the_unset_indices_are_named() {
-        let script = format!("{TWO}\n{LAUNCH}");
-        assert_eq!(
-            fires(&META, &script).diagnostic.message,
-            "kernel `k` is launched without argument 1 (`arg1`)"
+    fn the_bare_failure_is_replaced() {
+        fires(&META, &launch("", "K"));
+        silent(FAILED_CALL, &launch("", "K"));
+    }
+
+    #[test]
+    fn without_a_signature_the_holes_are_named() {
+        let finding = fires(
+            &META,
+            "%legacy
+            SetKernelArg index=2 value=A
+            CL_INVALID_KERNEL_ARGS = EnqueueNDRangeKernel !",
         );
-        silent(&failed_call::META, &script);
-        let legacy = fires(&META, &format!("%legacy\nSetKernelArg index=2 value=A\n{LAUNCH}"));
         assert_eq!(
-            legacy.diagnostic.message,
+            finding.diagnostic.message,
             "kernel `k` is launched without argument 0, argument 1"
         );
     }
 
     #[test]
-    fn a_namesake_that_has_it_is_shown() {
-        let finding = fires(
-            &META,
-            &format!("{TWO}\nK2 = CreateKernel\nSetKernelArg kernel=K2 index=1 value=B\n{LAUNCH}"),
-        );
-        assert!(finding.diagnostic.related[1].label.contains("another kernel object"));
+    fn a_namesake_that_has_it_is_shown_even_after_its_release() {
+        for release in ["", "ReleaseKernel kernel=K2"] {
+            let namesake =
+                format!("K2 = CreateKernel\nSetKernelArg kernel=K2 index=1 value=B\n{release}");
+            let finding = fires(&META, &launch(&namesake, "K"));
+            assert!(finding.diagnostic.related[1].label.contains("another kernel object"));
+        }
     }
 
     #[test]
     fn a_clone_has_the_arguments_of_its_original() {
-        let finding = fires(
-            &META,
-            &format!("{TWO}\nK2 = CloneKernel\nCL_INVALID_KERNEL_ARGS = EnqueueTask kernel=K2 !"),
-        );
+        let finding = fires(&META, &launch("K2 = CloneKernel", "K2"));
         assert!(finding.diagnostic.message.ends_with("without argument 1 (`arg1`)"));
     }
 
     #[test]
+    fn a_refused_argument_is_not_unset() {
+        silent(&META, &launch("CL_INVALID_ARG_SIZE = SetKernelArg index=1 size=4", "K"));
+    }
+
+    #[test]
     fn a_filtered_trace_leaves_it_to_failed_call() {
-        let script = format!("%filter clSetKernelArg\n{LAUNCH}");
+        let script = launch("%filter clSetKernelArg", "K");
         silent(&META, &script);
-        fires(&failed_call::META, &script);
+        fires(FAILED_CALL, &script);
     }
 }

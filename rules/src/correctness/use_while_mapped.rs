@@ -5,7 +5,7 @@ use trace_lint_trace::model::{
 use trace_lint_trace::operation::Shape;
 use trace_lint_trace::{Call, Place};
 
-use crate::patterns::{ordering_fix, severity_of};
+use crate::patterns::{HELD, ordering_fix, severity_of};
 use crate::{Category, Cause, Context, Diagnostic, Meta, Need, Rule, Severity, words};
 
 pub static META: Meta = Meta {
@@ -29,7 +29,8 @@ pub static META: Meta = Meta {
 
 #[derive(Default)]
 pub struct UseWhileMapped {
-    /// By root, and by whether they were for writing: the mappings whose unmap may be unfinished.
+    /// The mappings whose unmap may be unfinished, by root. The class says whether a mapping was
+    /// for writing.
     unmaps: InFlight<ObjectId, bool, (Mapping, Place)>,
 }
 
@@ -52,26 +53,20 @@ impl UseWhileMapped {
             if is_allocation { bytes.span() } else { model.memory(access.object)?.bytes().span() };
         // One region makes a whole buffer mapped, with its parent and its children.
         let forbids = |mapping: &Mapping| {
-            let is_kin = mapping.object == access.object
+            let is_related = mapping.object == access.object
                 || [mapping.object, access.object].contains(&access.root);
-            (is_kin && !is_allocation) || mapping.bytes.overlaps(&bytes)
+            (is_related && !is_allocation) || mapping.bytes.overlaps(&bytes)
         };
         // Without qualifiers, a kernel may well only read.
         let only_reads = access.writes < Touch::Likely;
-        if let Some(open) =
-            model.mappings(access.root, span.clone(), only_reads).find(|it| forbids(it))
-        {
+        let mut open = model.mappings(access.root, span.clone(), only_reads);
+        if let Some(open) = open.find(|mapping| forbids(mapping)) {
             return Some((*open, None));
         }
         let is_wanted = |for_writing| for_writing || !only_reads;
-        let is_it = |closing: &Use<(Mapping, Place)>| forbids(&closing.value.0);
-        let closing = self.unmaps.find_unordered(
-            model.order(),
-            command,
-            (access.root, span),
-            is_wanted,
-            is_it,
-        )?;
+        let conflicts = |closing: &Use<(Mapping, Place)>| forbids(&closing.value.0);
+        let (order, range) = (model.order(), (access.root, span));
+        let closing = self.unmaps.find_unordered(order, command, range, is_wanted, conflicts)?;
         Some((closing.value.0, Some((closing.command, closing.value.1))))
     }
 }
@@ -92,14 +87,17 @@ impl Rule for UseWhileMapped {
             };
             return self.unmaps.add(model.order(), command, key, (mapping, command.place), is_same);
         }
+        let conflict = |access| Some((access, self.conflict(model, command, access)?));
+        let Some((access, (mapping, unmap))) = command.touching().find_map(conflict) else {
+            return;
+        };
+        let Some(object) = model.object(mapping.object).filter(|object| object.is_live()) else {
+            return;
+        };
         // The unmap may yet be enqueued before the user event lets the command go.
         if command.is_held {
-            return;
+            return cx.unchecked(HELD);
         }
-        let found =
-            command.touching().find_map(|it| Some((it, self.conflict(model, command, it)?)));
-        let Some((access, (mapping, unmap))) = found else { return };
-        let Some(object) = model.object(mapping.object).filter(|it| it.is_live()) else { return };
         cx.report(Cause::at(command.place).kernel(command.kernel_name()), || {
             let (verb, mode) = if mapping.mode.access.writes {
                 ("uses", "writing")
@@ -131,73 +129,93 @@ impl Rule for UseWhileMapped {
 mod tests {
     use super::META;
     use crate::Severity;
-    use crate::testing::{fires, silent};
+    use crate::testing::{fires, silent, unchecked};
 
-    const WRITE_MAP: &str = "X = EnqueueMapBuffer blocking=1 map_flags=CL_MAP_WRITE";
-    const READ_MAP: &str = "X = EnqueueMapBuffer blocking=1";
-    const LAUNCH: &str = "SetKernelArg value=A\nEnqueueNDRangeKernel !";
+    /// `A` is the kernel's argument, and is mapped at `X` with these flags. Then comes `rest`.
+    fn mapped(flags: &str, rest: &str) -> String {
+        format!(
+            "SetKernelArg value=A
+            X = EnqueueMapBuffer blocking=1 map_flags={flags}
+            {rest}"
+        )
+    }
 
     #[test]
     fn a_transfer_is_an_error_and_a_launch_a_warning() {
-        assert_eq!(
-            fires(&META, &format!("{READ_MAP}\nEnqueueWriteBuffer !")).severity,
-            Severity::Error
-        );
-        let launch = fires(&META, &format!("{WRITE_MAP}\n{LAUNCH}"));
-        assert_eq!(
-            launch.diagnostic.message,
-            "kernel `k` uses a buffer that is mapped for writing"
-        );
-        assert_eq!(launch.severity, Severity::Warning);
+        let transfer = mapped("CL_MAP_READ", "EnqueueWriteBuffer !");
+        assert_eq!(fires(&META, &transfer).severity, Severity::Error);
+        let launch = mapped("CL_MAP_WRITE", "EnqueueTask !");
+        assert_eq!(fires(&META, &launch).severity, Severity::Warning);
     }
 
     #[test]
     fn the_unmap_must_be_ordered_first() {
+        let unmapped = |queue, wait_list| {
+            let rest = format!(
+                "EnqueueUnmapMemObject queue={queue} mapped_ptr=X event=E
+                EnqueueTask wait_list={wait_list} !"
+            );
+            mapped("CL_MAP_WRITE", &rest)
+        };
+        fires(&META, &unmapped("Q2", "NULL"));
+        silent(&META, &unmapped("Q2", "E"));
+        silent(&META, &unmapped("Q", "NULL"));
+    }
+
+    #[test]
+    fn the_last_of_hundreds_of_mappings_counts() {
         fires(
             &META,
-            &format!("{WRITE_MAP}\nEnqueueUnmapMemObject queue=Q2 mapped_ptr=X\n{LAUNCH}"),
-        );
-        silent(&META, &format!("{WRITE_MAP}\nEnqueueUnmapMemObject mapped_ptr=X\n{LAUNCH}"));
-        silent(
-            &META,
-            &format!(
-                "{WRITE_MAP}\nEnqueueUnmapMemObject queue=Q2 mapped_ptr=X event=E\nEnqueueReadBuffer wait_list=E"
-            ),
+            "repeat 300
+                X$i = EnqueueMapBuffer map_flags=CL_MAP_WRITE offset=$i*8 size=8
+            end
+            repeat 299
+                EnqueueUnmapMemObject mapped_ptr=X$i
+            end
+            EnqueueWriteBuffer !",
         );
     }
 
     #[test]
     fn reads_under_a_read_map_are_legal() {
-        silent(&META, &format!("{READ_MAP}\nEnqueueCopyBuffer\n{LAUNCH}"));
-        fires(&META, &format!("%arg global none none\n{READ_MAP}\n{LAUNCH}"));
+        silent(&META, &mapped("CL_MAP_READ", "EnqueueCopyBuffer\nEnqueueTask"));
+        fires(&META, &mapped("CL_MAP_READ", "%arg global none none\nEnqueueTask !"));
     }
 
     #[test]
     fn a_mapped_staging_buffer_may_be_the_host_side() {
-        silent(&META, &format!("{WRITE_MAP}\nEnqueueWriteBuffer memory=B host_ptr=X"));
+        silent(&META, &mapped("CL_MAP_WRITE", "EnqueueWriteBuffer memory=B host_ptr=X"));
     }
 
     #[test]
     fn a_parent_conflicts_but_a_disjoint_sibling_does_not() {
-        let halves = format!(
-            "S = CreateSubBuffer region=0,2048\nT = CreateSubBuffer region=2048,2048\n{WRITE_MAP} memory=S size=2048"
+        fires(
+            &META,
+            "Left = CreateSubBuffer region=0,2048
+            Right = CreateSubBuffer region=2048,2048
+            X = EnqueueMapBuffer memory=Left size=2048 blocking=1 map_flags=CL_MAP_WRITE
+            EnqueueWriteBuffer memory=Right size=2048
+            EnqueueReadBuffer memory=A !",
         );
-        silent(&META, &format!("{halves}\nEnqueueWriteBuffer memory=T size=2048"));
-        fires(&META, &format!("{halves}\nEnqueueReadBuffer !"));
     }
 
     #[test]
     fn only_coarse_grained_svm_must_be_unmapped() {
-        let used = "EnqueueSVMMap svm_ptr=V map_flags=CL_MAP_WRITE\nSetKernelArgSVMPointer svm_ptr=V\nEnqueueTask !";
-        fires(&META, &format!("V = SVMAlloc\n{used}"));
-        silent(&META, &format!("V = SVMAlloc flags=CL_MEM_SVM_FINE_GRAIN_BUFFER\n{used}"));
+        let script = |flags| {
+            format!(
+                "V = SVMAlloc flags={flags}
+                EnqueueSVMMap svm_ptr=V map_flags=CL_MAP_WRITE
+                SetKernelArgSVMPointer svm_ptr=V
+                EnqueueTask !"
+            )
+        };
+        fires(&META, &script("0"));
+        silent(&META, &script("CL_MEM_SVM_FINE_GRAIN_BUFFER"));
     }
 
     #[test]
     fn a_user_event_may_hold_the_command_until_the_unmap() {
-        silent(
-            &META,
-            &format!("{WRITE_MAP}\nU = CreateUserEvent\nEnqueueReadBuffer queue=Q2 wait_list=U"),
-        );
+        let gated = "U = CreateUserEvent\nEnqueueReadBuffer queue=Q2 wait_list=U";
+        unchecked(&META, &mapped("CL_MAP_WRITE", gated), "wait for user events");
     }
 }

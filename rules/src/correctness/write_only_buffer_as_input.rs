@@ -35,8 +35,8 @@ impl Rule for WriteOnlyBufferAsInput {
             let Some((object, index)) = model.object(access.object).zip(access.argument()) else {
                 continue;
             };
-            if object.memory().and_then(|it| it.properties.kernel_access) != Some(Permission::WRITE)
-            {
+            let allowed = object.memory().and_then(|memory| memory.properties.kernel_access);
+            if allowed != Some(Permission::WRITE) {
                 continue;
             }
             cx.report(Cause::at(command.place).kernel(launch.name).variant(index), || {
@@ -60,17 +60,25 @@ mod tests {
     use super::META;
     use crate::testing::{fires, silent};
 
-    const LAUNCH: &str = "M = CreateBuffer flags=CL_MEM_WRITE_ONLY\nSetKernelArg value=M\nEnqueueTask !\nEnqueueReadBuffer memory=M";
+    fn launch(declaration: &str) -> String {
+        format!(
+            "{declaration}
+            M = CreateBuffer flags=CL_MEM_WRITE_ONLY
+            SetKernelArg value=M
+            EnqueueTask !
+            EnqueueReadBuffer memory=M"
+        )
+    }
 
     #[test]
     fn const_and_constant_arguments_fire() {
-        fires(&META, &format!("%arg global none const\n{LAUNCH}"));
-        fires(&META, &format!("%arg constant none none\n{LAUNCH}"));
+        fires(&META, &launch("%arg global none const"));
+        fires(&META, &launch("%arg constant none none"));
     }
 
     #[test]
     fn an_output_or_an_unknown_qualifier_is_silent() {
-        silent(&META, &format!("%arg global none none\n{LAUNCH}"));
-        silent(&META, LAUNCH);
+        silent(&META, &launch("%arg global none none"));
+        silent(&META, &launch(""));
     }
 }

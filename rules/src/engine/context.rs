@@ -112,7 +112,7 @@ impl Context<'_> {
         self.shared.lines.of(stack, self.trace)
     }
 
-    /// What has relied on the order that the calls at this line give. Ask in [`crate::Rule::finish`].
+    /// What has relied on the order that this line's calls give. Ask in [`crate::Rule::finish`].
     pub fn reliances(&mut self, at: Place) -> Reliances {
         let Shared { lines, reliances, .. } = self.shared;
         let by_line = reliances.get_or_insert_with(|| {

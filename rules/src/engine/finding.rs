@@ -158,7 +158,7 @@ impl Finding {
         self.occurrences[0]
     }
 
-    /// Sorts errors first, then warnings about bugs, then the others by saving, then notes by saving.
+    /// Sorts errors first, then warnings about bugs, then other warnings and notes by saving.
     pub fn urgency(
         severity: Severity,
         is_proposal: bool,

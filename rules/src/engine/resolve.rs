@@ -45,7 +45,7 @@ impl Candidate {
 
     /// Whether this one says better what to do about a call that both would change.
     fn supersedes(&self, other: &Self) -> bool {
-        // Overlapping a gap with other work is the last resort, for gaps that nothing else explains.
+        // Overlapping a gap with other work is the last resort, if nothing else explains the gap.
         let explains_gap =
             other.group.data.remedy == Remedy::Overlap && self.group.data.remedy <= Remedy::Unblock;
         self.is_made() && (explains_gap || self.meta.supersedes(other.meta))

@@ -29,6 +29,7 @@ fn rests_on(rule: &Meta, aspect: Aspect) -> bool {
     match aspect {
         Aspect::Order => rule.needs.contains(&Need::Ordering),
         Aspect::Memory => rule.needs.contains(&Need::Arguments),
+        Aspect::Contents => rule.category == Category::Transfers && rests_on(rule, Aspect::Memory),
         Aspect::Lifetime => rule.category == Category::Lifetime,
     }
 }

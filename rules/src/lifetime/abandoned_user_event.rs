@@ -22,7 +22,7 @@ pub static META: Meta = Meta {
 
 #[derive(Default)]
 pub struct AbandonedUserEvent {
-    /// Of live user events, the first command that waits for each.
+    /// For each live user event, the first command that waits for it.
     waiters: FxHashMap<CommandId, Place>,
     /// The waits that never returned, and the user events that they needed.
     hung: Vec<(Place, CommandId)>,
@@ -36,7 +36,8 @@ impl Rule for AbandonedUserEvent {
     fn command(&mut self, cx: &mut Context, call: &Call, command: &Command) {
         if command.is_held {
             let handles = call.list(Arg::WaitList).unwrap_or_default().iter();
-            for id in handles.filter_map(|&it| user_event(cx.model.find(ObjectKind::Event, it)?)) {
+            let events = handles.filter_map(|&handle| cx.model.find(ObjectKind::Event, handle));
+            for id in events.filter_map(user_event) {
                 self.waiters.entry(id).or_insert(command.place);
             }
         }
@@ -65,10 +66,12 @@ impl Rule for AbandonedUserEvent {
     }
 
     fn finish(&mut self, cx: &mut Context) {
-        let (model, is_only_thread) = (cx.model, cx.outcome.is_some_and(|it| it.threads == 1));
+        let (model, is_only_thread) =
+            (cx.model, cx.outcome.is_some_and(|outcome| outcome.threads == 1));
         for &(wait, id) in self.hung.iter().filter(|(_, id)| !model.order().is_set(*id)) {
             // One that was released has been reported there.
-            let Some(object) = model.live_objects().find(|it| user_event(it) == Some(id)) else {
+            let Some(object) = model.live_objects().find(|object| user_event(object) == Some(id))
+            else {
                 continue;
             };
             cx.report(Cause::at(wait), || {
@@ -96,30 +99,27 @@ mod tests {
     use crate::Severity;
     use crate::testing::{fires, silent};
 
-    const GATED: &str = "U = CreateUserEvent\nEnqueueTask wait_list=U";
+    /// A launch waits for the user event `U`. Then comes `rest`.
+    fn gated(rest: &str) -> String {
+        format!("U = CreateUserEvent\nEnqueueTask wait_list=U\n{rest}")
+    }
 
     #[test]
     fn the_last_release_abandons_it() {
-        fires(
-            &META,
-            &format!("{GATED}\nRetainEvent event=U\nReleaseEvent event=U\nReleaseEvent event=U !"),
-        );
+        fires(&META, &gated("RetainEvent event=U\nReleaseEvent event=U\nReleaseEvent event=U !"));
     }
 
     #[test]
     fn a_killed_wait_shows_the_hang() {
-        assert_eq!(
-            fires(&META, &format!("%cut\n{GATED}\nFinish running !")).severity,
-            Severity::Error
-        );
-        assert_eq!(
-            fires(
-                &META,
-                &format!("%cut\n{GATED}\nFlush thread=2\nEnqueueReadBuffer blocking=1 running !")
-            )
-            .severity,
-            Severity::Warning
-        );
+        let alone = gated("%cut\nFinish running !");
+        assert_eq!(fires(&META, &alone).severity, Severity::Error);
+        let with_thread = gated("%cut\nFlush thread=2\nEnqueueReadBuffer blocking=1 running !");
+        assert_eq!(fires(&META, &with_thread).severity, Severity::Warning);
+    }
+
+    #[test]
+    fn no_extension_call_sets_it() {
+        fires(&META, &gated("VendorCallEXT\nReleaseEvent event=U !"));
     }
 
     #[test]
@@ -127,10 +127,8 @@ mod tests {
         silent(&META, "U = CreateUserEvent\nReleaseEvent event=U");
         silent(
             &META,
-            &format!(
-                "{GATED}\nSetUserEventStatus event=U execution_status=-1\nReleaseEvent event=U"
-            ),
+            &gated("SetUserEventStatus event=U execution_status=-1\nReleaseEvent event=U"),
         );
-        silent(&META, &format!("%cut\n{GATED}\nFinish queue=Q2 running"));
+        silent(&META, &gated("%cut\nFinish queue=Q2 running"));
     }
 }

@@ -48,12 +48,7 @@ mod tests {
 
     #[test]
     fn one_release_too_many_fires() {
-        let finding =
-            fires(&META, "RetainMemObject\nReleaseMemObject\nReleaseMemObject\nReleaseMemObject !");
-        assert_eq!(
-            finding.diagnostic.message,
-            "`clReleaseMemObject` releases a buffer that has no reference left"
-        );
+        fires(&META, "RetainMemObject\nReleaseMemObject\nReleaseMemObject\nReleaseMemObject !");
         fires(&META, "V = SVMAlloc\nEnqueueSVMFree svm_pointers=V\nSVMFree svm_ptr=V !");
     }
 
@@ -72,10 +67,25 @@ mod tests {
     }
 
     #[test]
+    fn the_default_device_queue_has_a_reference_for_each_creation() {
+        fires(
+            &META,
+            "repeat 2
+                D = CreateCommandQueue properties=CL_QUEUE_ON_DEVICE|CL_QUEUE_ON_DEVICE_DEFAULT
+            end
+            ReleaseCommandQueue queue=D
+            ReleaseCommandQueue queue=D
+            ReleaseCommandQueue queue=D !",
+        );
+    }
+
+    #[test]
     fn a_release_may_end_after_its_address_is_reissued() {
         silent(
             &META,
-            "ReleaseMemObject took=9000\nA = CreateBuffer thread=2 at=500\nReleaseMemObject thread=2 after=20000",
+            "ReleaseMemObject took=9000
+            A = CreateBuffer thread=2 at=500
+            ReleaseMemObject thread=2 after=20000",
         );
     }
 

@@ -1,10 +1,15 @@
 use rustc_hash::FxHashMap;
-use trace_lint_trace::api::{Api, CommandKind};
-use trace_lint_trace::model::{Command, Object, Wait};
+use trace_lint_trace::api::Api;
+use trace_lint_trace::model::{Command, Event, Object, Wait};
 use trace_lint_trace::{Call, StackId};
 
 use super::survivors;
-use crate::{Category, Cause, Context, Diagnostic, Groups, Meta, Rule, Severity, Threshold, words};
+use crate::{
+    Category, Cause, Context, Diagnostic, Group, Groups, Meta, Rule, Severity, Threshold, words,
+};
+
+/// An event of one of the last few commands belongs to work in flight, and has not piled up.
+const RECENT_COMMANDS: u32 = 10;
 
 const ROUNDS: Threshold = Threshold {
     name: "rounds",
@@ -24,16 +29,15 @@ pub static META: Meta = Meta {
     severity: Severity::Warning,
     thresholds: &[ROUNDS, EVENTS],
     counts_faults: true,
-    summary: "The live objects from one place grow with each round of launches: up to where the \
-              run was cut short, or as completed events that are never used and released only at \
-              the end.",
+    summary: "Objects from one place pile up for as long as the program runs: until it is cut \
+              short, or as completed events that are never used and are released only at the end.",
     why: "A server or a render loop never reaches its end, where a leak would show. Its memory \
           grows until a call fails.",
     fix: "Release each round's objects in that round, or create them once before the loop.",
     silent_when: "The count has levelled off, as that of a pool does, or the events are used, as \
                   those kept for profiling are. In a whole run, `leaked-object` reports what is \
                   never released.",
-    basis: "Follows from the reference counts in the trace.",
+    basis: "It follows from the reference counts in the trace.",
     ..Meta::DEFAULT
 };
 
@@ -41,26 +45,35 @@ pub static META: Meta = Meta {
 pub struct GrowingObjectCount {
     /// How many objects from each place were released.
     released: FxHashMap<(StackId, Api), u64>,
-    /// The serial number of the newest command known to be complete: now, and at the latest launch.
+    /// The serial number of the newest command that is known to be complete.
     complete: u32,
-    complete_at_launch: u32,
-    /// The unused events that were complete before the latest launch, and released since. Each
-    /// group has the launches before its oldest.
+    latest_round: Round,
+    /// The events that were never used, were complete before the latest round, and have been
+    /// released since. Each group has the serial number of its oldest command.
     hoarded: Groups<u32>,
 }
 
+/// A launch, or another command that has an event.
+#[derive(Default)]
+struct Round {
+    serial: u32,
+    /// [`GrowingObjectCount::complete`] at the time.
+    complete: u32,
+}
+
 impl GrowingObjectCount {
+    /// For a run that was cut short.
     fn report_growth(&self, cx: &mut Context) {
         let (launches, rounds) = (u64::from(cx.model.launches()), cx.threshold(&ROUNDS));
-        for (group, objects) in survivors(cx).drain().map(|group| group.split()) {
+        for (group, objects) in survivors(cx).drain().map(Group::split) {
             let (Some(first), Some(last)) = (objects.first(), objects.last()) else { continue };
             let rises = objects.chunk_by(|one, next| one.launches_before == next.launches_before);
-            let since = |object: &Object| launches - u64::from(object.launches_before);
+            let launches_since = |object: &Object| launches - u64::from(object.launches_before);
             let sites = group.callers.iter().map(|caller| (caller.place.stack, caller.place.api));
             let released: u64 = sites.filter_map(|site| self.released.get(&site)).sum();
             // A pool stops growing, and a window of work in flight gives objects back.
             if (rises.count() as u64) < rounds
-                || since(last) * 10 > since(first)
+                || launches_since(last) * 10 > launches_since(first)
                 || released * 10 > group.count
             {
                 continue;
@@ -79,10 +92,11 @@ impl GrowingObjectCount {
     }
 
     fn report_hoarded(&mut self, cx: &mut Context) {
-        let (launches, least) = (cx.model.launches(), cx.threshold(&EVENTS));
-        // Those of the last of many batches have not piled up for the whole run.
-        for group in self.hoarded.drain().filter(|it| it.count >= least && it.data <= launches / 2)
-        {
+        for group in self.hoarded.drain() {
+            // Those of the last of many batches have not piled up for the whole run.
+            if group.count < cx.threshold(&EVENTS) || group.data > self.latest_round.serial / 2 {
+                continue;
+            }
             let (events, api) = (words::count(group.count, "event"), group.cause.place.api);
             let diagnostic = Diagnostic::new(
                 format!(
@@ -100,12 +114,12 @@ impl GrowingObjectCount {
 }
 
 impl Rule for GrowingObjectCount {
-    fn follows(&self, kind: CommandKind) -> bool {
-        kind == CommandKind::Launch
-    }
-
-    fn command(&mut self, _: &mut Context, _: &Call, _: &Command) {
-        self.complete_at_launch = self.complete;
+    fn command(&mut self, _: &mut Context, _: &Call, command: &Command) {
+        if command.launch.is_none() && !command.has_event {
+            return;
+        }
+        self.latest_round = Round { serial: command.id.serial, complete: self.complete };
+        // The run goes on, so those releases were not at its end.
         if !self.hoarded.is_empty() {
             self.hoarded = Groups::default();
         }
@@ -118,19 +132,13 @@ impl Rule for GrowingObjectCount {
 
     fn released(&mut self, cx: &mut Context, _: &Call, object: &Object) {
         *self.released.entry((object.created.stack, object.created.api)).or_default() += 1;
-        let command =
-            object.event().filter(|event| !event.is_used).and_then(|event| event.command());
-        // One that is only a few launches old is part of a window of work in flight.
-        let is_old = u64::from(cx.model.launches() - object.launches_before) > 10;
-        if is_old
-            && command.is_some_and(|id| id.serial <= self.complete_at_launch)
-            && cx.model.is_counted(object)
-        {
-            let oldest = &mut self
-                .hoarded
-                .add(cx, Cause::at(object.created).variant("hoarded"), || u32::MAX)
-                .data;
-            *oldest = object.launches_before.min(*oldest);
+        let unused = object.event().filter(|event| !event.is_used && cx.model.is_counted(object));
+        let Some(command) = unused.and_then(Event::command) else { return };
+        let Round { serial, complete } = self.latest_round;
+        if command.serial <= complete.min(serial.saturating_sub(RECENT_COMMANDS)) {
+            let cause = Cause::at(object.created).variant("hoarded");
+            let oldest = &mut self.hoarded.add(cx, cause, || command.serial).data;
+            *oldest = command.serial.min(*oldest);
         }
     }
 
@@ -147,31 +155,68 @@ mod tests {
     use super::META;
     use crate::testing::{fires, silent};
 
-    const GROWTH: &str = "repeat 150\nM$i = CreateBuffer !\nEnqueueTask\nend";
+    /// 150 rounds that each leave a buffer behind, then `rest`, then the kill.
+    fn growth(rest: &str) -> String {
+        format!(
+            "%cut
+            repeat 150
+                M$i = CreateBuffer !
+                EnqueueTask
+            end
+            {rest}"
+        )
+    }
+
+    /// 1,200 rounds that each give the event `E$i`. All are released at the end.
+    fn hoard(round: &str) -> String {
+        format!(
+            "repeat 1200
+                {round}
+            end
+            repeat 1200
+                ReleaseEvent event=E$i
+            end"
+        )
+    }
 
     #[test]
     fn growth_up_to_the_kill_fires() {
-        assert_eq!(fires(&META, &format!("%cut\n{GROWTH}")).count, 150);
+        assert_eq!(fires(&META, &growth("")).count, 150);
         assert_eq!(fires(&META, "%cut\nrepeat 9000\nEnqueueTask event=E$i !\nend").count, 9000);
     }
 
     #[test]
     fn a_whole_run_is_left_to_leaked_object() {
-        silent(&META, GROWTH);
+        silent(&META, "repeat 150\nM$i = CreateBuffer\nEnqueueTask\nend");
     }
 
     #[test]
     fn a_pool_levels_off() {
-        silent(&META, &format!("%cut\n{GROWTH}\nrepeat 50\nEnqueueTask\nend"));
+        silent(&META, &growth("repeat 50\nEnqueueTask\nend"));
         silent(&META, "%cut\nrepeat 150\nM$i = CreateBuffer\nend\nrepeat 150\nEnqueueTask\nend");
     }
 
     #[test]
     fn objects_may_be_released_in_bulk() {
-        silent(&META, &format!("%cut\n{GROWTH}\nrepeat 150\nReleaseMemObject memory=M$i\nend"));
-        silent(
-            &META,
-            "%cut\nrepeat 150\nEnqueueTask event=E$i\nend\nrepeat 40\nReleaseEvent event=E$i\nend",
-        );
+        silent(&META, &growth("repeat 150\nReleaseMemObject memory=M$i\nend"));
+        silent(&META, &growth("repeat 40\nReleaseMemObject memory=M$i\nend"));
+    }
+
+    #[test]
+    fn completed_events_that_are_never_used_pile_up() {
+        fires(&META, &hoard("EnqueueTask event=E$i !\nFinish"));
+        fires(&META, &hoard("EnqueueWriteBuffer blocking=1 event=E$i !"));
+    }
+
+    #[test]
+    fn events_may_be_kept_for_profiling_or_be_in_flight() {
+        silent(&META, &hoard("EnqueueTask event=E$i\nFinish\nGetEventProfilingInfo event=E$i"));
+        silent(&META, &hoard("EnqueueTask event=E$i"));
+    }
+
+    #[test]
+    fn events_may_be_released_batch_by_batch() {
+        let batch = hoard("EnqueueTask event=E$i\nFinish");
+        silent(&META, &format!("repeat 3\n{batch}\nend"));
     }
 }

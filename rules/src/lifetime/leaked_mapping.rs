@@ -3,7 +3,9 @@ use trace_lint_trace::api::ObjectKind;
 use trace_lint_trace::model::Object;
 use trace_lint_trace::operation::Placement;
 
-use crate::{Category, Cause, Context, Diagnostic, Groups, Meta, Need, Rule, Severity, words};
+use crate::{
+    Category, Cause, Context, Diagnostic, Group, Groups, Meta, Need, Rule, Severity, words,
+};
 
 pub static META: Meta = Meta {
     id: "leaked-mapping",
@@ -26,10 +28,14 @@ pub static META: Meta = Meta {
 /// A program that leaves this many staging buffers mapped makes them in a loop.
 const MANY: u64 = 10;
 
+struct Leak {
+    diagnostic: Diagnostic,
+    are_all_staging: bool,
+}
+
 #[derive(Default)]
 pub struct LeakedMapping {
-    /// With whether all were staging buffers.
-    leaks: Groups<(Diagnostic, bool)>,
+    leaks: Groups<Leak>,
 }
 
 impl Rule for LeakedMapping {
@@ -51,20 +57,19 @@ impl Rule for LeakedMapping {
             let diagnostic = Diagnostic::new(
                 format!("{noun} is released while it is still mapped"),
                 format!("call {unmap} before this release, once for each map"),
-            );
-            (
-                diagnostic
-                    .related(open.mapped_at, "this mapping is never unmapped")
-                    .created(object),
-                true,
             )
+            .related(open.mapped_at, "this mapping is never unmapped")
+            .created(object);
+            Leak { diagnostic, are_all_staging: true }
         });
-        group.data.1 &= memory.properties.placement == Placement::Pinned && memory.usage.maps <= 1;
+        group.data.are_all_staging &=
+            memory.properties.placement == Placement::Pinned && memory.usage.maps <= 1;
     }
 
     fn finish(&mut self, cx: &mut Context) {
-        for (group, (mut diagnostic, is_staging)) in self.leaks.drain().map(|group| group.split()) {
-            if is_staging && group.callers.iter().all(|caller| caller.count < MANY) {
+        for (group, leak) in self.leaks.drain().map(Group::split) {
+            let mut diagnostic = leak.diagnostic;
+            if leak.are_all_staging && group.callers.iter().all(|caller| caller.count < MANY) {
                 diagnostic =
                     diagnostic.only_a_note("it is mapped for life, as a staging buffer is");
             }
@@ -76,27 +81,52 @@ impl Rule for LeakedMapping {
 #[cfg(test)]
 mod tests {
     use super::META;
+    use crate::Severity;
     use crate::testing::{fires, silent};
 
     #[test]
     fn each_map_needs_its_unmap() {
-        fires(
-            &META,
-            "X = EnqueueMapBuffer\nX = EnqueueMapBuffer\nEnqueueUnmapMemObject mapped_ptr=X\nReleaseMemObject !",
-        );
+        let script = "X = EnqueueMapBuffer
+            X = EnqueueMapBuffer
+            EnqueueUnmapMemObject mapped_ptr=X
+            ReleaseMemObject !";
+        assert_eq!(fires(&META, script).severity, Severity::Warning);
+    }
+
+    #[test]
+    fn a_staging_buffer_that_is_mapped_for_life_is_a_note_unless_a_loop_makes_them() {
+        let severity = |buffers| {
+            let script = format!(
+                "repeat {buffers}
+                    S = CreateBuffer flags=CL_MEM_ALLOC_HOST_PTR
+                    X = EnqueueMapBuffer memory=S map_flags=CL_MAP_WRITE
+                    EnqueueWriteBuffer host_ptr=X blocking=1
+                    ReleaseMemObject memory=S !
+                end"
+            );
+            fires(&META, &script).severity
+        };
+        assert_eq!([severity(2), severity(10)], [Severity::Note, Severity::Warning]);
     }
 
     #[test]
     fn each_guard_is_silent() {
-        silent(
-            &META,
-            "X = EnqueueMapBuffer\nrepeat 50\nEnqueueWriteBuffer memory=B host_ptr=X\nend\nEnqueueUnmapMemObject mapped_ptr=X\nReleaseMemObject",
-        );
-        silent(&META, "X = EnqueueMapBuffer\nRetainMemObject\nReleaseMemObject");
-        silent(
-            &META,
-            "A = CreateBuffer flags=CL_MEM_HOST_NO_ACCESS\nX = EnqueueMapBuffer map_flags=CL_MAP_READ\nReleaseMemObject",
-        );
-        silent(&META, "%filter clEnqueueUnmapMemObject\nX = EnqueueMapBuffer\nReleaseMemObject");
+        for script in [
+            "X = EnqueueMapBuffer
+            EnqueueWriteBuffer memory=B host_ptr=X
+            EnqueueUnmapMemObject mapped_ptr=X
+            ReleaseMemObject",
+            "X = EnqueueMapBuffer
+            RetainMemObject
+            ReleaseMemObject",
+            "A = CreateBuffer flags=CL_MEM_HOST_NO_ACCESS
+            X = EnqueueMapBuffer map_flags=CL_MAP_READ
+            ReleaseMemObject",
+            "%filter clEnqueueUnmapMemObject
+            X = EnqueueMapBuffer
+            ReleaseMemObject",
+        ] {
+            silent(&META, script);
+        }
     }
 }

@@ -1,13 +1,17 @@
+mod loops;
+
 use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
-use trace_lint_trace::api::{Effect, ObjectKind};
+use trace_lint_trace::api::{Api, Effect};
 use trace_lint_trace::family::Family;
-use trace_lint_trace::model::{Name, Object};
+use trace_lint_trace::model::Object;
 use trace_lint_trace::{Call, StackId};
 
+use self::loops::Sites;
 use super::survivors;
 use crate::{
-    Brief, Category, Context, Diagnostic, Group, Meta, Need, Rule, Severity, Threshold, words,
+    Brief, Category, Context, Diagnostic, Group, GroupId, Meta, Need, Rule, Severity, Threshold,
+    words,
 };
 
 const REPEATS: Threshold = Threshold {
@@ -32,65 +36,20 @@ pub static META: Meta = Meta {
     silent_when: "The object is a root device, was created before the trace began, or was passed \
                   to an extension function; or its releases were filtered out. These give a note: \
                   one-off objects that are kept until exit; a cache or a pool, whose objects \
-                  differ or stay in use; a call that fails more often than not; and a legacy trace \
-                  that may lack its last calls.",
+                  differ, stay in use or have stopped growing in number; a call that fails more \
+                  often than not; and a legacy trace that may lack its last calls.",
     basis: "OpenCL specification, the `clRelease` functions; the HSA runtime's destroy and free \
             functions.",
     ..Meta::DEFAULT
 };
 
-/// What objects have in common if one statement made them for one purpose, again and again. A
-/// cache of programs or a model's layers differ in it.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Likeness {
-    Kernel(Name, Option<u64>),
-    Program(u64),
-    Size(u64),
-    Any,
-}
-
-fn likeness(object: &Object) -> Option<Likeness> {
-    Some(match (object.kernel(), object.program(), object.memory().and_then(|it| it.size)) {
-        (Some(kernel), ..) => Likeness::Kernel(kernel.name?, kernel.code.hash),
-        (_, Some(program), _) => Likeness::Program(program.code.hash.or(program.hash)?),
-        (.., size) => size.map_or(Likeness::Any, Likeness::Size),
-    })
-}
-
-/// The time of the latest command that used it.
-fn last_use(object: &Object) -> Option<u64> {
-    let of_queue = || Some(object.queue()?.last_launch?.1.time);
-    let of_kernel = || Some(object.kernel()?.last_launch?.1);
-    object
-        .memory()
-        .and_then(|it| it.usage.last_use)
-        .map(|it| it.1)
-        .or_else(of_kernel)
-        .or_else(of_queue)
-}
-
+/// Of those that own their memory.
 fn bytes(objects: &[&Object]) -> u64 {
-    let roots =
-        objects.iter().filter_map(|it| it.memory()).filter(|memory| memory.parent.is_none());
+    let roots = objects
+        .iter()
+        .filter_map(|object| object.memory())
+        .filter(|memory| memory.parent.is_none());
     roots.filter_map(|memory| memory.size).fold(0, u64::saturating_add)
-}
-
-/// Whether they are left behind by a loop, so that a longer run would leave more.
-fn is_leak_in_loop(group: &Group<Vec<&Object>>, repeats: u64) -> bool {
-    let objects = &group.data;
-    // A loop is done with each round's object, while a cache goes on using its old ones.
-    let newest = objects.last().map(|object| object.created.time);
-    if 2 * objects.iter().filter(|object| last_use(object) > newest).count() > objects.len() {
-        return false;
-    }
-    let repeats = if objects[0].kind == ObjectKind::Event { repeats / 2 } else { repeats };
-    let mut alike = FxHashMap::<_, u64>::default();
-    for key in objects.iter().filter_map(|it| Some((it.created.stack, likeness(it)?))) {
-        *alike.entry(key).or_default() += 1;
-    }
-    let most = group.callers.iter().map(|caller| caller.count).max().unwrap_or(0);
-    alike.values().any(|&count| count >= repeats)
-        || (bytes(objects) > 0 && most >= repeats.saturating_mul(10))
 }
 
 fn word(objects: &[&Object]) -> Diagnostic {
@@ -123,9 +82,59 @@ fn word(objects: &[&Object]) -> Diagnostic {
 pub struct LeakedObject {
     /// How often the call at each site has failed.
     failures: FxHashMap<StackId, u64>,
+    sites: Sites,
+}
+
+struct Leak<'m> {
+    group: Group<Vec<&'m Object>>,
+    is_in_loop: bool,
+}
+
+/// What the objects of one finding share.
+#[derive(PartialEq, Eq, Hash)]
+enum Key {
+    Line(GroupId),
+    /// A library's caches would give many notes that read alike and point to no source line.
+    Function {
+        api: Api,
+        is_suppressed: bool,
+    },
+}
+
+impl LeakedObject {
+    fn leaks<'m>(&self, cx: &mut Context<'m>) -> impl Iterator<Item = Leak<'m>> + use<'m> {
+        let mut leaks = IndexMap::<Key, Leak>::new();
+        for group in survivors(cx).drain() {
+            let place = group.cause.place;
+            let is_in_loop = self.sites.is_leak_in_loop(&group, cx.threshold(&REPEATS));
+            let frames = cx.outcome.map_or(&[][..], |outcome| outcome.frames(place.stack));
+            let key = if is_in_loop || frames.iter().any(|frame| !frame.file.is_empty()) {
+                Key::Line(group.id)
+            } else {
+                Key::Function { api: place.api, is_suppressed: cx.is_suppressed(&group.cause) }
+            };
+            match leaks.get_mut(&key) {
+                Some(known) => {
+                    known.group.count += group.count;
+                    known.group.callers.extend(group.callers);
+                    known.group.data.extend(group.data);
+                }
+                None => _ = leaks.insert(key, Leak { group, is_in_loop }),
+            }
+        }
+        leaks.into_values()
+    }
 }
 
 impl Rule for LeakedObject {
+    fn created(&mut self, _: &mut Context, _: &Call, object: &Object) {
+        self.sites.note_created(object);
+    }
+
+    fn released(&mut self, _: &mut Context, _: &Call, object: &Object) {
+        self.sites.note_released(object);
+    }
+
     fn failed(&mut self, _: &mut Context, call: &Call) {
         if call.place.stack != StackId::NONE {
             *self.failures.entry(call.place.stack).or_default() += 1;
@@ -143,31 +152,11 @@ impl Rule for LeakedObject {
                 api.name()
             ));
         }
-        let mut leaks = IndexMap::<_, (Group<Vec<&Object>>, bool)>::new();
-        for group in survivors(cx).drain() {
-            let (place, is_in_loop) =
-                (group.cause.place, is_leak_in_loop(&group, cx.threshold(&REPEATS)));
-            // A library's caches would give many notes that read alike and point nowhere.
-            let frames = cx.outcome.map_or(&[][..], |outcome| outcome.frames(place.stack));
-            let is_anonymous = !is_in_loop && frames.iter().all(|frame| frame.file.is_empty());
-            let key = if is_anonymous {
-                Err((place.api, cx.is_suppressed(&group.cause)))
-            } else {
-                Ok(group.id)
-            };
-            match leaks.get_mut(&key) {
-                Some((twin, _)) => {
-                    twin.count += group.count;
-                    twin.callers.extend(group.callers);
-                    twin.data.extend(group.data);
-                }
-                None => _ = leaks.insert(key, (group, is_in_loop)),
-            }
-        }
-        for (group, is_in_loop) in leaks.into_values() {
+        for Leak { group, is_in_loop } in self.leaks(cx) {
             let mut diagnostic = word(&group.data);
             diagnostic.brief.take_if(|_| is_in_loop);
-            let failures = group.callers.iter().filter_map(|it| self.failures.get(&it.place.stack));
+            let stacks = group.callers.iter().map(|caller| caller.place.stack);
+            let failures = stacks.filter_map(|stack| self.failures.get(&stack));
             if may_lack_last_calls {
                 diagnostic = diagnostic.may_be_among_lost_calls("release");
             } else if failures.sum::<u64>() > group.count {
@@ -186,41 +175,99 @@ impl Rule for LeakedObject {
 #[cfg(test)]
 mod tests {
     use super::META;
-    use crate::Severity;
-    use crate::testing::{fires, silent};
+    use crate::Registry;
+    use crate::Severity::{self, Note, Warning};
+    use crate::testing::{check, fires, silent};
+
+    /// Of the finding in a script that starts with no objects.
+    fn severity(script: &str) -> Severity {
+        fires(&META, &format!("%bare\n{script}")).severity
+    }
 
     #[test]
     fn a_leak_in_a_loop_is_a_warning_with_the_exact_count() {
-        let finding = fires(&META, "%bare\nrepeat 300\nEnqueueTask event=E$i !\nend");
-        assert_eq!(
-            finding.diagnostic.message,
-            "300 events from `clEnqueueTask` are never released"
-        );
-        assert_eq!((finding.count, finding.severity), (300, Severity::Warning));
+        let finding = fires(&META, "%bare\nrepeat 17000\nM$i = CreateBuffer !\nend");
+        assert_eq!((finding.count, finding.severity), (17_000, Warning));
+        assert_eq!(finding.diagnostic.brief, None);
+    }
+
+    #[test]
+    fn a_helper_is_one_finding_with_its_callers() {
+        let script = "%bare
+            %source helper.c
+            repeat 3
+                EnqueueTask event=E$i caller=1$i !
+            end";
+        let findings = check(&Registry::default(), &META, script);
+        assert_eq!((findings.len(), findings[0].callers.len()), (1, 3));
     }
 
     #[test]
     fn what_a_call_that_mostly_fails_lets_through_is_a_note() {
-        for (failures, severity) in [(3, Severity::Warning), (30, Severity::Note)] {
-            let script = format!(
-                "%bare\nrepeat 20\nM$i = CreateBuffer stack=9 !\nend
-                repeat {failures}\nCL_INVALID_VALUE = CreateBuffer stack=9\nend"
-            );
-            assert_eq!(fires(&META, &script).severity, severity);
-        }
+        let script = |failures| {
+            format!(
+                "repeat 20
+                    M$i = CreateBuffer stack=9 !
+                end
+                repeat {failures}
+                    CL_INVALID_VALUE = CreateBuffer stack=9
+                end"
+            )
+        };
+        assert_eq!([severity(&script(3)), severity(&script(30))], [Warning, Note]);
     }
 
     #[test]
-    fn one_off_objects_are_a_note() {
-        assert_eq!(fires(&META, "%bare\nA = CreateBuffer !").severity, Severity::Note);
-        assert_eq!(
-            fires(&META, "%bare\nrepeat 20\nP$i = CreateProgramWithSource hash=$i !\nend").severity,
-            Severity::Note
-        );
-        assert_eq!(
-            fires(&META, "%bare\nrepeat 20\nP$i = CreateProgramWithSource hash=1 !\nend").severity,
-            Severity::Warning
-        );
+    fn what_is_merely_left_at_exit_is_a_brief_note() {
+        let finding = fires(&META, "%bare\nA = CreateBuffer !");
+        assert_eq!(finding.severity, Note);
+        assert_eq!(finding.diagnostic.brief.unwrap().item, "1 buffer (4 KiB)");
+    }
+
+    #[test]
+    fn the_objects_of_a_cache_differ() {
+        assert_eq!(severity("repeat 20\nP$i = CreateProgramWithSource hash=$i !\nend"), Note);
+        assert_eq!(severity("repeat 20\nP$i = CreateProgramWithSource hash=1 !\nend"), Warning);
+        assert_eq!(severity("repeat 20\nS$i = CreateSubBuffer region=$i*64,64 !\nend"), Note);
+        assert_eq!(severity("repeat 20\nS$i = CreateSubBuffer region=0,64 !\nend"), Warning);
+        assert_eq!(severity("repeat 100\nS$i = CreateSubBuffer region=$i*64,64 !\nend"), Warning);
+    }
+
+    #[test]
+    fn a_pool_stays_in_use() {
+        let script = "repeat 20
+                M$i = CreateBuffer !
+            end
+            repeat 20
+                EnqueueFillBuffer memory=M$i
+            end";
+        assert_eq!(severity(script), Note);
+    }
+
+    #[test]
+    fn a_ring_stops_growing() {
+        let ring = "repeat 16
+                EnqueueTask event=E$i stack=9
+            end
+            repeat 20
+                repeat 16
+                    ReleaseEvent event=E$i
+                    EnqueueTask event=E$i stack=9 !
+                end
+            end";
+        assert_eq!(severity(ring), Note);
+    }
+
+    #[test]
+    fn a_loop_that_leaks_now_and_then_keeps_growing() {
+        let script = "repeat 20
+                EnqueueTask event=Lost$i stack=9 !
+                repeat 30
+                    EnqueueTask event=E stack=9
+                    ReleaseEvent event=E
+                end
+            end";
+        assert_eq!(severity(script), Warning);
     }
 
     #[test]
@@ -232,18 +279,29 @@ mod tests {
     fn the_generation_that_leaks_is_blamed() {
         fires(
             &META,
-            "%bare\nA = CreateBuffer\nReleaseMemObject\nA = CreateImage !\nRetainMemObject\nReleaseMemObject",
+            "%bare
+            A = CreateBuffer
+            ReleaseMemObject
+            A = CreateImage !
+            RetainMemObject
+            ReleaseMemObject",
         );
     }
 
     #[test]
-    fn a_legacy_trace_may_lack_its_last_releases() {
-        let leak = "%bare\n%legacy\nC = CreateContext !\nrepeat 30\nA$i = CreateBuffer !\nend";
-        assert_eq!(fires(&META, leak).severity, Severity::Note);
-        assert_eq!(
-            fires(&META, &format!("{}\nReleaseContext", leak.replacen(" !", "", 1))).severity,
-            Severity::Warning
-        );
+    fn a_legacy_trace_may_lack_its_last_releases_unless_its_context_is_released() {
+        let open = "%legacy
+            C = CreateContext !
+            repeat 30
+                A$i = CreateBuffer !
+            end";
+        let closed = "%legacy
+            C = CreateContext
+            repeat 30
+                A$i = CreateBuffer !
+            end
+            ReleaseContext";
+        assert_eq!([severity(open), severity(closed)], [Note, Warning]);
     }
 
     #[test]

@@ -29,7 +29,7 @@ crate::engine::rules! {
 fn survivors<'m>(cx: &mut Context<'m>) -> Groups<Vec<&'m Object>> {
     let model = cx.model;
     let mut objects: Vec<_> =
-        model.live_objects().filter(|it| model.shows_whole_life(it)).collect();
+        model.live_objects().filter(|object| model.shows_whole_life(object)).collect();
     objects.sort_by_key(|object| object.id);
     let mut groups = Groups::default();
     for object in objects {

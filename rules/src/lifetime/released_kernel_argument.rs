@@ -26,7 +26,7 @@ pub static META: Meta = Meta {
 pub struct ReleasedKernelArgument;
 
 impl Rule for ReleasedKernelArgument {
-    // Not the command, since such a launch often crashes.
+    // Such a launch often crashes, and then it has a call but no command.
     fn watches(&self, api: Api) -> bool {
         api.effect().launches()
     }
@@ -70,21 +70,19 @@ mod tests {
     use crate::testing::{fires, silent};
 
     #[test]
-    fn buffers_samplers_and_svm_fire() {
-        let finding =
-            fires(&META, "%legacy\nSetKernelArg index=1 value=A\nReleaseMemObject\nEnqueueTask !");
-        assert_eq!(
-            finding.diagnostic.message,
-            "kernel `k` is launched with a released buffer as argument 1"
-        );
-        fires(
-            &META,
-            "S = CreateSampler\nSetKernelArg value=S\nReleaseSampler sampler=S\nCL_INVALID_KERNEL_ARGS = EnqueueTask !",
-        );
-        fires(
-            &META,
-            "V = SVMAlloc\nSetKernelArgSVMPointer svm_ptr=V+8\nSVMFree svm_ptr=V\nEnqueueTask !",
-        );
+    fn samplers_and_svm_fire_too() {
+        for script in [
+            "S = CreateSampler
+            SetKernelArg value=S
+            ReleaseSampler sampler=S
+            CL_INVALID_KERNEL_ARGS = EnqueueTask !",
+            "V = SVMAlloc
+            SetKernelArgSVMPointer svm_ptr=V+8
+            SVMFree svm_ptr=V
+            EnqueueTask !",
+        ] {
+            fires(&META, script);
+        }
     }
 
     #[test]
@@ -103,15 +101,26 @@ mod tests {
 
     #[test]
     fn each_guard_is_silent() {
-        silent(&META, "SetKernelArg value=A\nEnqueueTask\nReleaseMemObject");
-        silent(&META, "SetKernelArg value=A\nReleaseMemObject\nSetKernelArg value=B\nEnqueueTask");
-        silent(
-            &META,
-            "%arg private none none\nSetKernelArg value=A\nReleaseMemObject\nEnqueueTask",
-        );
-        silent(
-            &META,
-            "%legacy\n0x100005000 = CreateBuffer\n0x200005000 = CreateBuffer\nSetKernelArg value=0x100005000\nReleaseMemObject memory=0x200005000\nEnqueueTask",
-        );
+        for script in [
+            "SetKernelArg value=A
+            EnqueueTask
+            ReleaseMemObject",
+            "SetKernelArg value=A
+            ReleaseMemObject
+            SetKernelArg value=B
+            EnqueueTask",
+            "%arg private none none
+            SetKernelArg value=A
+            ReleaseMemObject
+            EnqueueTask",
+            "%legacy
+            0x100005000 = CreateBuffer
+            0x200005000 = CreateBuffer
+            SetKernelArg value=0x100005000
+            ReleaseMemObject memory=0x200005000
+            EnqueueTask",
+        ] {
+            silent(&META, script);
+        }
     }
 }

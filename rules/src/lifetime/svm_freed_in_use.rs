@@ -49,11 +49,11 @@ impl Rule for SvmFreedInUse {
                 format!("wait for the command first, or {}", call.api().vocabulary().free_in_order);
             return report(cx, call.place, object, &newest.value, help);
         }
-        let is_on_it = |it: &&Object| {
-            model.is_counted(it) && it.memory().is_some_and(|it| it.root == object.id)
+        let is_built_on_it = |other: &&Object| {
+            model.is_counted(other) && other.memory().is_some_and(|memory| memory.root == object.id)
         };
-        if let Some(buffer) =
-            object.has_dependants().then(|| model.live_objects().find(is_on_it)).flatten()
+        if object.has_dependants()
+            && let Some(buffer) = model.live_objects().find(is_built_on_it)
         {
             cx.report(Cause::at(call.place), || {
                 let noun = words::a(object.noun());
@@ -72,21 +72,11 @@ impl Rule for SvmFreedInUse {
         let (model, order) = (cx.model, cx.model.order());
         let races = |past: &Use<PastAccess>| !past.may_be_ordered_with(order, command);
         for freed in command.accesses {
-            let past = model.accesses().find_unordered(
-                order,
-                command,
-                (freed.root, 0..u64::MAX),
-                |_| true,
-                races,
-            );
+            let whole = (freed.root, 0..u64::MAX);
+            let past = model.accesses().find_unordered(order, command, whole, |_| true, races);
             if let Some((past, object)) = past.zip(model.object(freed.object)) {
-                report(
-                    cx,
-                    command.place,
-                    object,
-                    &past.value,
-                    ordering_fix(model, past.command, command),
-                );
+                let help = ordering_fix(model, past.command, command);
+                report(cx, command.place, object, &past.value, help);
             }
         }
     }
@@ -98,26 +88,61 @@ mod tests {
     use crate::Severity;
     use crate::testing::{fires, silent};
 
-    const USED: &str = "V = SVMAlloc\nSetKernelArgSVMPointer svm_ptr=V+64\nEnqueueTask";
+    /// A kernel is launched on the allocation `V`. Then comes `rest`.
+    fn launched(rest: &str) -> String {
+        format!(
+            "V = SVMAlloc
+            SetKernelArgSVMPointer svm_ptr=V+64
+            EnqueueTask
+            {rest}"
+        )
+    }
 
     #[test]
     fn a_free_needs_the_commands_complete() {
-        assert_eq!(
-            fires(&META, &format!("{USED}\nSVMFree svm_ptr=V !")).severity,
-            Severity::Warning
-        );
-        assert_eq!(
-            fires(&META, "V = SVMAlloc\nEnqueueSVMMemFill svm_ptr=V\nSVMFree svm_ptr=V !").severity,
-            Severity::Error
-        );
-        silent(&META, &format!("{USED}\nFinish\nSVMFree svm_ptr=V"));
-        silent(&META, &format!("{USED}\nSVMFree"));
+        assert_eq!(fires(&META, &launched("SVMFree svm_ptr=V !")).severity, Severity::Warning);
+        let filled = launched("EnqueueSVMMemFill svm_ptr=V\nSVMFree svm_ptr=V !");
+        assert_eq!(fires(&META, &filled).severity, Severity::Error);
+        silent(&META, &launched("Finish\nSVMFree svm_ptr=V"));
+        silent(&META, &launched("SVMFree svm_ptr=NULL"));
     }
 
     #[test]
     fn an_enqueued_free_needs_only_to_be_ordered() {
-        silent(&META, &format!("{USED}\nEnqueueSVMFree svm_pointers=V"));
-        fires(&META, &format!("{USED}\nEnqueueSVMFree queue=Q2 svm_pointers=V !"));
+        silent(&META, &launched("EnqueueSVMFree svm_pointers=V"));
+        fires(&META, &launched("EnqueueSVMFree queue=Q2 svm_pointers=V !"));
+    }
+
+    #[test]
+    fn a_command_that_calls_the_program_comes_after_the_uses() {
+        for (call, arguments) in
+            [("EnqueueSVMFree", "svm_pointers=V callback=0x1"), ("EnqueueNativeKernel", "")]
+        {
+            // The driver may make the call before the enqueue has returned.
+            for start in ["after=100", "at=100"] {
+                let round = launched(&format!(
+                    "{call} {arguments} took=9000
+                    enter {call} Q thread=2 {start}
+                    SVMFree svm_ptr=V thread=2
+                    exit thread=2
+                    Flush after=20000"
+                ));
+                silent(&META, &format!("repeat 3\n{round}\nend"));
+            }
+        }
+    }
+
+    #[test]
+    fn unified_shared_memory_has_a_free_that_waits() {
+        let script = |free| {
+            format!(
+                "V = DeviceMemAllocINTEL
+                EnqueueMemFillINTEL svm_ptr=V
+                {free} svm_ptr=V !"
+            )
+        };
+        fires(&META, &script("MemFreeINTEL"));
+        silent(&META, &script("MemBlockingFreeINTEL"));
     }
 
     #[test]

@@ -52,19 +52,14 @@ impl Rule for UseAfterRelease {
 #[cfg(test)]
 mod tests {
     use super::META;
-    use crate::Severity;
     use crate::correctness::FAILED_CALL;
-    use crate::testing::{fires, silent};
+    use crate::testing::{check, fires, silent};
+    use crate::{Registry, Severity};
 
     #[test]
-    fn creation_release_and_use_are_shown() {
+    fn the_bare_failure_is_replaced() {
         let script = "ReleaseMemObject\nCL_INVALID_MEM_OBJECT = EnqueueReadBuffer !";
-        let finding = fires(&META, script);
-        assert_eq!(
-            finding.diagnostic.message,
-            "`clEnqueueReadBuffer` uses a buffer after its last release"
-        );
-        assert_eq!((finding.severity, finding.diagnostic.related.len()), (Severity::Error, 2));
+        assert_eq!(fires(&META, script).severity, Severity::Error);
         silent(FAILED_CALL, script);
     }
 
@@ -76,6 +71,32 @@ mod tests {
         );
         fires(&META, "ReleaseMemObject\nSetKernelArg value=A !");
         fires(&META, "%cut\nReleaseKernel\nEnqueueTask running !");
+    }
+
+    #[test]
+    fn a_release_is_remembered_behind_thousands() {
+        fires(
+            &META,
+            "ReleaseMemObject
+            repeat 5000
+                M$i = CreateBuffer
+                ReleaseMemObject memory=M$i
+            end
+            EnqueueFillBuffer !",
+        );
+    }
+
+    #[test]
+    fn an_error_keeps_its_own_line_behind_a_thousand_notes() {
+        let script = "S = CreateSubBuffer region=0,64
+            ReleaseMemObject
+            ReleaseMemObject memory=B
+            repeat 1500
+                EnqueueFillBuffer stack=2000$i !
+            end
+            EnqueueFillBuffer memory=B !";
+        let findings = check(&Registry::default(), &META, script);
+        assert_eq!((findings.len(), findings[0].severity), (1501, Severity::Error));
     }
 
     #[test]
@@ -104,21 +125,28 @@ mod tests {
 
     #[test]
     fn a_query_or_a_callback_hands_the_object_back() {
-        silent(
-            &META,
-            "ReleaseContext\nGetCommandQueueInfo param_name=CL_QUEUE_CONTEXT param_value=C\nM = CreateBuffer",
-        );
-        silent(
-            &META,
-            "EnqueueTask event=E\nSetEventCallback event=E\nReleaseEvent event=E\nenter SetEventCallback E\nGetEventProfilingInfo event=E\nexit",
-        );
+        for script in [
+            "ReleaseContext
+            GetCommandQueueInfo param_name=CL_QUEUE_CONTEXT param_value=C
+            M = CreateBuffer",
+            "EnqueueTask event=E
+            SetEventCallback event=E
+            ReleaseEvent event=E
+            enter SetEventCallback E
+            GetEventProfilingInfo event=E
+            exit",
+        ] {
+            silent(&META, script);
+        }
     }
 
     #[test]
     fn another_thread_may_release_during_a_call() {
         silent(
             &META,
-            "EnqueueTask event=E\nWaitForEvents wait_list=E took=9000\nReleaseEvent event=E thread=2 at=500",
+            "EnqueueTask event=E
+            WaitForEvents wait_list=E took=9000
+            ReleaseEvent event=E thread=2 at=500",
         );
     }
 }

@@ -5,6 +5,10 @@ use trace_lint_trace::model::{Command, CommandId, Model, Touch};
 
 use crate::{Context, Diagnostic, Severity};
 
+/// The reason for [`Context::unchecked`] where a command may run later than it is enqueued.
+pub const HELD: &str =
+    "commands that share memory wait for user events, so only the host's code can order them";
+
 /// A transfer certainly touches its bytes. A kernel need not, so it proves no error.
 pub fn severity_of(touch: Touch) -> Severity {
     if touch == Touch::Yes { Severity::Error } else { Severity::Warning }

@@ -81,8 +81,8 @@ impl<T> Transfers<T> {
         for mut group in self.0.drain() {
             let Some(mut proposal) = word(cx, &group) else { continue };
             proposal.diagnostic.objects.extend(group.data.history.take());
-            let computes =
-                group.data.lifespan.as_ref().is_some_and(|it| it.has_seen_launch(cx.model));
+            let lifespan = group.data.lifespan.as_ref();
+            let computes = lifespan.is_some_and(|lifespan| lifespan.has_seen_launch(cx.model));
             cx.propose(group, proposal.withheld(exemption.or((!computes).then_some(BENCHMARK))));
         }
     }

@@ -1,4 +1,4 @@
-//! For the rules that follow bytes from one buffer to another, and advise keeping them on the device.
+//! For the rules that follow bytes from buffer to buffer, and advise keeping them on the device.
 
 use rustc_hash::FxHashMap;
 use trace_lint_trace::Call;

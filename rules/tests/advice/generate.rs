@@ -45,8 +45,12 @@ pub enum Step {
     Finish,
     WaitForRecent(Index),
     PollRecent(Index),
+    /// The next command waits for a recent one.
+    AfterRecent(Index),
     /// The next command waits for a new user event.
     Hold,
+    /// A launch on the second queue that waits for a new user event.
+    HeldLaunch(usize, usize),
     SetUserEvents,
     HostRead(usize),
     HostWrite(usize, u64),
@@ -75,15 +79,17 @@ fn step() -> impl Strategy<Value = Step> {
         2 => pair().prop_map(|(from, to)| Step::Copy(from, to)),
         6 => pair().prop_map(|(input, output)| Step::Launch(input, output)),
         8 => pair().prop_map(|(input, output)| Step::LaunchAndWait(input, output)),
-        2 => pair().prop_map(|(input, output)| Step::Unknown(input, output)),
+        3 => pair().prop_map(|(input, output)| Step::Unknown(input, output)),
         2 => Just(Step::Replay),
         1 => Just(Step::Barrier),
         3 => select(&[2, 3, 3, 4][..]).prop_map(Step::Reallocate),
         3 => Just(Step::Finish),
         2 => any::<Index>().prop_map(Step::WaitForRecent),
         1 => any::<Index>().prop_map(Step::PollRecent),
-        3 => Just(Step::Hold),
-        2 => Just(Step::SetUserEvents),
+        4 => any::<Index>().prop_map(Step::AfterRecent),
+        2 => Just(Step::Hold),
+        5 => pair().prop_map(|(input, output)| Step::HeldLaunch(input, output)),
+        4 => Just(Step::SetUserEvents),
         3 => (4..8usize).prop_map(Step::HostRead),
         1 => (4..8usize, 0..3u64).prop_map(|(variable, value)| Step::HostWrite(variable, value)),
     ]
@@ -108,8 +114,9 @@ struct Builder {
     variables: Vec<Memory>,
     memories: usize,
     recorded: Kernel,
-    /// User events without a status, and one that no command waits for yet.
+    /// User events without a status.
     unset: Vec<CallId>,
+    /// The event that the next command waits for.
     for_next_command: Option<CallId>,
 }
 
@@ -163,6 +170,11 @@ impl Builder {
         self.program.push(number, Action::Allocate(self.variables[variable]));
     }
 
+    fn hold_next_command(&mut self, number: usize) {
+        self.for_next_command = Some(self.program.push(number, Action::CreateUserEvent));
+        self.unset.extend(self.for_next_command);
+    }
+
     fn set_user_events(&mut self, number: usize) {
         for event in self.unset.drain(..) {
             self.program.push(number, Action::SetUserEvent(event));
@@ -199,9 +211,11 @@ impl Builder {
             Step::Finish => then = Some(Action::Finish(queue)),
             Step::WaitForRecent(index) => then = self.recent_command(index).map(Action::WaitFor),
             Step::PollRecent(index) => then = self.recent_command(index).map(Action::Poll),
-            Step::Hold => {
-                self.for_next_command = Some(self.program.push(number, Action::CreateUserEvent));
-                self.unset.extend(self.for_next_command);
+            Step::AfterRecent(index) => self.for_next_command = self.recent_command(index),
+            Step::Hold => self.hold_next_command(number),
+            Step::HeldLaunch(input, output) => {
+                self.hold_next_command(number);
+                self.enqueue(number, 1, Work::Launch(self.kernel(input, output)), false);
             }
             Step::SetUserEvents => self.set_user_events(number),
             Step::HostRead(variable) => then = Some(Action::HostRead(self.variables[variable])),

@@ -15,6 +15,8 @@ pub enum Aspect {
     Order,
     /// What commands touch, and what memory holds.
     Memory,
+    /// Only what memory holds.
+    Contents,
     /// Which handles are live.
     Lifetime,
 }
@@ -37,7 +39,7 @@ impl BlindSpot {
             Self::UnknownCall(_) => &[Aspect::Order, Aspect::Memory, Aspect::Lifetime],
             Self::HiddenOrder | Self::Overflow(_) => &[Aspect::Order],
             Self::HiddenMemory | Self::IndirectAccess => &[Aspect::Memory],
-            Self::HeldCommands | Self::TooManyRanges => &[Aspect::Memory],
+            Self::HeldCommands | Self::TooManyRanges => &[Aspect::Contents],
             Self::TooManyReleases => &[Aspect::Lifetime],
         }
     }

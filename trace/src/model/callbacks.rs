@@ -32,6 +32,8 @@ pub(super) struct Callbacks {
     commands: VecDeque<(CommandId, Predecessors)>,
     /// Those are not all in one chain, so they may start in any order.
     are_unordered: bool,
+    /// How many commands have called the program before their own enqueue has returned.
+    early: usize,
 }
 
 impl Model<'_> {
@@ -59,7 +61,8 @@ impl Model<'_> {
 
     /// The command will call the program once all before it are complete.
     pub(super) fn expect_callback(&mut self, id: CommandId, predecessors: Predecessors) {
-        if !self.info.coverage.callbacks {
+        if !self.info.coverage.callbacks || self.callbacks.early > 0 {
+            self.callbacks.early = self.callbacks.early.saturating_sub(1);
             self.order.complete(&Dependencies::on(id, predecessors));
             return;
         }
@@ -89,6 +92,11 @@ impl Model<'_> {
             }
             CallbackFor::Destruction(Some(memory)) => {
                 self.complete_uses((ObjectKind::Memory, memory))
+            }
+            // The enqueue is still under way, so the command may come after any other.
+            CallbackFor::Command if self.callbacks.commands.is_empty() => {
+                self.callbacks.early += 1;
+                self.order.assume_all_complete();
             }
             CallbackFor::Command => {
                 // The trace does not say which command it is, so it counts as any that it can be.

@@ -203,7 +203,7 @@ impl Model<'_> {
             return None;
         }
         while self.contents.held.pop_if(|held| self.order.is_complete(*held)).is_some() {}
-        if !self.contents.held.is_empty() || self.order.may_hold_unseen() {
+        if !self.contents.held.is_empty() {
             self.blind_spots.insert(BlindSpot::HeldCommands);
             return None;
         }

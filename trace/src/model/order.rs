@@ -152,9 +152,9 @@ impl Order {
         contexts.is_none_or(|(one, other)| one == other)
     }
 
-    /// Whether a user event without a status holds back the command that has these predecessors.
+    /// Whether a user event without a status may hold back the command with these predecessors.
     pub fn is_held(&self, predecessors: &Predecessors) -> bool {
-        !self.user_events.are_complete(&predecessors.user_events)
+        self.may_hold_unseen() || !self.user_events.are_complete(&predecessors.user_events)
     }
 
     /// Whether every user event has its status, so that no command can run later than it seems.
@@ -162,8 +162,9 @@ impl Order {
         self.user_events.open_count() == 0
     }
 
-    /// Whether a command that only counts as complete may still wait for a user event.
-    pub(super) fn may_hold_unseen(&self) -> bool {
+    /// Whether a command that only counts as complete, such as an unknown call's, may still wait
+    /// for a user event, and so hold up any queue.
+    fn may_hold_unseen(&self) -> bool {
         self.has_assumed_held && !self.is_nothing_held()
     }
 

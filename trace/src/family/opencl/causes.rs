@@ -3,8 +3,8 @@
 use crate::api::constants::*;
 use crate::api::{Api, Arg, Effect, ObjectKind};
 use crate::family::{Explanation, Failure};
-use crate::model::{Binding, Model, Object};
-use crate::operation::{Operation, product};
+use crate::model::{Binding, Bytes, Kernel, Model, Object};
+use crate::operation::{Enqueue, Operation, Shape, Work, product};
 use crate::{AddressSpace, Call, words};
 
 type Cause<'m> = Option<Explanation<'m>>;
@@ -13,7 +13,8 @@ pub(in crate::family) fn explain<'m>(model: &'m Model, call: &Call) -> Cause<'m>
     let found = match call.status.0 {
         CL_INVALID_WORK_GROUP_SIZE | CL_INVALID_WORK_ITEM_SIZE => work_group(model, call),
         CL_INVALID_GLOBAL_WORK_SIZE | CL_INVALID_WORK_DIMENSION => grid(call),
-        CL_INVALID_VALUE => past_the_end(model, call).or_else(|| empty_transfer(call)),
+        CL_INVALID_VALUE => invalid_value(model, call),
+        CL_INVALID_OPERATION => invalid_operation(model, call),
         CL_PROFILING_INFO_NOT_AVAILABLE => profiling(model, call),
         CL_INVALID_ARG_INDEX => argument_index(model, call),
         CL_INVALID_ARG_SIZE | CL_INVALID_ARG_VALUE => argument(model, call),
@@ -21,7 +22,9 @@ pub(in crate::family) fn explain<'m>(model: &'m Model, call: &Call) -> Cause<'m>
         CL_INVALID_BUFFER_SIZE => buffer_size(model, call),
         CL_INVALID_HOST_PTR => host_pointer(call),
         CL_INVALID_CONTEXT => two_contexts(model, call),
-        CL_INVALID_MEM_OBJECT => two_contexts(model, call).or_else(|| argument(model, call)),
+        CL_INVALID_MEM_OBJECT => two_contexts(model, call)
+            .or_else(|| argument(model, call))
+            .or_else(|| nested_sub_buffer(model, call)),
         CL_INVALID_EVENT_WAIT_LIST => wait_list(call),
         CL_INVALID_KERNEL_NAME => kernel_name(model, call),
         CL_INVALID_PROGRAM_EXECUTABLE => unbuilt(model, call),
@@ -55,6 +58,10 @@ fn general<'m>(call: &Call) -> Cause<'m> {
             "the device has no such image format",
             "choose one that `clGetSupportedImageFormats` lists for these flags",
         ),
+        CL_INVALID_IMAGE_SIZE => because(
+            "the image is empty, or larger than the device allows",
+            "stay within `CL_DEVICE_IMAGE2D_MAX_WIDTH` and the other limits of its type",
+        ),
         CL_INVALID_QUEUE_PROPERTIES => because(
             "the device has no queue with these properties",
             "ask only for those in `CL_DEVICE_QUEUE_PROPERTIES`",
@@ -78,7 +85,7 @@ fn work_group<'m>(model: &Model, call: &Call) -> Cause<'m> {
     let queue = model.argument(call, Arg::Queue).and_then(Object::queue);
     let of_device = queue.and_then(|queue| model.device(queue.device).facts.max_work_group_size);
     let (limit, items) =
-        (kernel.and_then(|it| it.max_work_group_size).or(of_device), product(local));
+        (kernel.and_then(|kernel| kernel.max_work_group_size).or(of_device), product(local));
     if let Some(limit) = limit.filter(|&limit| items > limit) {
         let cause = format!("a work-group of {items} exceeds the limit of {limit}");
         return because(cause, "stay within the kernel's `CL_KERNEL_WORK_GROUP_SIZE`");
@@ -102,6 +109,107 @@ fn grid<'m>(call: &Call) -> Cause<'m> {
         call.list(Arg::GlobalSize).filter(|sizes| sizes.is_empty() || sizes.contains(&0))?;
     let size = if global.is_empty() { "NULL".to_owned() } else { words::sizes(global) };
     because(format!("the global size is {size}"), "skip the launch when there is no work")
+}
+
+/// The code of many mistakes.
+fn invalid_value<'m>(model: &'m Model, call: &Call) -> Cause<'m> {
+    match call.operation() {
+        Operation::WaitForEvents(Some([])) => {
+            because("the list of events is empty", "skip the wait when there are no events")
+        }
+        Operation::Enqueue(Enqueue {
+            work: Work::Unmap { address: Some(address), .. }, ..
+        }) => {
+            let object = model.argument(call, Arg::Mem)?;
+            let is_mapped = model
+                .mapped_at(address)
+                .any(|open| open.object == object.id && open.address == address);
+            let explanation = Explanation::new(
+                format!("the pointer is no open mapping of this {}", object.noun()),
+                "pass the very pointer that the map returned, and unmap it only once",
+            );
+            (!is_mapped).then(|| explanation.object(object))
+        }
+        _ => past_the_end(model, call)
+            .or_else(|| region(model, call))
+            .or_else(|| empty_transfer(call))
+            .or_else(|| fill_pattern(call))
+            .or_else(|| exclusive_flags(call)),
+    }
+}
+
+fn invalid_operation<'m>(model: &'m Model, call: &Call) -> Cause<'m> {
+    match call.operation() {
+        Operation::SetUserEvent { .. } => {
+            because("the event has a status already", "set it once; create a new event to reuse it")
+        }
+        Operation::Build(_) => {
+            model.argument(call, Arg::Program).filter(|program| program.has_dependants())?;
+            because("the program has kernels", "release them first, or create another program")
+        }
+        _ => None,
+    }
+}
+
+/// Holds the box of a rectangle or image command against its object.
+fn region<'m>(model: &'m Model, call: &Call) -> Cause<'m> {
+    let region: [u64; 3] = call.list(Arg::Region)?.try_into().ok()?;
+    let sizes = words::sizes(&region);
+    if region.contains(&0) {
+        return because(format!("the region is {sizes}"), "give an unused dimension the size 1");
+    }
+    let object = model.argument(call, Arg::Mem)?;
+    let memory = object.memory()?;
+    let origin: [u64; 3] = call.list(Arg::Origin)?.try_into().ok()?;
+    let (cause, help) = if let Shape::Image { pixel: pixel @ 1.., row_pitch, rows } = memory.shape {
+        let extent = [u64::from(row_pitch) / u64::from(pixel), rows.into()];
+        let ends = [0, 1].map(|axis| region[axis].saturating_add(origin[axis]));
+        (0..2).find(|&axis| ends[axis] > extent[axis])?;
+        let (ends, extent) = (words::sizes(&ends), words::sizes(&extent));
+        let cause = format!("the region ends at {ends}, outside an image of {extent}");
+        (cause, "an image's origin and region count pixels, not bytes")
+    } else {
+        let pitches = [call.number(Arg::RowPitch)?, call.number(Arg::SlicePitch)?];
+        let end = Bytes::rectangle(0, origin, region, pitches)?.span().end;
+        let size = memory.size.filter(|&size| end > size)?;
+        let cause = format!("the region {sizes} ends at byte {end} of a buffer of {size} bytes");
+        (
+            cause,
+            "the first number of an origin or a region counts bytes, the others rows and slices",
+        )
+    };
+    Some(Explanation::new(cause, help).object(object))
+}
+
+fn fill_pattern<'m>(call: &Call) -> Cause<'m> {
+    let pattern = call.number(Arg::PatternSize)?;
+    if !pattern.is_power_of_two() || pattern > 128 {
+        let cause = format!("the pattern has {}", words::count(pattern, "byte"));
+        return because(cause, "its size must be a power of two, up to 128");
+    }
+    let mut numbers = [Arg::Offset, Arg::Size].into_iter().filter_map(|arg| call.number(arg));
+    let number = numbers.find(|number| !number.is_multiple_of(pattern))?;
+    let cause = format!("{number} is not a multiple of the pattern's {pattern} bytes");
+    because(cause, "the offset and the size count bytes, and must hold whole patterns")
+}
+
+fn exclusive_flags<'m>(call: &Call) -> Cause<'m> {
+    let flags = call.number(Arg::MemFlags)?;
+    let groups = [
+        CL_MEM_READ_WRITE | CL_MEM_WRITE_ONLY | CL_MEM_READ_ONLY,
+        CL_MEM_HOST_WRITE_ONLY | CL_MEM_HOST_READ_ONLY | CL_MEM_HOST_NO_ACCESS,
+        CL_MEM_USE_HOST_PTR | CL_MEM_ALLOC_HOST_PTR,
+        CL_MEM_USE_HOST_PTR | CL_MEM_COPY_HOST_PTR,
+    ];
+    let both = groups.into_iter().map(|group| flags & group).find(|set| set.count_ones() > 1)?;
+    because(format!("the flags `{}` exclude each other", MEM_FLAGS.flags(both)), "keep one of them")
+}
+
+fn nested_sub_buffer<'m>(model: &'m Model, call: &Call) -> Cause<'m> {
+    let parent = model.argument(call, Arg::Mem).filter(|_| call.api() == Api::CreateSubBuffer)?;
+    parent.memory()?.parent?;
+    let help = "create it from the whole buffer, and add the two origins";
+    Some(Explanation::new("its buffer is a sub-buffer itself", help).object(parent))
 }
 
 fn past_the_end<'m>(model: &'m Model, call: &Call) -> Cause<'m> {
@@ -136,8 +244,9 @@ fn empty_transfer<'m>(call: &Call) -> Cause<'m> {
 fn profiling<'m>(model: &'m Model, call: &Call) -> Cause<'m> {
     let object = model.argument(call, Arg::Event)?;
     let event = object.event()?;
-    let is_unprofiled =
-        |it: &&Object| it.queue().and_then(|it| it.mode).is_some_and(|it| !it.is_profiled);
+    let is_unprofiled = |owner: &&Object| {
+        owner.queue().and_then(|queue| queue.mode).is_some_and(|mode| !mode.is_profiled)
+    };
     let (cause, help, object) = match model.owner(object).filter(is_unprofiled) {
         _ if event.user_event().is_some() => {
             ("a user event has no times", "profile a command's event", object)
@@ -180,12 +289,14 @@ fn argument<'m>(model: &Model, call: &Call) -> Cause<'m> {
             "is local memory and got a value".to_owned(),
             "pass the size in bytes, and NULL for the value",
         ),
+        _ if declared.is_sampler => {
+            ("got no sampler".to_owned(), "pass `sizeof(cl_sampler)` and the address of one")
+        }
         AddressSpace::Private if is_null => {
             ("got NULL".to_owned(), "pass the address of the value")
         }
         AddressSpace::Private => {
-            let expected = size_of_type(&declared.type_name).filter(|&expected| expected != size);
-            let fault = match expected {
+            let fault = match size_of_type(&declared.type_name).filter(|&own| own != size) {
                 Some(expected) => {
                     format!("takes {} and got {size}", words::count(expected, "byte"))
                 }
@@ -194,7 +305,10 @@ fn argument<'m>(model: &Model, call: &Call) -> Cause<'m> {
             (fault, "pass a value of the kernel's type, such as a `cl_int` for `int`, and its size")
         }
         AddressSpace::Global | AddressSpace::Constant => (
-            format!("takes a memory object and got {} that are none", words::count(size, "byte")),
+            match size {
+                4 | 8 if call.status.0 != CL_INVALID_ARG_SIZE => "got no memory object".to_owned(),
+                _ => format!("takes a `cl_mem` and got {}", words::count(size, "byte")),
+            },
             "pass `sizeof(cl_mem)` and the address of the `cl_mem`, not the data or its size",
         ),
     };
@@ -220,7 +334,8 @@ fn misaligned<'m>(model: &Model, call: &Call) -> Cause<'m> {
     let origin = call.list(Arg::BufferRegion)?.first()?;
     let context = model.argument(call, Arg::Mem)?.memory()?.context;
     let alignment = context.and_then(|context| model.sole_device(context)?.facts.base_alignment);
-    let of = alignment.map_or("the device's base alignment".to_owned(), |it| format!("{it} bytes"));
+    let of = alignment
+        .map_or("the device's base alignment".to_owned(), |bytes| format!("{bytes} bytes"));
     because(
         format!("the origin {origin} is not a multiple of {of}"),
         "align the origin to `CL_DEVICE_MEM_BASE_ADDR_ALIGN`, which counts bits",
@@ -232,6 +347,12 @@ fn buffer_size<'m>(model: &Model, call: &Call) -> Cause<'m> {
     if size == 0 {
         return because("the size is 0", "skip the allocation when there is nothing to hold");
     }
+    if let negative @ ..0 = size as i64 {
+        return because(
+            format!("the size is {negative}"),
+            "compute it in `size_t`, and check its terms",
+        );
+    }
     let device = model.sole_device(model.argument(call, Arg::Context)?.id)?;
     let limit = device.facts.max_allocation.filter(|&limit| size > limit)?;
     because(
@@ -240,8 +361,7 @@ fn buffer_size<'m>(model: &Model, call: &Call) -> Cause<'m> {
             words::bytes(size),
             words::bytes(limit)
         ),
-        "split the data into buffers within `CL_DEVICE_MAX_MEM_ALLOC_SIZE`, and check the size for \
-         a negative number",
+        "split the data into buffers within `CL_DEVICE_MAX_MEM_ALLOC_SIZE`",
     )
 }
 
@@ -265,7 +385,7 @@ fn two_contexts<'m>(model: &'m Model, call: &Call) -> Cause<'m> {
     let named = call.handles().filter_map(|(kind, handle)| model.find(kind, handle));
     let kernel = model.argument(call, Arg::Kernel).and_then(Object::kernel);
     let bound =
-        kernel.filter(|_| call.api().effect().launches()).into_iter().flat_map(|it| it.bound());
+        kernel.filter(|_| call.api().effect().launches()).into_iter().flat_map(Kernel::bound);
     let bound = bound.filter_map(|(_, set)| match set.binding {
         Binding::Object(id) => model.object(id),
         _ => None,
@@ -275,9 +395,12 @@ fn two_contexts<'m>(model: &'m Model, call: &Call) -> Cause<'m> {
     let mut objects = objects.filter_map(|object| Some((object, model.context_of(object)?)));
     let first = objects.next()?;
     let other = objects.find(|(_, context)| context.id != first.1.id)?;
-    let (one, another) = (first.0.noun(), other.0.noun());
+    let pair = match (first.0.noun(), other.0.noun()) {
+        (one, another) if one == another => format!("two {one}s"),
+        (one, another) => format!("the {one} and the {another}"),
+    };
     let explanation = Explanation::new(
-        format!("the {one} and the {another} belong to different contexts"),
+        format!("{pair} belong to different contexts"),
         "create both in one context; between contexts, data must go through the host",
     );
     Some([first, other].into_iter().fold(explanation, |explanation, (object, context)| {
@@ -289,8 +412,8 @@ fn two_contexts<'m>(model: &'m Model, call: &Call) -> Cause<'m> {
 fn wait_list<'m>(call: &Call) -> Cause<'m> {
     match (call.number(Arg::WaitCount)?, call.value(Arg::WaitList)) {
         (count @ 1.., crate::Value::Null) => because(
-            format!("the wait list is null, and its length {count}"),
-            "pass 0 and NULL for an empty wait list",
+            format!("the wait list has the length {count}, and no event"),
+            "leave out events that were never created, and pass 0 and NULL for an empty list",
         ),
         (0, crate::Value::List(_)) => because(
             "the wait list has the length 0, and is not null",
@@ -313,7 +436,8 @@ fn unbuilt<'m>(model: &'m Model, call: &Call) -> Cause<'m> {
 }
 
 fn out_of_memory<'m>(model: &Model) -> Cause<'m> {
-    let roots = model.live_objects().filter_map(Object::memory).filter(|it| it.parent.is_none());
+    let roots =
+        model.live_objects().filter_map(Object::memory).filter(|memory| memory.parent.is_none());
     let sizes: Vec<u64> = roots.filter_map(|memory| memory.size).collect();
     let total = words::bytes(sizes.iter().copied().fold(0, u64::saturating_add));
     because(
