@@ -32,17 +32,19 @@ pub static META: Meta = Meta {
 };
 
 enum Program {
+    /// By this call, and not built yet.
     Created(CallId),
-    /// With the fix it would not exist.
+    /// It repeats an earlier one, so with this group's fix it would not exist.
     Repeat(GroupId),
+    /// It has specialization constants.
     Specialized,
 }
 
 #[derive(Default)]
 pub struct RepeatedBuild {
-    /// With the first build, and whether that was in another context.
+    /// Each with the first build, and whether that was in another context.
     repeats: Groups<(Place, bool)>,
-    /// By a hash of source, options and devices, with the context.
+    /// The first build and its context, by a hash of source, options and devices.
     builds: Recent<u64, (Place, Option<ObjectId>)>,
     programs: FxHashMap<ObjectId, Program>,
     kernels: FirstUses,
@@ -55,9 +57,9 @@ impl Rule for RepeatedBuild {
 
     fn call(&mut self, cx: &mut Context, call: &Call) {
         let model = cx.model;
-        let object =
-            model.argument(call, Arg::Program).filter(|it| it.is_live() && call.succeeded());
-        let Some((object, program)) = object.and_then(|it| Some((it, it.program()?))) else {
+        let Some(object) = model.argument(call, Arg::Program) else { return };
+        let Some(program) = object.program().filter(|_| object.is_live() && call.succeeded())
+        else {
             return;
         };
         let Operation::Build(build) = call.operation() else {
@@ -129,13 +131,10 @@ impl Rule for RepeatedBuild {
             let (first, is_other_context) = group.data;
             let message = format!("the same program is built again, {}", words::times(group.count));
             let diagnostic = if is_other_context {
-                // Separate contexts are often separate jobs, such as tests, that are not meant to share.
+                // Separate contexts are often separate jobs, such as tests, that must not share.
                 let binary = first.api.vocabulary().program_binary;
-                Diagnostic::new(
-                    message,
-                    format!("share one context, or create the program from {binary}"),
-                )
-                .severity(Severity::Note)
+                let help = format!("share one context, or create the program from {binary}");
+                Diagnostic::new(message, help).severity(Severity::Note)
             } else {
                 let help = "keep the first program, and create kernels from it; a thread needs a \
                             kernel of its own, but not a program";
@@ -143,10 +142,8 @@ impl Rule for RepeatedBuild {
             };
             let diagnostic =
                 diagnostic.related(first, "it was first built here, with the same options");
-            cx.propose(
-                group,
-                Proposal::new(Remedy::Reuse, diagnostic).withheld(as_api_test(cx.model)),
-            );
+            let proposal = Proposal::new(Remedy::Reuse, diagnostic);
+            cx.propose(group, proposal.withheld(as_api_test(cx.model)));
         }
     }
 }
@@ -154,40 +151,46 @@ impl Rule for RepeatedBuild {
 #[cfg(test)]
 mod tests {
     use super::META;
+    use crate::Severity;
     use crate::savings::tests::saves;
-    use crate::testing::{fires, silent};
+    use crate::testing::{fires, silent, unchecked};
 
-    const BUILDS: &str = "repeat 3
-        P$i = CreateProgramWithSource hash=0x11 took=100000
-        BuildProgram program=P$i options=-DX took=2000000 !
-        ReleaseProgram program=P$i took=400000
-        end
-        EnqueueNDRangeKernel";
+    const SAME_SOURCE: &str = "P$i = CreateProgramWithSource hash=0x11 took=100000";
 
-    #[test]
-    fn all_but_the_first_program_are_saved() {
-        assert_eq!(saves(&META, BUILDS, 5_000_000).count, 2);
+    /// Three rounds that create `P$i`, build it in 2 ms and release it in 400 µs, then a launch.
+    fn builds(creation: &str, options: &str) -> String {
+        format!(
+            "repeat 3
+                {creation}
+                BuildProgram program=P$i options={options} took=2000000 !
+                ReleaseProgram program=P$i took=400000
+            end
+            EnqueueNDRangeKernel"
+        )
     }
 
     #[test]
-    fn the_end_of_its_context_is_not_saved() {
-        let script = BUILDS.replace(
-            "P$i = CreateProgramWithSource",
-            "D$i = CreateContext\nP$i = CreateProgramWithSource context=D$i",
-        );
-        let script = script.replace("ReleaseProgram", "ReleaseContext context=D$i\nReleaseProgram");
-        saves(&META, &script, 4_200_000);
+    fn all_but_the_first_program_are_saved() {
+        assert_eq!(saves(&META, &builds(SAME_SOURCE, "-DX"), 5_000_000).count, 2);
+    }
+
+    #[test]
+    fn another_context_may_be_another_job_and_its_end_is_not_saved() {
+        let creation = "D$i = CreateContext
+            P$i = CreateProgramWithSource context=D$i hash=0x11 took=100000
+            ReleaseContext context=D$i";
+        assert_eq!(saves(&META, &builds(creation, "-DX"), 4_200_000).severity, Severity::Note);
     }
 
     #[test]
     fn other_source_or_options_make_another_program() {
-        silent(&META, &BUILDS.replace("0x11", "0x1$i"));
-        silent(&META, &BUILDS.replace("-DX", "-DX$i"));
+        silent(&META, &builds("P$i = CreateProgramWithSource hash=0x1$i", "-DX"));
+        silent(&META, &builds(SAME_SOURCE, "-DX$i"));
     }
 
     #[test]
     fn without_hashes_only_one_object_is_comparable() {
-        silent(&META, &format!("%legacy\n{BUILDS}"));
+        silent(&META, &format!("%legacy\n{}", builds(SAME_SOURCE, "-DX")));
         fires(&META, "%legacy\nBuildProgram took=2000000 !\nEnqueueNDRangeKernel");
     }
 
@@ -195,38 +198,26 @@ mod tests {
     fn a_failed_build_is_tried_again() {
         silent(
             &META,
-            "CL_BUILD_PROGRAM_FAILURE = BuildProgram options=-DX\nBuildProgram options=-DX took=2000000\nEnqueueNDRangeKernel",
+            "CL_BUILD_PROGRAM_FAILURE = BuildProgram options=-DX
+            BuildProgram options=-DX took=2000000
+            EnqueueNDRangeKernel",
         );
     }
 
     #[test]
     fn included_files_or_constants_may_differ() {
-        silent(&META, &BUILDS.replace("0x11", "0x11 includes"));
-        silent(
-            &META,
-            &BUILDS.replace(
-                "BuildProgram",
-                "SetProgramSpecializationConstant program=P$i\nBuildProgram",
-            ),
-        );
-    }
-
-    #[test]
-    fn another_context_may_be_another_job() {
-        let script = BUILDS.replace(
-            "P$i = CreateProgramWithSource",
-            "D$i = CreateContext\nP$i = CreateProgramWithSource context=D$i",
-        );
-        assert_eq!(fires(&META, &script).severity, crate::Severity::Note);
+        silent(&META, &builds("P$i = CreateProgramWithSource hash=0x11 includes", "-DX"));
+        let specialized = format!("{SAME_SOURCE}\nSetProgramSpecializationConstant program=P$i");
+        silent(&META, &builds(&specialized, "-DX"));
     }
 
     #[test]
     fn a_test_of_the_api_runs_no_kernel() {
-        silent(&META, &BUILDS.replace("EnqueueNDRangeKernel", ""));
+        unchecked(&META, "BuildProgram took=2000000", "a test of the API");
     }
 
     #[test]
     fn a_cache_makes_it_cheap() {
-        silent(&META, &BUILDS.replace("2000000", "1000").replace("400000", "1000"));
+        silent(&META, "BuildProgram took=1000\nEnqueueNDRangeKernel");
     }
 }

@@ -26,7 +26,7 @@ pub static META: Meta = Meta {
 
 #[derive(Default)]
 pub struct UnoptimizedBuild {
-    /// With the first kernel launched.
+    /// Each with the first of its kernels that was launched.
     builds: Groups<Name>,
     /// By the build's line in the trace, so that each build counts once.
     counted: FxHashMap<u32, GroupId>,
@@ -65,32 +65,38 @@ mod tests {
     use crate::savings::tests::saves;
     use crate::testing::silent;
 
-    const BUILD: &str = "BuildProgram options=-cl-opt-disable !
-        L = CreateKernel
-        repeat 2
-        EnqueueNDRangeKernel kernel=L device=4000000
-        end
-        Finish";
+    const TWO_LAUNCHES: &str = "repeat 2\nEnqueueNDRangeKernel kernel=L device=4000000\nend";
+
+    /// `L` is built with these options, and `K` without.
+    fn build(options: &str, launches: &str) -> String {
+        format!(
+            "BuildProgram options={options} !
+            L = CreateKernel
+            {launches}
+            Finish"
+        )
+    }
 
     #[test]
     fn at_most_the_kernels_time_is_saved() {
-        let finding = saves(&META, BUILD, 8_000_000);
+        let finding = saves(&META, &build("-cl-opt-disable", TWO_LAUNCHES), 8_000_000);
         assert!(finding.saving.is_some_and(|saving| saving.is_upper_bound));
         assert_eq!(finding.count, 1);
     }
 
     #[test]
     fn a_debug_build_is_meant() {
-        silent(&META, &BUILD.replace("-cl-opt-disable", "-g,-cl-opt-disable"));
+        silent(&META, &build("-g,-cl-opt-disable", TWO_LAUNCHES));
     }
 
     #[test]
     fn a_negligible_kernel_does_not_matter() {
-        silent(&META, &format!("{BUILD}\nEnqueueNDRangeKernel device=900000000"));
+        let launches = format!("{TWO_LAUNCHES}\nEnqueueNDRangeKernel kernel=K device=900000000");
+        silent(&META, &build("-cl-opt-disable", &launches));
     }
 
     #[test]
     fn a_kernel_that_never_runs_costs_nothing() {
-        silent(&META, &BUILD.replace("kernel=L", "kernel=K"));
+        silent(&META, &build("-cl-opt-disable", "EnqueueNDRangeKernel kernel=K device=8000000"));
     }
 }

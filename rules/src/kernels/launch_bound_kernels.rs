@@ -32,7 +32,7 @@ pub static META: Meta = Meta {
 
 #[derive(Default)]
 pub struct LaunchBoundKernels {
-    /// With the number of short ones.
+    /// Each with how many of them were shorter than their launch.
     launches: Groups<u64>,
     /// The latest command, if it was a launch.
     latest: Option<CommandId>,
@@ -52,26 +52,25 @@ impl Rule for LaunchBoundKernels {
                 .skip("the cost of a launch is unknown; record the program with `trace-lint run`");
         }
         // The host needs each result, or does something else in between.
-        if previous
-            .is_none_or(|it| it.queue != command.id.queue || cx.model.order().is_complete(it))
-        {
+        let is_in_flight =
+            |id: CommandId| id.queue == command.id.queue && !cx.model.order().is_complete(id);
+        if !previous.is_some_and(is_in_flight) {
             return;
         }
         let group = self.launches.add(cx, Cause::at(command.place).kernel(name), || 0);
         if command.times.is_some() && step.work < step.cost.call.max(driver.empty_command()) {
             group.data += 1;
-            cx.change(
-                group.id,
-                step.call,
-                Change::To(Cost { device: step.work, ..step.cost.dropped() }),
-            );
+            let fused = Cost { device: step.work, ..step.cost.dropped() };
+            cx.change(group.id, step.call, Change::To(fused));
         }
     }
 
     fn finish(&mut self, cx: &mut Context) {
         let (least, exemption) = (cx.threshold(&LAUNCHES).saturating_sub(1), as_tuner(cx.model));
-        for group in self.launches.drain().filter(|it| it.count >= least && it.data > it.count / 2)
-        {
+        for group in self.launches.drain() {
+            if group.count < least || group.data <= group.count / 2 {
+                continue;
+            }
             let kernel = words::command(cx.model, group.cause.place, group.cause.kernel);
             let of_all =
                 (group.data < group.count).then(|| format!(" of {}", words::grouped(group.count)));
@@ -92,37 +91,41 @@ mod tests {
     use crate::savings::tests::{PROBED, saves};
     use crate::testing::silent;
 
-    const LAUNCHES: &str = "repeat 1001
-        EnqueueNDRangeKernel took=10000 device=3500 !
-        end
-        Finish";
+    /// 1,001 rounds of a launch whose kernel takes `ns`, and of `rest`.
+    fn launches(set_up: &str, ns: u64, rest: &str) -> String {
+        format!(
+            "{set_up}
+            repeat 1001
+                EnqueueNDRangeKernel took=10000 device={ns} !
+                {rest}
+            end
+            Finish"
+        )
+    }
 
     #[test]
     fn the_launches_are_saved_at_their_cost_without_profiling() {
         // The probe's 4 µs per launch, not the trace's 10.
-        saves(&META, &format!("{PROBED}{LAUNCHES}"), 4_000_000);
+        saves(&META, &launches(PROBED, 3500, ""), 4_000_000);
     }
 
     #[test]
     fn a_busy_device_sets_the_pace_itself() {
-        silent(&META, &format!("{PROBED}{}", LAUNCHES.replace("3500", "20000")));
+        silent(&META, &launches(PROBED, 20_000, ""));
     }
 
     #[test]
     fn the_host_needs_each_result() {
-        silent(
-            &META,
-            &format!("{PROBED}{}", LAUNCHES.replace("end", "EnqueueReadBuffer blocking=1\nend")),
-        );
+        silent(&META, &launches(PROBED, 3500, "EnqueueReadBuffer blocking=1"));
     }
 
     #[test]
     fn an_unknown_overhead_may_explain_it() {
-        silent(&META, &format!("%legacy\n{LAUNCHES}"));
+        silent(&META, &launches("%legacy", 3500, ""));
     }
 
     #[test]
     fn a_cpu_is_left_alone() {
-        silent(&META, &format!("%device CPU_Device\n{PROBED}{LAUNCHES}"));
+        silent(&META, &launches(&format!("%device CPU_Device\n{PROBED}"), 3500, ""));
     }
 }

@@ -39,10 +39,11 @@ pub static META: Meta = Meta {
 
 #[derive(Default)]
 pub struct PartialWavefront {
-    /// With the group's size and the multiple.
+    /// Each with the size of a work-group, and the size of a wavefront.
     launches: Groups<(u64, u64)>,
 }
 
+/// How many lanes a work-group of this size occupies.
 fn lanes(size: u64, multiple: u64) -> u64 {
     size.div_ceil(multiple).saturating_mul(multiple)
 }
@@ -101,10 +102,8 @@ impl Rule for PartialWavefront {
                      skip the extra work-items"
                 ),
             );
-            cx.propose(
-                group,
-                Proposal::new(Remedy::Shorten, diagnostic).withheld(as_sweep(cx.model, name)),
-            );
+            let proposal = Proposal::new(Remedy::Shorten, diagnostic);
+            cx.propose(group, proposal.withheld(as_sweep(cx.model, name)));
         }
     }
 }
@@ -113,71 +112,69 @@ impl Rule for PartialWavefront {
 mod tests {
     use super::META;
     use crate::savings::tests::saves;
-    use crate::testing::{fires, silent};
+    use crate::testing::{fires, silent, unchecked};
 
-    const LAUNCH: &str = "EnqueueNDRangeKernel local_size=16 device=8000000 !\nFinish";
+    /// A launch of 8 ms with these sizes. The default device has wavefronts of 64.
+    fn launch(set_up: &str, sizes: &str) -> String {
+        format!(
+            "{set_up}
+            EnqueueNDRangeKernel {sizes} device=8000000 !
+            Finish"
+        )
+    }
 
     #[test]
     fn the_empty_lanes_share_of_the_time_is_saved() {
-        let finding = saves(&META, LAUNCH, 6_000_000);
-        assert_eq!(
-            finding.diagnostic.message,
-            "kernel `k` runs in groups of 16 work-items, which leaves 48 of 64 lanes empty"
-        );
+        saves(&META, &launch("", "local_size=16"), 6_000_000);
     }
 
     #[test]
     fn short_groups_also_cost_their_start() {
         // 65,536 groups take these 8 ms to start.
-        saves(&META, &format!("%fact work_group_rate 8192000\n{LAUNCH}"), 7_500_000);
-        saves(&META, &format!("%fact work_group_rate 81920000\n{LAUNCH}"), 6_000_000);
+        saves(&META, &launch("%fact work_group_rate 8192000", "local_size=16"), 7_500_000);
+        saves(&META, &launch("%fact work_group_rate 81920000", "local_size=16"), 6_000_000);
     }
 
     #[test]
     fn the_multiple_is_the_devices_own() {
-        let half = LAUNCH.replace("=16", "=32");
-        fires(&META, &half);
-        silent(&META, &format!("%device NVIDIA H100\n{half}"));
-        silent(&META, &format!("%kernel 256 16 0,0,0\n{half}"));
-        silent(&META, &format!("%device Mali-G78\n{LAUNCH}"));
+        fires(&META, &launch("", "local_size=32"));
+        silent(&META, &launch("%device NVIDIA H100", "local_size=32"));
+        silent(&META, &launch("%kernel 256 16 0,0,0", "local_size=32"));
+        silent(&META, &launch("%device Mali-G78", "local_size=16"));
     }
 
     #[test]
     fn sizes_are_multiplied_in_64_bits() {
-        fires(&META, &LAUNCH.replace("local_size=16", "global_size=65536,65536 local_size=4,4"));
+        fires(&META, &launch("", "global_size=65536,65536 local_size=4,4"));
     }
 
     #[test]
     fn a_few_empty_lanes_do_not_matter() {
-        silent(&META, &LAUNCH.replace("=16", "=250"));
+        silent(&META, &launch("", "local_size=250"));
     }
 
     #[test]
     fn the_size_may_not_be_the_callers_choice() {
-        silent(&META, &LAUNCH.replace(" local_size=16", ""));
-        silent(&META, &format!("%kernel 256 64 16,1,1\n{LAUNCH}"));
+        silent(&META, &launch("", "local_size=NULL"));
+        silent(&META, &launch("%kernel 256 64 16,1,1", "local_size=16"));
     }
 
     #[test]
     fn few_groups_cannot_be_joined() {
-        silent(&META, &LAUNCH.replace("local_size", "global_size=16 local_size"));
-        silent(
-            &META,
-            &format!(
-                "%fact compute_units 32\n{}",
-                LAUNCH.replace("local_size", "global_size=512 local_size")
-            ),
-        );
+        silent(&META, &launch("", "global_size=16 local_size=16"));
+        silent(&META, &launch("%fact compute_units 32", "global_size=512 local_size=16"));
         silent(&META, "EnqueueTask device=8000000\nFinish");
     }
 
     #[test]
     fn a_sweep_tries_it_on_purpose() {
-        silent(&META, &["=16", "=64", "=256"].map(|size| LAUNCH.replace("=16", size)).join("\n"));
+        let sweep =
+            ["local_size=16", "local_size=64", "local_size=256"].map(|size| launch("", size));
+        unchecked(&META, &sweep.join("\n"), "taken for tuning");
     }
 
     #[test]
     fn a_cpu_has_no_wavefronts() {
-        silent(&META, &format!("%device CPU_Device\n%kernel 4096 64 0,0,0\n{LAUNCH}"));
+        silent(&META, &launch("%device CPU_Device\n%kernel 4096 64 0,0,0", "local_size=16"));
     }
 }

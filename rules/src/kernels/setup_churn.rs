@@ -11,7 +11,8 @@ use crate::{
     Proposal, Remedy, Rule, Severity, Threshold, words,
 };
 
-/// A recorder leaves the caches cold, which can triple a cycle of fewer nanoseconds than this.
+/// A cycle of fewer nanoseconds than this cannot be timed well: the recorder leaves the
+/// processor's caches cold, which can triple it.
 const TOO_SHORT_TO_TIME: u64 = 3000;
 
 const CYCLES: Threshold = Threshold {
@@ -43,25 +44,27 @@ pub static META: Meta = Meta {
 struct Round {
     /// Its creation, and the calls for its queues, programs and kernels.
     setup: Vec<CallId>,
-    /// A bit for each kernel that it has run.
+    /// The set of kernels that it has run, with a bit for the hash of each.
     work: u64,
 }
 
 #[derive(Default)]
 pub struct SetupChurn {
-    /// With the kind and the previous release.
+    /// Each with the kind of object, and the release of the previous one.
     creations: Groups<(ObjectKind, Place)>,
-    /// Of live objects, a hash of what they were made from.
+    /// For each live object, a hash of what it was made from.
     recipes: FxHashMap<ObjectId, u64>,
-    /// With a context's work.
+    /// Released objects by that hash. A context has its [`Round::work`] with it.
     spares: Spares<u64, u64>,
     first_uses: FirstUses,
     rounds: FxHashMap<ObjectId, Round>,
-    /// The latest context that repeated its predecessor. Its objects can be released after it.
+    /// The latest released context that repeated the one before. The releases of its objects can
+    /// still follow.
     repeat: Option<(ObjectId, GroupId)>,
     ended_contexts: u64,
 }
 
+/// A hash that is equal for kernels, queues or contexts that could stand in for each other.
 fn recipe(call: &Call, object: &Object) -> Option<u64> {
     let common = (call.place.thread, call.list(Arg::Properties));
     Some(match (object.kernel(), object.queue()) {
@@ -97,15 +100,17 @@ impl SetupChurn {
         self.creations.add(cx, cause, || (object.kind, released)).id
     }
 
-    /// Only now is it known what the context was for.
+    /// At a context's release, when it is known which kernels it has run.
     fn end_round(&mut self, cx: &mut Context, call: &Call, object: &Object, recipe: u64) {
         self.ended_contexts += 1;
         let Round { setup, work } = self.rounds.remove(&object.id).unwrap_or_default();
         let previous =
-            self.spares.take(&recipe).filter(|it| it.released.line < object.created.line);
+            self.spares.take(&recipe).filter(|spare| spare.released.line < object.created.line);
         self.spares.put(cx, recipe, call.place, work);
         // Contexts that run other kernels, or none, are separate jobs.
-        let Some(previous) = previous.filter(|it| it.data == work && work != 0) else { return };
+        let Some(previous) = previous.filter(|spare| spare.data == work && work != 0) else {
+            return;
+        };
         let group = self.count(cx, object, previous.released);
         setup.into_iter().for_each(|call| cx.change(group, call, Change::Remove));
         self.repeat = Some((object.id, group));
@@ -146,9 +151,11 @@ impl Rule for SetupChurn {
     }
 
     fn command(&mut self, cx: &mut Context, _: &Call, command: &Command) {
-        for object in [command.queue_id].into_iter().chain(command.launch.map(|it| it.kernel_id)) {
+        for object in
+            [command.queue_id].into_iter().chain(command.launch.map(|launch| launch.kernel_id))
+        {
             match command.is_first_use {
-                // What the command takes longer is then the allocation of its memory.
+                // The command's extra time is then for the allocation of its memory.
                 true => self.first_uses.forget(object),
                 false => self.first_uses.see(cx, command, object),
             }
@@ -221,104 +228,118 @@ mod tests {
     use crate::savings::tests::{PROBED, saves};
     use crate::testing::{fires, silent};
 
-    const QUEUES: &str = "repeat 11
-        R$i = CreateCommandQueue took=200000 !
-        EnqueueNDRangeKernel queue=R$i
-        ReleaseCommandQueue queue=R$i took=100000
-        end";
-    const KERNELS: &str = "repeat 10
-        L$i = CreateKernel name=blur took=200000 !
-        EnqueueNDRangeKernel kernel=L$i
-        ReleaseKernel kernel=L$i
-        end";
-    const CONTEXTS: &str = "repeat 11
-        D$i = CreateContext took=100000 !
-        R$i = CreateCommandQueue context=D$i took=200000
-        P$i = CreateProgramWithSource context=D$i hash=0x11
-        BuildProgram program=P$i took=400000
-        L$i = CreateKernel program=P$i name=blur
-        EnqueueNDRangeKernel queue=R$i kernel=L$i
-        ReleaseContext context=D$i
-        ReleaseCommandQueue queue=R$i took=300000
-        end";
+    const QUEUE: &str = "R$i = CreateCommandQueue";
+    const KERNEL: &str = "L$i = CreateKernel name=blur";
+
+    /// Rounds that create the queue `R$i` in 200 µs, launch on it, and release it in 100 µs.
+    fn queues(count: u32, creation: &str) -> String {
+        format!(
+            "repeat {count}
+                {creation} took=200000 !
+                EnqueueNDRangeKernel queue=R$i
+                ReleaseCommandQueue queue=R$i took=100000
+            end"
+        )
+    }
+
+    /// Ten rounds that create the kernel `L$i` in 200 µs, launch it, and release it.
+    fn kernels(creation: &str) -> String {
+        format!(
+            "repeat 10
+                {creation} took=200000 !
+                EnqueueNDRangeKernel kernel=L$i
+                ReleaseKernel kernel=L$i
+            end"
+        )
+    }
+
+    /// Rounds that take 1 ms to set up and tear down a context for one launch of `kernel`.
+    fn contexts(count: u32, kernel: &str) -> String {
+        format!(
+            "repeat {count}
+                D$i = CreateContext took=100000 !
+                R$i = CreateCommandQueue context=D$i took=200000
+                P$i = CreateProgramWithSource context=D$i hash=0x11
+                BuildProgram program=P$i took=400000
+                L$i = CreateKernel program=P$i name={kernel}
+                EnqueueNDRangeKernel queue=R$i kernel=L$i
+                ReleaseContext context=D$i
+                ReleaseCommandQueue queue=R$i took=300000
+            end"
+        )
+    }
 
     #[test]
     fn all_but_one_creation_and_release_are_saved() {
-        assert_eq!(saves(&META, QUEUES, 3_000_000).count, 10);
-        assert_eq!(
-            fires(&META, KERNELS).diagnostic.message,
-            "kernel `blur` is created again after its release, 9 times"
-        );
+        assert_eq!(saves(&META, &queues(11, QUEUE), 3_000_000).count, 10);
+        let message = fires(&META, &kernels(KERNEL)).diagnostic.message;
+        assert_eq!(message, "kernel `blur` is created again after its release, 9 times");
     }
 
     #[test]
     fn a_context_is_one_finding_with_all_that_it_needs() {
-        saves(&META, CONTEXTS, 10_000_000);
-        silent(&crate::build::repeated_build::META, CONTEXTS);
+        saves(&META, &contexts(11, "blur"), 10_000_000);
+        silent(&crate::build::repeated_build::META, &contexts(11, "blur"));
     }
 
     #[test]
     fn contexts_with_other_work_are_separate_jobs() {
-        silent(&META, &CONTEXTS.replace("blur", "test$i"));
-        let others = CONTEXTS.replace("repeat 11", "repeat 12").replace("blur", "test$i");
-        silent(&META, &format!("{others}\n{CONTEXTS}"));
+        silent(&META, &contexts(11, "test$i"));
+        silent(&META, &format!("{}\n{}", contexts(12, "test$i"), contexts(11, "blur")));
     }
 
     #[test]
     fn the_allocation_of_a_new_buffer_is_not_the_kernels_cost() {
-        let launch = "M$i = CreateBuffer\nSetKernelArg kernel=L$i value=M$i\nEnqueueNDRangeKernel took=900000";
-        saves(
-            &META,
-            &format!("{PROBED}{}", KERNELS.replace("EnqueueNDRangeKernel", launch)),
-            1_800_000,
-        );
+        let script = "repeat 10
+                L$i = CreateKernel name=blur took=200000 !
+                M$i = CreateBuffer
+                SetKernelArg kernel=L$i value=M$i
+                EnqueueNDRangeKernel kernel=L$i took=900000
+                ReleaseKernel kernel=L$i
+            end";
+        saves(&META, &format!("{PROBED}{script}"), 1_800_000);
     }
 
     #[test]
     fn a_cycle_too_short_to_time_is_a_note() {
-        let script = KERNELS
-            .replace("repeat 10", "repeat 3000")
-            .replace("200000", "900")
-            .replace("$i\n        end", "$i took=400\nend");
-        let finding = fires(&META, &script.replace("RangeKernel", "RangeKernel device=1"));
+        let finding = fires(
+            &META,
+            "repeat 3000
+                L$i = CreateKernel name=blur took=900 !
+                EnqueueNDRangeKernel kernel=L$i device=1
+                ReleaseKernel kernel=L$i took=400
+            end",
+        );
         assert_eq!(finding.severity, Severity::Note);
         assert!(finding.saving.unwrap().is_upper_bound);
     }
 
     #[test]
     fn a_round_trip_that_any_queue_takes_is_no_saving() {
-        let script =
-            QUEUES.replace("queue=R$i\n", "queue=R$i took=300000\nFinish queue=R$i took=300000\n");
-        saves(&META, &script, 3_000_000);
+        let script = "repeat 11
+                R$i = CreateCommandQueue took=200000 !
+                EnqueueNDRangeKernel queue=R$i took=300000
+                Finish queue=R$i took=300000
+                ReleaseCommandQueue queue=R$i took=100000
+            end";
+        saves(&META, script, 3_000_000);
     }
 
     #[test]
     fn each_thread_needs_its_own() {
-        silent(&META, &KERNELS.replace("name=blur", "name=blur thread=1$i"));
+        silent(&META, &kernels("L$i = CreateKernel name=blur thread=1$i"));
     }
 
     #[test]
     fn another_kernel_program_device_or_context_is_another_object() {
-        silent(&META, &KERNELS.replace("blur", "blur$i"));
-        silent(
-            &META,
-            &KERNELS.replace(
-                "L$i = CreateKernel",
-                "P$i = CreateProgramWithSource\nL$i = CreateKernel program=P$i",
-            ),
-        );
-        silent(&META, &QUEUES.replace("took=200000", "took=200000 device=0x1$i"));
-        silent(
-            &META,
-            &QUEUES.replace(
-                "R$i = CreateCommandQueue",
-                "D$i = CreateContext\nR$i = CreateCommandQueue context=D$i",
-            ),
-        );
+        silent(&META, &kernels("L$i = CreateKernel name=blur$i"));
+        silent(&META, &kernels("P$i = CreateProgramWithSource\nL$i = CreateKernel program=P$i"));
+        silent(&META, &queues(11, "R$i = CreateCommandQueue device=0x1$i"));
+        silent(&META, &queues(11, "D$i = CreateContext\nR$i = CreateCommandQueue context=D$i"));
     }
 
     #[test]
     fn a_few_cycles_are_no_pattern() {
-        silent(&META, &QUEUES.replace("repeat 11", "repeat 9"));
+        silent(&META, &queues(9, QUEUE));
     }
 }

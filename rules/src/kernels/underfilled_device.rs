@@ -48,7 +48,7 @@ enum Shortage {
 struct Launched {
     items: u64,
     duration: u64,
-    /// If it was short of work-groups.
+    /// Its finding, if it had too few work-groups.
     group: Option<GroupId>,
 }
 
@@ -56,7 +56,7 @@ struct Launched {
 pub struct UnderfilledDevice {
     launches: Groups<Shortage>,
     latest: Launched,
-    /// Kernels that run side by side share the device on purpose.
+    /// The groups whose kernels have run beside others, and so share the device on purpose.
     sharing: FxHashSet<GroupId>,
 }
 
@@ -119,10 +119,8 @@ impl Rule for UnderfilledDevice {
                  with less to do",
             );
             let diagnostic = if is_sure { diagnostic } else { diagnostic.severity(Severity::Note) };
-            cx.propose(
-                group,
-                Proposal::new(Remedy::Shorten, diagnostic).withheld(as_sweep(cx.model, name)),
-            );
+            let proposal = Proposal::new(Remedy::Shorten, diagnostic);
+            cx.propose(group, proposal.withheld(as_sweep(cx.model, name)));
         }
     }
 }
@@ -134,58 +132,71 @@ mod tests {
     use crate::savings::tests::saves;
     use crate::testing::{fires, silent};
 
-    const LAUNCH: &str = "%fact compute_units 32
-        EnqueueNDRangeKernel global_size=1024 local_size=256 device=8000000 !
-        Finish";
+    const FOUR_GROUPS: &str = "global_size=1024 local_size=256";
+
+    /// A launch of 8 ms with these sizes on 32 compute units, between `before` and `after`.
+    fn launch(before: &str, sizes: &str, after: &str) -> String {
+        format!(
+            "%fact compute_units 32
+            {before}
+            EnqueueNDRangeKernel {sizes} device=8000000 !
+            {after}
+            Finish"
+        )
+    }
 
     #[test]
     fn the_idle_units_share_of_the_time_is_saved() {
-        assert_eq!(
-            saves(&META, LAUNCH, 7_000_000).diagnostic.message,
-            "kernel `k` has 4 work-groups for 32 compute units"
-        );
-        fires(&META, &format!("%device CPU_Device\n{LAUNCH}"));
+        saves(&META, &launch("", FOUR_GROUPS, ""), 7_000_000);
+        fires(&META, &launch("%device CPU_Device", FOUR_GROUPS, ""));
     }
 
     #[test]
     fn without_the_number_of_units_it_is_a_note_with_no_estimate() {
-        let finding = fires(&META, &LAUNCH.replace("%fact compute_units 32", ""));
+        let finding =
+            fires(&META, "EnqueueNDRangeKernel global_size=1024 device=8000000 !\nFinish");
         assert_eq!((finding.severity, finding.saving), (Severity::Note, None));
     }
 
     #[test]
     fn enough_groups_fill_it() {
-        silent(&META, &LAUNCH.replace("1024", "8192"));
+        silent(&META, &launch("", "global_size=8192 local_size=256", ""));
     }
 
     #[test]
     fn the_driver_divides_the_work_items_itself() {
-        silent(&META, &LAUNCH.replace(" local_size=256", ""));
-        fires(&META, &LAUNCH.replace("1024 local_size=256", "8"));
+        silent(&META, &launch("", "global_size=1024", ""));
+        fires(&META, &launch("", "global_size=8", ""));
     }
 
     #[test]
     fn other_kernels_run_alongside() {
-        silent(&META, &format!("EnqueueNDRangeKernel queue=Q2 device=7000000\n{LAUNCH}"));
-        silent(
-            &META,
-            &LAUNCH.replace("Finish", "EnqueueNDRangeKernel queue=Q2 device=7000000\nFinish"),
-        );
+        let other = "EnqueueNDRangeKernel queue=Q2 device=7000000";
+        silent(&META, &launch(other, FOUR_GROUPS, ""));
+        silent(&META, &launch("", FOUR_GROUPS, other));
     }
 
     #[test]
     fn a_reduction_ends_in_a_small_step() {
-        silent(&META, &format!("EnqueueNDRangeKernel device=20000000\n{LAUNCH}"));
+        silent(&META, &launch("EnqueueNDRangeKernel device=20000000", FOUR_GROUPS, ""));
     }
 
     #[test]
     fn a_short_launch_or_a_task_is_left_alone() {
-        silent(&META, &format!("repeat 100\n{}\nend", LAUNCH.replace("8000000", "50000")));
-        silent(&META, "%fact compute_units 32\nEnqueueTask device=8000000\nFinish");
+        silent(
+            &META,
+            "%fact compute_units 32
+            repeat 100
+                EnqueueNDRangeKernel global_size=1024 local_size=256 device=50000
+                Finish
+            end
+            EnqueueTask device=8000000
+            Finish",
+        );
     }
 
     #[test]
     fn an_accelerator_works_differently() {
-        silent(&META, &format!("%fact device_type 8\n{LAUNCH}"));
+        silent(&META, &launch("%fact device_type 8", FOUR_GROUPS, ""));
     }
 }

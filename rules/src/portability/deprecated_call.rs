@@ -24,6 +24,7 @@ pub static META: Meta = Meta {
     ..Meta::DEFAULT
 };
 
+/// The version that deprecated the function, and what to do instead.
 fn deprecation(api: Api) -> Option<(Version, &'static str)> {
     use Api::*;
     Some(match api {
@@ -71,11 +72,10 @@ impl Rule for DeprecatedCall {
                 return cx.skip("the platform's OpenCL version is unknown; pass --devices");
             };
             let api = group.cause.place.api;
-            let Some((since, replacement)) =
-                deprecation(api).filter(|it| it.0 <= version.min(target))
-            else {
+            let Some((since, replacement)) = deprecation(api) else { continue };
+            if since > version.min(target) {
                 continue;
-            };
+            }
             let message = format!("`{}` has been deprecated since OpenCL {since}", api.name());
             let help = format!("{replacement}, if the program can require OpenCL {since}");
             cx.report_group(group, Diagnostic::new(message, help));

@@ -9,7 +9,7 @@ use crate::{
     Rule, Severity, Threshold, words,
 };
 
-/// What another recorder can put between two calls.
+/// Another recorder's overhead can put this many nanoseconds between two adjacent calls.
 const TRACED_IDLE_NS: u64 = 30_000;
 
 const LENGTH: Threshold = Threshold {
@@ -31,10 +31,11 @@ pub static META: Meta = Meta {
     fix: "Pass `CL_FALSE` to all but the last. Leave their host memory alone until the last has \
           returned.",
     silent_when: "The host ranges overlap; the host works long enough in between to produce or \
-                  consume the data; a write follows a read, on which it may depend; the device is \
-                  no GPU; or the program is a benchmark. On NVIDIA's driver, ordinary memory \
-                  counts only in writes of up to 64 KiB: other transfers of it are slower if they \
-                  do not block.",
+                  consume the data; a write follows a read, on which it may depend; a wait also \
+                  covers an earlier transfer, or memory that is then freed; the device is no GPU; \
+                  or the program is a benchmark. On NVIDIA's driver, ordinary memory counts only \
+                  in writes of up to 64 KiB: other transfers of it are slower if they do not \
+                  block.",
     basis: "AMD's OpenCL optimization guide, section 1.3.6; measured on an NVIDIA H200.",
     ..Meta::DEFAULT
 };
@@ -140,67 +141,108 @@ mod tests {
     use crate::savings::tests::saves;
     use crate::testing::{fires, silent};
 
-    const RUNS: &str = "SetKernelArg value=A
-        SetKernelArg index=1 value=B
-        repeat 20
-        EnqueueNDRangeKernel
-        EnqueueReadBuffer blocking=1 host_ptr=X took=25000 !
-        EnqueueReadBuffer blocking=1 host_ptr=Y took=25000 memory=B
-        EnqueueReadBuffer blocking=1 host_ptr=Z took=25000 offset=4096
-        end";
+    /// Twenty rounds of a launch and three blocking transfers of 90 µs. Each is given by what
+    /// follows `Enqueue` in its line.
+    fn rounds([first, second, third]: [&str; 3]) -> String {
+        format!(
+            "SetKernelArg value=A
+            repeat 20
+                EnqueueNDRangeKernel
+                Enqueue{first} blocking=1 took=90000 !
+                Enqueue{second} blocking=1 took=90000 memory=B
+                Enqueue{third} blocking=1 took=90000
+            end"
+        )
+    }
+
+    const READS: [&str; 3] =
+        ["ReadBuffer host_ptr=X", "ReadBuffer host_ptr=Y", "ReadBuffer host_ptr=Z"];
+
+    fn writes(size: u64) -> String {
+        let write =
+            |host, offset| format!("WriteBuffer host_ptr={host} offset={offset} size={size}");
+        rounds([&write("X", 0), &write("Y", 0), &write("Z", size)])
+    }
 
     #[test]
     fn all_but_the_last_round_trip_are_saved() {
-        assert_eq!(saves(&META, RUNS, 2_000_000).count, 20);
-        fires(&META, &RUNS.replace("Read", "Write"));
+        assert_eq!(saves(&META, &rounds(READS), 3_700_000).count, 20);
+        fires(&META, &writes(4096));
+    }
+
+    #[test]
+    fn the_last_of_the_run_is_shown() {
+        let finding = fires(
+            &META,
+            "EnqueueNDRangeKernel
+            repeat 20
+                EnqueueReadBuffer blocking=1 host_ptr=Host+$i*4096 took=100000 !
+            end",
+        );
+        assert_eq!(finding.diagnostic.related[0].place.index, finding.place().index + 19);
     }
 
     #[test]
     fn two_are_no_run() {
         silent(
             &META,
-            &RUNS.replace("blocking=1 host_ptr=Z", "host_ptr=Z").replace("25000", "90000"),
+            "repeat 20
+                EnqueueNDRangeKernel
+                EnqueueReadBuffer blocking=1 host_ptr=X took=90000
+                EnqueueReadBuffer blocking=1 host_ptr=Y took=90000
+            end",
         );
     }
 
     #[test]
     fn a_reused_staging_area_needs_each_wait() {
-        silent(&META, &RUNS.replace("host_ptr=Z", "host_ptr=X+100"));
+        silent(&META, &rounds([READS[0], READS[1], "ReadBuffer host_ptr=X+100"]));
     }
 
     #[test]
     fn the_host_may_consume_each_result() {
-        silent(&META, &RUNS.replace("host_ptr=Y", "host_ptr=Y after=50000"));
+        silent(&META, &rounds([READS[0], "ReadBuffer host_ptr=Y after=50000", READS[2]]));
     }
 
     #[test]
     fn a_write_may_depend_on_the_read_before() {
+        silent(&META, &rounds([READS[0], READS[1], "WriteBuffer host_ptr=Z"]));
+    }
+
+    #[test]
+    fn the_first_wait_may_free_the_source_of_an_earlier_write() {
         silent(
             &META,
-            &RUNS.replace("ReadBuffer blocking=1 host_ptr=Z", "WriteBuffer blocking=1 host_ptr=Z"),
+            "repeat 20
+                EnqueueNDRangeKernel
+                EnqueueWriteBuffer host_ptr=Staging
+                EnqueueWriteBuffer blocking=1 host_ptr=X took=90000
+                EnqueueWriteBuffer blocking=1 host_ptr=Staging took=90000
+                EnqueueWriteBuffer blocking=1 host_ptr=Y took=90000
+            end",
         );
     }
 
     #[test]
     fn a_bandwidth_test_runs_no_kernel() {
-        silent(&META, &RUNS.replace("EnqueueNDRangeKernel", "Finish"));
+        silent(&META, "repeat 20\nEnqueueReadBuffer blocking=1 host_ptr=H$i took=100000\nend");
     }
 
     #[test]
     fn on_nvidias_driver_ordinary_memory_gains_only_in_small_writes() {
-        let reads = format!("%device NVIDIA H200\n{RUNS}");
-        silent(&META, &reads);
-        let writes = reads.replace("Read", "Write");
-        fires(&META, &writes);
-        silent(&META, &writes.replace("blocking=1", "blocking=1 size=65537"));
+        let on_nvidia = |script: String| format!("%device NVIDIA H200\n{script}");
+        silent(&META, &on_nvidia(rounds(READS)));
+        fires(&META, &on_nvidia(writes(65536)));
+        silent(&META, &on_nvidia(writes(65537)));
         let pinned = "S = CreateBuffer flags=CL_MEM_ALLOC_HOST_PTR size=30000
-            X = EnqueueMapBuffer memory=S size=30000 map_flags=CL_MAP_READ\nSetKernelArg";
-        let reads = reads.replace("=Y", "=X+10000").replace("=Z", "=X+20000");
-        fires(&META, &reads.replacen("SetKernelArg", pinned, 1));
+            X = EnqueueMapBuffer memory=S size=30000 blocking=1";
+        let reads =
+            rounds([READS[0], "ReadBuffer host_ptr=X+10000", "ReadBuffer host_ptr=X+20000"]);
+        fires(&META, &on_nvidia(format!("{pinned}\n{reads}")));
     }
 
     #[test]
     fn a_cpu_gains_nothing() {
-        silent(&META, &format!("%device CPU_Device\n{RUNS}"));
+        silent(&META, &format!("%device CPU_Device\n{}", rounds(READS)));
     }
 }

@@ -131,75 +131,95 @@ mod tests {
     use crate::savings::tests::saves;
     use crate::testing::{fires, silent};
 
-    const ROUNDS: &str = "SetKernelArg value=A
-        EnqueueNDRangeKernel
-        repeat 20
-        EnqueueWriteBuffer blocking=1 host_ptr=Host+$i*4096 took=50000 !
-        EnqueueNDRangeKernel device=200000
-        end
-        Finish";
+    const NEXT_BLOCK: &str = "Host+$i*4096";
+    const LAUNCH: &str = "EnqueueNDRangeKernel device=200000";
+
+    /// Twenty rounds of a blocking write to `A` from `source`, followed by `rest`.
+    fn rounds(source: &str, rest: &str) -> String {
+        format!(
+            "SetKernelArg value=A
+            EnqueueNDRangeKernel
+            repeat 20
+                EnqueueWriteBuffer blocking=1 host_ptr={source} took=50000 !
+                {rest}
+            end
+            Finish"
+        )
+    }
 
     #[test]
     fn the_device_no_longer_waits_for_the_host() {
-        assert_eq!(saves(&META, ROUNDS, 1_080_000).count, 20);
+        assert_eq!(saves(&META, &rounds(NEXT_BLOCK, LAUNCH), 1_080_000).count, 20);
     }
 
     #[test]
     fn a_refilled_staging_array_needs_it() {
-        silent(&META, &ROUNDS.replace("+$i*4096", ""));
-        silent(&META, &ROUNDS.replace("*4096", "*16"));
+        silent(&META, &rounds("Host", LAUNCH));
+        silent(&META, &rounds("Host+$i*16", LAUNCH));
+    }
+
+    #[test]
+    fn the_source_may_be_refilled_through_another_queue() {
+        for transfer in ["EnqueueWriteBuffer", "EnqueueReadBuffer"] {
+            let rest = format!("{transfer} queue=Q2 memory=B host_ptr={NEXT_BLOCK}\n{LAUNCH}");
+            silent(&META, &rounds(NEXT_BLOCK, &rest));
+        }
     }
 
     #[test]
     fn a_wait_frees_the_source_for_the_next_round() {
         fires(
             &META,
-            &ROUNDS
-                .replace("+$i*4096", "")
-                .replace("end", "EnqueueReadBuffer blocking=1 host_ptr=Out\nend"),
+            &rounds("Host", &format!("{LAUNCH}\nEnqueueReadBuffer blocking=1 host_ptr=Out")),
         );
     }
 
     #[test]
     fn an_out_of_order_queue_needs_it() {
-        silent(
-            &META,
-            &format!(
-                "Q = CreateCommandQueue properties=CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE\n{ROUNDS}"
-            ),
-        );
+        let queue = "Q = CreateCommandQueue properties=CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE";
+        silent(&META, &format!("{queue}\n{}", rounds(NEXT_BLOCK, LAUNCH)));
     }
 
     #[test]
     fn another_queue_or_thread_may_rely_on_it() {
-        silent(&META, &ROUNDS.replace("device=200000", "device=200000 queue=Q2"));
-        silent(&META, &ROUNDS.replace("device=200000", "device=200000 thread=2"));
+        silent(&META, &rounds(NEXT_BLOCK, &format!("{LAUNCH} queue=Q2")));
+        silent(&META, &rounds(NEXT_BLOCK, &format!("{LAUNCH} thread=2")));
+        // The other queue's read follows the write, though not the launch in between.
+        let read = "EnqueueReadBuffer queue=Q2 host_ptr=Out";
+        silent(&META, &rounds(NEXT_BLOCK, &format!("%arg global none const\n{LAUNCH}\n{read}")));
     }
 
     #[test]
     fn initialization_happens_once() {
         silent(
             &META,
-            &ROUNDS
-                .replace("EnqueueWriteBuffer", "M$i = CreateBuffer\nEnqueueWriteBuffer memory=M$i"),
+            "repeat 20
+                M$i = CreateBuffer
+                EnqueueWriteBuffer memory=M$i blocking=1 host_ptr=Host+$i*4096 took=50000
+                EnqueueNDRangeKernel device=200000
+            end
+            Finish",
         );
     }
 
     #[test]
     fn a_wait_right_after_would_block_instead() {
-        silent(&META, &ROUNDS.replace(" !", "\nFinish"));
+        silent(&META, &rounds(NEXT_BLOCK, &format!("Finish\n{LAUNCH}")));
     }
 
     #[test]
     fn a_cpu_gains_nothing() {
-        silent(&META, &format!("%device CPU_Device\n{ROUNDS}"));
+        silent(&META, &format!("%device CPU_Device\n{}", rounds(NEXT_BLOCK, LAUNCH)));
     }
 
     #[test]
     fn a_failed_write_is_none() {
         silent(
             &META,
-            &ROUNDS.replace("EnqueueWriteBuffer", "CL_INVALID_VALUE = EnqueueWriteBuffer"),
+            "repeat 20
+                CL_INVALID_VALUE = EnqueueWriteBuffer blocking=1 host_ptr=Host+$i*4096 took=50000
+                EnqueueNDRangeKernel device=200000
+            end",
         );
     }
 }

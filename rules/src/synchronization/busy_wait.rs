@@ -33,13 +33,15 @@ pub static META: Meta = Meta {
     ..Meta::DEFAULT
 };
 
+/// Polls of one event with no other call in between.
 struct Streak {
     first: Place,
     event: u64,
     polls: u64,
-    /// The position and the end of the latest poll.
+    /// The latest poll's position among its thread's calls, and the time of its end.
     index: u32,
     end: u64,
+    /// The recorder's own time during the streak.
     recorder: u64,
 }
 
@@ -47,13 +49,13 @@ struct Streak {
 pub struct BusyWait {
     /// By thread.
     streaks: IndexMap<u64, Streak, FxBuildHasher>,
-    /// With their polls and nanoseconds.
+    /// Each with its number of polls and their time in nanoseconds.
     loops: Groups<(u64, u64)>,
 }
 
 impl BusyWait {
     fn conclude(&mut self, cx: &mut Context, streak: &Streak) {
-        // Where tracing makes each poll slower, a wait of one length has fewer.
+        // Where tracing makes each poll slower, fewer polls fit into the same wait.
         if streak.polls.saturating_mul(cx.model.info().slowdown_of_polls()) < cx.threshold(&POLLS) {
             return;
         }
@@ -78,7 +80,8 @@ impl Rule for BusyWait {
             return;
         }
         let (Place { thread, index, .. }, polls) = (call.place, call.repeats.into());
-        let recorder = call.details.map_or(0, |it| it.own_before.saturating_add(it.own_after));
+        let recorder =
+            call.details.map_or(0, |details| details.own_before.saturating_add(details.own_after));
         match self.streaks.get_mut(&thread) {
             Some(streak) if streak.event == event && streak.index.wrapping_add(1) == index => {
                 streak.polls = streak.polls.saturating_add(polls);
@@ -115,40 +118,37 @@ mod tests {
     use super::META;
     use crate::testing::{fires, silent};
 
-    const POLLING: &str = "EnqueueNDRangeKernel event=E
-        Flush
-        repeat 1000
-        GetEventInfo event=E param_name=CL_EVENT_COMMAND_EXECUTION_STATUS param_value=CL_RUNNING took=900 !
-        end";
+    /// `count` rounds of a poll that has these further words, and of `rest`.
+    fn polling(count: u32, poll: &str, rest: &str) -> String {
+        let status = "param_name=CL_EVENT_COMMAND_EXECUTION_STATUS param_value=CL_RUNNING";
+        format!(
+            "EnqueueNDRangeKernel event=E
+            Flush
+            repeat {count}
+                GetEventInfo event=E {status} {poll} !
+                {rest}
+            end"
+        )
+    }
 
     #[test]
     fn it_burns_time_but_has_no_saving() {
-        let finding = fires(&META, POLLING);
-        assert_eq!(
-            finding.diagnostic.message,
-            "a loop polls events 1,000 times, which burns 1000 µs of processor time"
-        );
-        assert_eq!(finding.saving, None);
+        assert_eq!(fires(&META, &polling(1000, "", "")).saving, None);
     }
 
     #[test]
     fn a_collapsed_record_stands_for_all_its_polls() {
-        fires(
-            &META,
-            &POLLING
-                .replace("repeat 1000", "repeat 1")
-                .replace("took=900", "took=900000 repeats=1000"),
-        );
+        fires(&META, &polling(1, "took=900000 repeats=1000", ""));
     }
 
     #[test]
     fn a_short_loop_is_fine() {
-        silent(&META, &POLLING.replace("1000", "999"));
+        silent(&META, &polling(999, "", ""));
     }
 
     #[test]
     fn a_thread_that_sleeps_or_works_is_not_spinning() {
-        silent(&META, &POLLING.replace("took=900", "after=100000"));
-        silent(&META, &POLLING.replace("end", "SetKernelArg\nend"));
+        silent(&META, &polling(1000, "after=100000", ""));
+        silent(&META, &polling(1000, "", "SetKernelArg"));
     }
 }

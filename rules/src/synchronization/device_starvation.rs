@@ -48,7 +48,9 @@ struct Gaps {
     idle: u64,
     /// The call that fills most of a gap.
     filler: Option<HostCall>,
+    /// The command after the latest gap.
     latest: Place,
+    /// How many rounds took as long as a frame.
     paced: u64,
 }
 
@@ -95,10 +97,8 @@ impl Rule for DeviceStarvation {
             {
                 continue;
             }
-            let (api, next) = (
-                group.cause.place.api,
-                words::command(cx.model, group.cause.place, group.cause.kernel),
-            );
+            let api = group.cause.place.api;
+            let next = words::command(cx.model, group.cause.place, group.cause.kernel);
             let (idle, gaps) = (words::duration(idle), words::count(group.count, "gap"));
             let help = format!(
                 "do less on the host between rounds, or do it after {} and before the wait, on \
@@ -132,60 +132,64 @@ mod tests {
     use crate::savings::tests::saves;
     use crate::testing::{fires, silent};
 
-    const TURNS: &str = "SetKernelArg value=A
-        repeat 11
-        EnqueueNDRangeKernel device=1000000 after=2000000 !
-        EnqueueReadBuffer blocking=1
-        end";
+    /// The host works for 2 ms before a kernel of 1 ms.
+    const LAUNCH: &str = "after=2000000 device=1000000";
+    const READ: &str = "EnqueueReadBuffer blocking=1";
+
+    /// Eleven rounds of a launch with these times, followed by `rest`.
+    fn turns(times: &str, rest: &str) -> String {
+        format!(
+            "SetKernelArg value=A
+            repeat 11
+                EnqueueNDRangeKernel {times} !
+                {rest}
+            end"
+        )
+    }
 
     #[test]
     fn the_shorter_side_can_hide_behind_the_longer() {
-        assert_eq!(saves(&META, TURNS, 10_000_000).count, 10);
-        saves(&META, &TURNS.replace("device=1000000", "device=4000000"), 20_000_000);
+        assert_eq!(saves(&META, &turns(LAUNCH, READ), 10_000_000).count, 10);
+        saves(&META, &turns("after=2000000 device=4000000", READ), 20_000_000);
     }
 
     #[test]
     fn the_call_that_fills_the_gaps_is_named() {
-        let script = TURNS.replace(" after=2000000", "").replace(
-            "end",
-            "P$i = CreateProgramWithSource\nBuildProgram program=P$i took=2000000\nend",
-        );
-        assert_eq!(
-            fires(&META, &script).diagnostic.related[0].label,
-            "`clBuildProgram` takes 2 ms of a gap"
-        );
+        let rest = "EnqueueReadBuffer blocking=1
+            P$i = CreateProgramWithSource
+            BuildProgram program=P$i took=2000000";
+        let finding = fires(&META, &turns("device=1000000", rest));
+        assert_eq!(finding.diagnostic.related[0].label, "`clBuildProgram` takes 2 ms of a gap");
     }
 
     #[test]
     fn a_host_that_never_waits_gets_no_estimate() {
-        assert_eq!(
-            fires(&META, &TURNS.replace("EnqueueReadBuffer blocking=1", "Flush")).saving,
-            None
-        );
+        assert_eq!(fires(&META, &turns(LAUNCH, "Flush")).saving, None);
     }
 
     #[test]
     fn another_queue_keeps_the_device_busy() {
-        silent(&META, &format!("EnqueueNDRangeKernel queue=Q2 device=90000000\n{TURNS}"));
+        let long_kernel = "EnqueueNDRangeKernel queue=Q2 device=90000000";
+        silent(&META, &format!("{long_kernel}\n{}", turns(LAUNCH, READ)));
     }
 
     #[test]
     fn the_recorders_time_is_no_gap() {
-        silent(&META, &TURNS.replace("after=2000000", "after=2000000 own=1990000,0"));
+        silent(&META, &turns("after=2000000 own=1990000,0 device=1000000", READ));
     }
 
     #[test]
     fn frames_are_paced() {
-        silent(&META, &TURNS.replace("after=2000000", "after=15660000"));
+        silent(&META, &turns("after=15660000 device=1000000", READ));
     }
 
     #[test]
     fn a_needless_wait_is_another_rules_finding() {
-        silent(&META, &TURNS.replace("EnqueueReadBuffer blocking=1", "Finish"));
+        silent(&META, &turns(LAUNCH, "Finish"));
     }
 
     #[test]
     fn a_cpu_shares_its_cores_with_the_host() {
-        silent(&META, &format!("%device CPU_Device\n{TURNS}"));
+        silent(&META, &format!("%device CPU_Device\n{}", turns(LAUNCH, READ)));
     }
 }

@@ -33,7 +33,8 @@ pub static META: Meta = Meta {
 #[derive(Default)]
 pub struct PollWithoutFlush {
     polls: FxHashMap<ObjectId, u64>,
-    /// Markers all ask the same of their queue, so their polls count together. With the first.
+    /// Every marker asks whether its queue is done, so the polls of a queue's markers count
+    /// together. The count starts with the first marker since a flush.
     marker_polls: PerQueue<Option<(CommandId, u64)>>,
     suspects: Unflushed,
 }
@@ -49,25 +50,25 @@ impl Rule for PollWithoutFlush {
         }
         let Operation::Poll { answer: Answer::Queued, .. } = call.operation() else { return };
         let order = cx.model.order();
-        let Some(object) = cx.model.argument(call, Arg::Event).filter(|it| it.is_live()) else {
-            return;
-        };
-        let Some(&EventSource::Command(command, ref predecessors)) =
-            object.event().map(|it| &it.source)
-        else {
-            return;
-        };
+        let object = cx.model.argument(call, Arg::Event).filter(|object| object.is_live());
+        let Some((object, event)) = object.zip(object.and_then(Object::event)) else { return };
+        let EventSource::Command(command, ref predecessors) = event.source else { return };
         // Behind a user event, it would stay queued after a flush too.
         if order.is_flushed(command) || order.is_held(predecessors) {
             return;
         }
-        let polls = if object.created.api.effect() == Effect::Enqueue(CommandKind::Marker) {
+        let is_marker = matches!(
+            object.created.api.effect(),
+            Effect::Enqueue(CommandKind::Marker | CommandKind::Barrier)
+        );
+        let polls = if is_marker {
             let of_queue = self.marker_polls.of(command.queue);
             of_queue.take_if(|(first, _)| order.is_flushed(*first) || order.is_complete(*first));
             &mut of_queue.get_or_insert((command, 0)).1
         } else {
             self.polls.entry(object.id).or_default()
         };
+        // Only the poll that reaches the threshold is reported.
         let before = std::mem::replace(polls, *polls + u64::from(call.repeats));
         if (before + 1..=*polls).contains(&cx.threshold(&POLLS)) {
             let help =
@@ -113,15 +114,32 @@ mod tests {
     }
 
     #[test]
+    fn the_polls_of_fresh_markers_count_together() {
+        let asking = |command, flush| {
+            format!(
+                "EnqueueTask
+                repeat 5
+                    {command} event=E
+                    {POLL} !
+                    ReleaseEvent event=E
+                    {flush}
+                end"
+            )
+        };
+        fires(&META, &asking("EnqueueMarkerWithWaitList", ""));
+        fires(&META, &asking("EnqueueBarrierWithWaitList", ""));
+        silent(&META, &asking("EnqueueMarkerWithWaitList", "Flush"));
+        silent(&META, &asking("EnqueueTask", ""));
+    }
+
+    #[test]
     fn each_guard_is_silent() {
-        silent(&META, &format!("EnqueueTask event=E\nFlush\n{POLL} repeats=9"));
-        silent(
-            &META,
-            &format!("EnqueueTask event=E\nFinish thread=2 took=90000\n{POLL} repeats=9 at=500"),
-        );
-        silent(
-            &META,
-            &format!("U = CreateUserEvent\nEnqueueTask event=E wait_list=U\n{POLL} repeats=9"),
-        );
+        for before in [
+            "EnqueueTask event=E\nFlush",
+            "EnqueueTask event=E\nFinish thread=2 took=90000",
+            "U = CreateUserEvent\nEnqueueTask event=E wait_list=U",
+        ] {
+            silent(&META, &format!("{before}\n{POLL} repeats=9 at=5000"));
+        }
     }
 }

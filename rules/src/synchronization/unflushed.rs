@@ -9,6 +9,7 @@ use trace_lint_trace::model::{CommandId, LIMIT, Object};
 
 use crate::{Cause, Context, Diagnostic};
 
+/// A finding that stands unless a flush turns out to have begun before the deadline.
 pub(super) struct Suspect {
     pub command: CommandId,
     /// When the wait or the poll ended.
@@ -38,7 +39,8 @@ impl Unflushed {
 
     /// Clears the suspects that `call`, a flush or a wait, began in time for.
     pub fn settle(&mut self, cx: &Context, call: &Call) {
-        let late = self.0.iter().rev().take_while(|it| call.place.time < it.deadline).count();
+        let late =
+            self.0.iter().rev().take_while(|suspect| call.place.time < suspect.deadline).count();
         if late == 0 {
             return;
         }

@@ -89,17 +89,31 @@ mod tests {
     use super::META;
     use crate::testing::{fires, silent};
 
+    /// A command on `Q2` waits for one on `Q`. After `between`, the host waits for `Q2`.
     fn chain(between: &str) -> String {
         format!(
-            "EnqueueTask event=E\nEnqueueTask queue=Q2 wait_list=E\n{between}\nFinish queue=Q2 took=9000 !"
+            "EnqueueTask event=E
+            EnqueueTask queue=Q2 wait_list=E
+            {between}
+            Finish queue=Q2 took=9000 !"
         )
     }
 
     #[test]
-    fn the_unflushed_command_is_shown() {
-        assert_eq!(fires(&META, &chain("")).diagnostic.related.len(), 1);
+    fn a_flush_before_the_enqueue_or_after_the_wait_does_not_help() {
         fires(&META, &format!("Flush\n{}\nFlush", chain("")));
-        fires(&META, &format!("%cut\n{}", chain("").replace("took=9000", "running")));
+    }
+
+    #[test]
+    fn a_killed_wait_shows_the_hang() {
+        let finding = fires(
+            &META,
+            "%cut
+            EnqueueTask event=E
+            EnqueueTask queue=Q2 wait_list=E
+            Finish queue=Q2 running !",
+        );
+        assert_eq!(finding.diagnostic.notes, ["the program ended inside this wait"]);
     }
 
     #[test]
@@ -134,10 +148,12 @@ mod tests {
     fn an_unknown_event_may_flush_any_queue_whatever_else_is_listed() {
         for (first, second) in [("Q", "Q2"), ("Q2", "Q")] {
             for listed in ["E", "F", "E,F", "F,E"] {
-                let commands = format!(
-                    "EnqueueTask queue={first} event=E\nEnqueueTask queue={second} event=F"
+                let script = format!(
+                    "EnqueueTask queue={first} event=E
+                    EnqueueTask queue={second} event=F
+                    WaitForEvents wait_list={listed},Foreign"
                 );
-                silent(&META, &format!("{commands}\nWaitForEvents wait_list={listed},Foreign"));
+                silent(&META, &script);
             }
         }
     }

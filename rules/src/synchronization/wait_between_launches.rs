@@ -49,7 +49,7 @@ struct Suspect {
 
 #[derive(Default)]
 struct Queue {
-    /// Since the last wait.
+    /// The number of launches since the last wait, and the latest one's kernel.
     launches: u64,
     kernel: Option<Name>,
     suspect: Option<Suspect>,
@@ -77,8 +77,9 @@ impl Rule for WaitBetweenLaunches {
         // A wait for an older command leaves the device something to do.
         for newest in wait.commands.iter().filter(|newest| order.is_idle(newest.queue)) {
             let Queue { launches, kernel, suspect } = std::mem::take(self.queues.of(newest.queue));
-            if let Some(suspect) =
-                suspect.filter(|it| it.precedes_launch && wait.replaces == Some(it.cause.place))
+            if let Some(suspect) = suspect
+                && suspect.precedes_launch
+                && wait.replaces == Some(suspect.cause.place)
             {
                 let group = self.waits.add(cx, suspect.cause, || ()).id;
                 cx.change(group, suspect.call, Change::Remove);
@@ -130,31 +131,42 @@ impl Rule for WaitBetweenLaunches {
 mod tests {
     use super::META;
     use crate::savings::tests::saves;
-    use crate::testing::{fires, silent};
+    use crate::testing::{fires, silent, unchecked};
 
-    const ROUNDS: &str = "SetKernelArg value=A
-        repeat 21
-        EnqueueNDRangeKernel event=E$i device=200000
-        Finish took=100000 !
-        end";
+    /// 21 rounds of a launch on `A` that takes 200 µs, followed by `rest`.
+    fn rounds(rest: &str) -> String {
+        format!(
+            "SetKernelArg value=A
+            repeat 21
+                EnqueueNDRangeKernel event=E$i device=200000
+                {rest}
+            end"
+        )
+    }
+
+    const WAIT: &str = "Finish took=100000 !";
 
     fn before_wait(lines: &str) -> String {
-        ROUNDS.replace("Finish", &format!("{lines}\nFinish"))
+        rounds(&format!("{lines}\n{WAIT}"))
     }
 
     fn after_wait(lines: &str) -> String {
-        ROUNDS.replace("end", &format!("{lines}\nend"))
+        rounds(&format!("{WAIT}\n{lines}"))
     }
 
     #[test]
     fn every_wait_but_the_last_is_saved() {
-        assert_eq!(saves(&META, ROUNDS, 2_022_000).count, 20);
-        fires(&META, &ROUNDS.replace("Finish", "WaitForEvents wait_list=E$i"));
+        assert_eq!(saves(&META, &rounds(WAIT), 2_022_000).count, 20);
+        fires(&META, &rounds("WaitForEvents wait_list=E$i took=100000 !"));
     }
 
     #[test]
     fn the_hosts_work_then_overlaps_the_kernels() {
-        saves(&META, &ROUNDS.replace("device=200000", "device=200000 after=150000"), 5_020_000);
+        let script = "repeat 21
+                EnqueueNDRangeKernel after=150000 device=200000
+                Finish took=100000 !
+            end";
+        saves(&META, script, 5_020_000);
     }
 
     #[test]
@@ -170,31 +182,74 @@ mod tests {
     #[test]
     fn another_queue_may_rely_on_it() {
         silent(&META, &after_wait("EnqueueReadBuffer queue=Q2 blocking=1"));
+        silent(&META, &after_wait("EnqueueMarkerWithWaitList queue=Q2 wait_list=E$i"));
         silent(&META, &after_wait("U$i = CreateUserEvent\nSetUserEventStatus event=U$i"));
         fires(&META, &after_wait("EnqueueFillBuffer queue=Q2 memory=B"));
     }
 
     #[test]
     fn another_thread_may_rely_on_it() {
-        silent(&META, &format!("EnqueueNDRangeKernel thread=2\n{ROUNDS}"));
+        silent(&META, &format!("EnqueueNDRangeKernel thread=2\n{}", rounds(WAIT)));
+    }
+
+    #[test]
+    fn a_free_may_rely_on_it() {
+        let rest = "V = SVMAlloc
+            EnqueueSVMMemFill svm_ptr=V
+            Finish took=100000
+            SVMFree svm_ptr=V";
+        silent(&META, &rounds(rest));
+    }
+
+    #[test]
+    fn the_next_replay_of_a_command_buffer_may_rely_on_it() {
+        use trace_lint_trace::api::constants::CL_COMMAND_BUFFER_FLAGS_KHR as FLAGS;
+        let replays = |flags| {
+            format!(
+                "G = CreateCommandBufferKHR queues=Q properties={FLAGS},{flags},0
+                CommandNDRangeKernelKHR command_buffer=G
+                repeat 21
+                    EnqueueCommandBufferKHR command_buffer=G
+                    EnqueueNDRangeKernel device=200000
+                    Finish took=100000 !
+                end"
+            )
+        };
+        silent(&META, &replays(0));
+        // With simultaneous use.
+        fires(&META, &replays(1));
+    }
+
+    #[test]
+    fn it_may_be_for_an_unknown_command() {
+        let rest = "EnqueueVendorCommandEXT
+            EnqueueTask
+            Finish took=100000
+            EnqueueTask
+            Finish";
+        silent(&META, &rounds(rest));
+    }
+
+    #[test]
+    fn a_wait_that_is_needed_at_times_is_not_to_be_left_out() {
+        let last_use = "EnqueueReadBuffer queue=Q2 blocking=1";
+        let finding = fires(&META, &format!("{}\n{last_use}", rounds(WAIT)));
+        assert!(finding.diagnostic.help.starts_with("skip the wait where only launches"));
+        assert_eq!(finding.diagnostic.related[0].label, "the wait is needed because of this call");
     }
 
     #[test]
     fn an_out_of_order_queue_needs_it() {
-        silent(
-            &META,
-            &format!(
-                "Q = CreateCommandQueue properties=CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE\n{ROUNDS}"
-            ),
-        );
+        let queue = "Q = CreateCommandQueue properties=CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE";
+        silent(&META, &format!("{queue}\n{}", rounds(WAIT)));
     }
 
     #[test]
     fn the_host_may_look_at_shared_memory() {
-        let svm =
-            "S = SVMAlloc flags=CL_MEM_SVM_FINE_GRAIN_BUFFER\nSetKernelArgSVMPointer svm_ptr=S";
-        silent(&META, &ROUNDS.replace("SetKernelArg value=A", svm));
-        silent(&META, &format!("A = CreateFromGLBuffer\n{ROUNDS}"));
+        let svm = "S = SVMAlloc flags=CL_MEM_SVM_FINE_GRAIN_BUFFER
+            SetKernelArgSVMPointer index=1 svm_ptr=S";
+        silent(&META, &format!("{svm}\n{}", rounds(WAIT)));
+        silent(&META, &format!("A = CreateFromGLBuffer\n{}", rounds(WAIT)));
     }
 
     #[test]
@@ -203,9 +258,16 @@ mod tests {
     }
 
     #[test]
-    fn a_tuner_times_each_variant() {
-        let variant = |size| ROUNDS.replace("event=E$i", &format!("local_size={size}"));
-        silent(&META, &[64, 128, 256].map(variant).join("\n"));
+    fn a_benchmark_times_each_variant() {
+        let variant = |size| {
+            format!(
+                "repeat 21
+                    EnqueueNDRangeKernel local_size={size} device=200000
+                    Finish took=100000
+                end"
+            )
+        };
+        unchecked(&META, &[64, 128, 256].map(variant).join("\n"), "taken for a benchmark's");
     }
 
     #[test]
@@ -215,6 +277,6 @@ mod tests {
 
     #[test]
     fn a_few_rounds_are_no_pattern() {
-        silent(&META, &ROUNDS.replace("repeat 21", "repeat 9").replace("100000", "1000000"));
+        silent(&META, "repeat 9\nEnqueueNDRangeKernel device=200000\nFinish took=1000000\nend");
     }
 }

@@ -47,9 +47,8 @@ struct Key {
 impl Key {
     /// `None` for objects that allocate nothing, or are not the program's to keep.
     fn of(memory: &Memory) -> Option<Self> {
-        let Memory {
-            context, shape, properties: MemoryProperties { flags, placement, .. }, ..
-        } = *memory;
+        let Memory { context, shape, properties, .. } = *memory;
+        let (flags, placement) = (properties.flags, properties.placement);
         let borrowed_address = (placement == Placement::Borrowed).then_some(memory.address);
         let allocates = memory.parent.is_none() && !matches!(shape, Shape::Pipe | Shape::Unknown);
         allocates.then_some(Self {
@@ -74,10 +73,11 @@ struct Churn {
 #[derive(Default)]
 pub struct AllocationChurn {
     creations: Groups<Churn>,
-    /// With the bytes that each adds to `allocated`.
+    /// Each with the bytes that it still adds to `allocated`.
     spares: Spares<Key, u64>,
     first_uses: FirstUses,
-    /// What would be allocated, now and at most, if the program kept the buffers that it makes again.
+    /// The bytes that would be allocated, now and at most, if the program kept the buffers that it
+    /// makes again.
     allocated: u64,
     peak: u64,
 }
@@ -88,11 +88,11 @@ impl Rule for AllocationChurn {
     }
 
     fn created(&mut self, cx: &mut Context, call: &Call, object: &Object) {
-        let Some((memory, key)) = object.memory().and_then(|it| Some((it, Key::of(it)?))) else {
-            return;
-        };
+        let Some(memory) = object.memory() else { return };
+        let Some(key) = Key::of(memory) else { return };
         let spare = self.spares.take(&key);
-        self.allocated = self.allocated.saturating_add(key.size - spare.map_or(0, |it| it.data));
+        let kept = spare.map_or(0, |spare| spare.data);
+        self.allocated = self.allocated.saturating_add(key.size - kept);
         self.peak = self.peak.max(self.allocated);
         let Some(spare) = spare else { return };
         let device = key.context.and_then(|context| cx.model.sole_device(context));
@@ -116,10 +116,9 @@ impl Rule for AllocationChurn {
 
     fn command(&mut self, cx: &mut Context, _: &Call, command: &Command) {
         if command.is_first_use {
-            command
-                .accesses
-                .iter()
-                .for_each(|access| self.first_uses.see(cx, command, access.root));
+            for access in command.accesses {
+                self.first_uses.see(cx, command, access.root);
+            }
         }
     }
 
@@ -127,7 +126,7 @@ impl Rule for AllocationChurn {
         let Some(key) = object.memory().and_then(Key::of) else { return };
         self.first_uses.forget(object.id);
         let mut kept = 0;
-        // A buffer that no kernel outlives is a test's.
+        // A buffer whose life has no launch in it belongs to a test of the API.
         if cx.model.has_seen_launch(object) && !object.has_dependants() {
             kept = if self.spares.knows(&key) { key.size } else { 0 };
             self.spares.put(cx, key, call.place, kept);
@@ -170,63 +169,90 @@ mod tests {
     use crate::savings::tests::{PROBED, saves};
     use crate::testing::{fires, silent};
 
-    const CYCLES: &str = "repeat 11
-        M$i = CreateBuffer size=1000000 took=100000 !
-        SetKernelArg value=M$i
-        EnqueueNDRangeKernel
-        Finish
-        ReleaseMemObject memory=M$i took=200000
-        end";
+    const BUFFER: &str = "CreateBuffer size=1000000 took=100000";
+    const LAUNCH: &str = "EnqueueNDRangeKernel";
+
+    /// Eleven rounds that create `M$i`, do `work` with it, and release it in 200 µs.
+    fn cycles(creation: &str, work: &str) -> String {
+        format!(
+            "repeat 11
+                M$i = {creation} !
+                SetKernelArg value=M$i
+                {work}
+                Finish
+                ReleaseMemObject memory=M$i took=200000
+            end"
+        )
+    }
 
     #[test]
     fn all_but_one_creation_and_release_are_saved() {
-        assert_eq!(saves(&META, CYCLES, 3_000_000).count, 10);
+        assert_eq!(saves(&META, &cycles(BUFFER, LAUNCH), 3_000_000).count, 10);
     }
 
     #[test]
     fn so_is_the_allocation_that_the_first_launch_does() {
-        saves(
-            &META,
-            &format!("{PROBED}{}", CYCLES.replace("RangeKernel", "RangeKernel took=416000")),
-            7_000_000,
-        );
+        let script = cycles(BUFFER, "EnqueueNDRangeKernel took=416000");
+        saves(&META, &format!("{PROBED}{script}"), 7_000_000);
     }
 
     #[test]
     fn the_content_must_still_be_written() {
         let filled =
-            CYCLES.replace("took=100000", "took=300000 flags=CL_MEM_COPY_HOST_PTR host_ptr=Host");
-        saves(&META, &format!("%fact pageable_write_bandwidth 10000000000\n{filled}"), 4_000_000);
+            "CreateBuffer size=1000000 flags=CL_MEM_COPY_HOST_PTR host_ptr=Host took=300000";
+        let script =
+            format!("%fact pageable_write_bandwidth 10000000000\n{}", cycles(filled, LAUNCH));
+        saves(&META, &script, 4_000_000);
     }
 
     #[test]
     fn overlapping_lifetimes_need_a_buffer_each() {
-        let at_end = "end\nrepeat 11\nReleaseMemObject";
-        silent(&META, &CYCLES.replace("ReleaseMemObject", at_end));
+        silent(
+            &META,
+            "repeat 11
+                M$i = CreateBuffer size=1000000 took=100000
+                SetKernelArg value=M$i
+                EnqueueNDRangeKernel
+            end
+            repeat 11
+                ReleaseMemObject memory=M$i took=200000
+            end",
+        );
     }
 
     #[test]
     fn other_sizes_or_host_memory_need_another_buffer() {
-        silent(&META, &CYCLES.replace("size=1000000", "size=100000$i"));
-        silent(&META, &CYCLES.replace("took=100000", "flags=CL_MEM_USE_HOST_PTR host_ptr=H$i"));
-        fires(&META, &CYCLES.replace("took=100000", "flags=CL_MEM_USE_HOST_PTR host_ptr=H"));
+        silent(&META, &cycles("CreateBuffer size=100000$i", LAUNCH));
+        silent(&META, &cycles("CreateBuffer flags=CL_MEM_USE_HOST_PTR host_ptr=H$i", LAUNCH));
+        fires(&META, &cycles("CreateBuffer flags=CL_MEM_USE_HOST_PTR host_ptr=H", LAUNCH));
     }
 
     #[test]
     fn a_sub_buffer_allocates_nothing() {
-        silent(&META, &CYCLES.replace("CreateBuffer size=1000000", "CreateSubBuffer region=0,64"));
+        silent(&META, &cycles("CreateSubBuffer region=0,64 took=100000", LAUNCH));
     }
 
     #[test]
     fn the_memory_is_needed_for_something_else() {
-        let script = CYCLES
-            .replace("end", "N$i = CreateBuffer size=90000$i\nReleaseMemObject memory=N$i\nend");
-        fires(&META, &script);
-        silent(&META, &format!("%fact global_memory 1500000\n{script}"));
+        let script = |memory| {
+            format!(
+                "%fact global_memory {memory}
+                repeat 11
+                    M$i = CreateBuffer size=1000000 took=100000 !
+                    SetKernelArg value=M$i
+                    EnqueueNDRangeKernel
+                    ReleaseMemObject memory=M$i took=200000
+                    N$i = CreateBuffer size=90000$i
+                    ReleaseMemObject memory=N$i
+                end"
+            )
+        };
+        fires(&META, &script(100_000_000));
+        silent(&META, &script(1_500_000));
     }
 
     #[test]
     fn without_launches_it_is_a_test() {
-        silent(&META, &CYCLES.replace("EnqueueNDRangeKernel", "EnqueueFillBuffer memory=M$i"));
+        silent(&META, &cycles(BUFFER, "EnqueueFillBuffer memory=M$i"));
     }
 }

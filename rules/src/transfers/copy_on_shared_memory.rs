@@ -62,10 +62,10 @@ impl Rule for CopyOnSharedMemory {
             return;
         }
         let Some((host, access)) = command.host.zip(command.accesses.first()) else { return };
-        let Some(transfer) = Transfer::of(command).filter(|it| it.bytes >= cx.threshold(&LARGE))
-        else {
+        let Some(transfer) = Transfer::of(command) else { return };
+        if transfer.bytes < cx.threshold(&LARGE) {
             return;
-        };
+        }
         let Some((memory, root)) = model.memory(access.object).zip(model.memory(access.root))
         else {
             return;
@@ -76,7 +76,7 @@ impl Rule for CopyOnSharedMemory {
         if memory.shape != Shape::Buffer && !(memory.shape == Shape::Allocation && is_on_device) {
             return;
         }
-        // The driver has nothing to copy.
+        // The host's side is the buffer's own memory, so the driver has nothing to copy.
         if root.address_range().is_some_and(|own| own.contains(&host.bytes.span().start)) {
             return;
         }
@@ -114,56 +114,58 @@ mod tests {
     use crate::savings::tests::saves;
     use crate::testing::{fires, silent};
 
-    const ROUNDS: &str = "%device Spectre
-        A = CreateBuffer size=2000000
-        SetKernelArg value=A
-        repeat 5
-        EnqueueNDRangeKernel
-        EnqueueReadBuffer blocking=1 size=2000000 device=1000000 !
-        end";
+    const BUFFER: &str = "CreateBuffer size=2000000";
+    const READ: &str = "EnqueueReadBuffer size=2000000";
+
+    /// Five rounds of a launch on `A` and a transfer of 1 ms. Spectre is an integrated GPU.
+    fn rounds(device: &str, creation: &str, transfer: &str) -> String {
+        format!(
+            "%device {device}
+            A = {creation}
+            SetKernelArg value=A
+            repeat 5
+                EnqueueNDRangeKernel
+                {transfer} blocking=1 device=1000000 !
+            end"
+        )
+    }
 
     #[test]
     fn the_copies_are_saved() {
-        saves(&META, ROUNDS, 5_000_000);
-        fires(&META, &ROUNDS.replace("Spectre", "CPU_Device").replace("Read", "Write"));
+        saves(&META, &rounds("Spectre", BUFFER, READ), 5_000_000);
+    }
+
+    #[test]
+    fn only_a_write_without_gaps_may_discard_the_old_bytes() {
+        let help = |write| fires(&META, &rounds("CPU_Device", BUFFER, write)).diagnostic.help;
+        assert!(help("EnqueueWriteBuffer size=2000000").contains("INVALIDATE"));
+        assert!(
+            !help("EnqueueWriteBufferRect region=1000,1000,1 row_pitch=2000")
+                .contains("INVALIDATE")
+        );
     }
 
     #[test]
     fn the_buffers_own_memory_is_not_copied() {
-        silent(
-            &META,
-            &ROUNDS.replace("CreateBuffer", "CreateBuffer flags=CL_MEM_USE_HOST_PTR host_ptr=Host"),
-        );
+        let creation = "CreateBuffer size=2000000 flags=CL_MEM_USE_HOST_PTR host_ptr=Host";
+        silent(&META, &rounds("Spectre", creation, READ));
     }
 
     #[test]
     fn mapping_an_image_copies_too() {
         let image = "CreateImage description=CL_MEM_OBJECT_IMAGE2D,2048,2048,0,0,0,0,0,0,0";
-        let script = ROUNDS.replace("CreateBuffer size=2000000", image);
-        silent(
-            &META,
-            &script.replace(
-                "ReadBuffer blocking=1 size=2000000",
-                "ReadImage blocking=1 region=2048,2048,1",
-            ),
-        );
+        silent(&META, &rounds("Spectre", image, "EnqueueReadImage region=2048,2048,1"));
     }
 
     #[test]
     fn initialization_happens_once() {
-        silent(
-            &META,
-            &ROUNDS.replace(
-                "EnqueueReadBuffer",
-                "M$i = CreateBuffer size=2000000\nEnqueueWriteBuffer memory=M$i",
-            ),
-        );
+        let fill = "M$i = CreateBuffer size=2000000\nEnqueueWriteBuffer memory=M$i size=2000000";
+        silent(&META, &rounds("Spectre", BUFFER, fill));
     }
 
     #[test]
     fn the_device_must_be_known_to_share_memory() {
-        for device in ["Tahiti", "Mystery"] {
-            silent(&META, &ROUNDS.replace("Spectre", device));
-        }
+        silent(&META, &rounds("Tahiti", BUFFER, READ));
+        silent(&META, &rounds("Mystery", BUFFER, READ));
     }
 }

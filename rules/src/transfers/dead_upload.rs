@@ -27,9 +27,9 @@ pub static META: Meta = Meta {
 
 #[derive(Default)]
 pub struct DeadUpload {
-    /// With the call that overwrites them.
+    /// Each with the call that overwrites the bytes.
     overwritten: Transfers<Place>,
-    /// With their bytes, and the call that releases them.
+    /// Each with its number of bytes, and the call that releases the buffer.
     released: Groups<(u64, Place)>,
 }
 
@@ -70,11 +70,10 @@ impl Rule for DeadUpload {
     fn released(&mut self, cx: &mut Context, call: &Call, object: &Object) {
         let model = cx.model;
         for upload in model.unread_uploads(object) {
-            // A bandwidth test ends with an upload too.
+            // A bandwidth test, which runs no kernel, also ends with an upload that nothing reads.
             if upload.is_first_use || model.has_seen_launch(object) {
-                let group =
-                    self.released
-                        .add(cx, Cause::at(upload.place).variant("released"), || (0, call.place));
+                let cause = Cause::at(upload.place).variant("released");
+                let group = self.released.add(cx, cause, || (0, call.place));
                 group.data.0 = group.data.0.saturating_add(upload.extent());
                 cx.change(group.id, upload.call, Change::Remove);
             }
@@ -82,8 +81,9 @@ impl Rule for DeadUpload {
     }
 
     fn finish(&mut self, cx: &mut Context) {
-        self.overwritten
-            .propose(cx, |cx, it| Some(word(cx, it, it.data.bytes, "overwritten", it.data.data)));
+        self.overwritten.propose(cx, |cx, group| {
+            Some(word(cx, group, group.data.bytes, "overwritten", group.data.data))
+        });
         let exemption = as_api_test(cx.model).or(as_tuner(cx.model));
         for group in self.released.drain() {
             let proposal = word(cx, &group, group.data.0, "released", group.data.1);
@@ -96,38 +96,54 @@ impl Rule for DeadUpload {
 mod tests {
     use super::META;
     use crate::savings::tests::saves;
-    use crate::testing::{fires, silent};
+    use crate::testing::{fires, silent, unchecked};
 
-    const OVERWRITTEN: &str = "SetKernelArg value=A
-        EnqueueWriteBuffer blocking=1 device=2000000 !
-        EnqueueWriteBuffer blocking=1 host_ptr=Other
-        EnqueueNDRangeKernel
-        Finish";
+    const OVERWRITE: &str = "EnqueueWriteBuffer blocking=1 host_ptr=Other";
 
-    fn between(lines: &str) -> String {
-        OVERWRITTEN.replace(" !", &format!(" !\n{lines}"))
+    /// An upload to `A` that takes 2 ms, then `between`, then a launch on `A`.
+    fn upload_then(between: &str) -> String {
+        format!(
+            "SetKernelArg value=A
+            EnqueueWriteBuffer blocking=1 hash=0x11 device=2000000 !
+            {between}
+            EnqueueNDRangeKernel
+            Finish"
+        )
     }
 
     #[test]
     fn an_overwritten_upload_is_saved() {
-        saves(&META, OVERWRITTEN, 2_000_000);
-        fires(
-            &META,
-            &format!(
-                "%legacy\n{}",
-                OVERWRITTEN.replace("WriteBuffer blocking=1 host_ptr=Other", "FillBuffer")
-            ),
-        );
+        let finding = saves(&META, &upload_then(OVERWRITE), 2_000_000);
+        assert!(!finding.diagnostic.help.contains("in its place"));
+        fires(&META, &upload_then("%legacy\nEnqueueFillBuffer"));
     }
 
     #[test]
     fn a_release_long_after_still_counts() {
         let script = "EnqueueWriteBuffer blocking=1 device=2000000 !
             repeat 5000
-            EnqueueNDRangeKernel
+                EnqueueNDRangeKernel
             end
             ReleaseMemObject";
         saves(&META, script, 2_000_000);
+    }
+
+    #[test]
+    fn the_order_that_it_gives_must_be_kept() {
+        for calls in [
+            "EnqueueReadBuffer memory=B host_ptr=Result
+            EnqueueWriteBuffer blocking=1 device=2000000 !",
+            "EnqueueTask queue=Q2 event=E
+            EnqueueWriteBuffer wait_list=E device=2000000 !",
+            "EnqueueWriteBuffer event=E device=2000000 !
+            EnqueueTask queue=Q2 wait_list=E",
+            "EnqueueWriteBuffer event=E device=2000000 !
+            EnqueueFillBuffer
+            EnqueueVendorCommandEXT queue=Q2",
+        ] {
+            let finding = fires(&META, &format!("EnqueueTask\n{calls}\nEnqueueFillBuffer\nFinish"));
+            assert!(finding.diagnostic.help.contains("in its place enqueue"), "{calls}");
+        }
     }
 
     #[test]
@@ -140,33 +156,57 @@ mod tests {
             "S = CreateSubBuffer region=0,64\nSetKernelArg value=S\nEnqueueNDRangeKernel",
             "EnqueueNewThingEXT",
         ] {
-            silent(&META, &between(reader));
+            silent(&META, &upload_then(&format!("{reader}\n{OVERWRITE}")));
+        }
+    }
+
+    #[test]
+    fn a_kernel_behind_a_user_event_may_read_it() {
+        for unknown_call in ["", "VendorCallEXT memory=NULL"] {
+            let script = format!(
+                "SetKernelArg value=A
+                U = CreateUserEvent
+                EnqueueNDRangeKernel queue=Q2 wait_list=U
+                {unknown_call}
+                EnqueueWriteBuffer blocking=1 device=2000000
+                SetUserEventStatus event=U
+                Finish queue=Q2
+                EnqueueFillBuffer"
+            );
+            unchecked(&META, &script, "while commands wait for user events");
         }
     }
 
     #[test]
     fn a_part_may_outlive_its_buffer() {
-        let script =
-            "S = CreateSubBuffer region=0,64\nEnqueueWriteBuffer device=2000000\nReleaseMemObject";
-        silent(&META, &format!("{script}\nSetKernelArg value=S\nEnqueueNDRangeKernel"));
+        silent(
+            &META,
+            "S = CreateSubBuffer region=0,64
+            EnqueueWriteBuffer device=2000000
+            ReleaseMemObject
+            SetKernelArg value=S
+            EnqueueNDRangeKernel",
+        );
     }
 
     #[test]
     fn a_partial_overwrite_leaves_some() {
-        silent(&META, &OVERWRITTEN.replace("host_ptr=Other", "size=4000"));
+        silent(&META, &upload_then("EnqueueWriteBuffer blocking=1 size=4000"));
     }
 
     #[test]
     fn a_repeat_is_a_duplicate_instead() {
-        silent(&META, &OVERWRITTEN.replace("blocking=1", "blocking=1 hash=0x11"));
+        silent(&META, &upload_then("EnqueueWriteBuffer blocking=1 hash=0x11"));
     }
 
     #[test]
     fn a_bandwidth_test_runs_no_kernel_on_its_buffer() {
-        let test = OVERWRITTEN
-            .replace("EnqueueNDRangeKernel", "ReleaseMemObject")
-            .replace("Other", "Other device=2000000");
-        silent(&META, &test);
-        silent(&META, &format!("EnqueueNDRangeKernel\nA = CreateBuffer\n{test}"));
+        let test = "A = CreateBuffer
+            repeat 3
+                EnqueueWriteBuffer blocking=1 device=2000000
+            end
+            ReleaseMemObject";
+        unchecked(&META, test, "no kernel runs, so the program was taken for a benchmark");
+        unchecked(&META, &format!("EnqueueNDRangeKernel\n{test}"), "while some buffers live");
     }
 }

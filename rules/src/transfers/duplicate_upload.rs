@@ -25,7 +25,7 @@ pub static META: Meta = Meta {
     supersedes: &["allocation-churn"],
     thresholds: &[REPEATS, MIN_SAVING, MIN_SHARE],
     summary: "Bytes are uploaded that the device has, or that the same line has uploaded before.",
-    why: "The transfer takes bus time and, if it blocks, holds up the host, and brings nothing new.",
+    why: "The transfer brings nothing new. It takes bus time and, if it blocks, holds up the host.",
     fix: "Upload once and keep the buffer. Upload again only when the host's data has changed or a \
           kernel has written the buffer.",
     silent_when: "A command may have written the range, so that the upload resets it. That \
@@ -59,7 +59,7 @@ struct Resent {
 pub struct DuplicateUpload {
     /// To a range that holds the bytes, with the call that put them there.
     in_place: Transfers<Place>,
-    /// Those that would be, but for a kernel that may write the range.
+    /// To a range that would hold the bytes, but for a kernel that may write it.
     unproven: Transfers<PossibleWriter>,
     /// To a range that does not hold them.
     resent: Transfers<Resent>,
@@ -226,7 +226,7 @@ mod tests {
     use super::META;
     use crate::Severity;
     use crate::savings::tests::{rules_reported, saves};
-    use crate::testing::{fires, silent};
+    use crate::testing::{fires, silent, unchecked};
 
     /// Five rounds of a write to `A` that takes 1 ms, a kernel that only reads `A`, and `rest`.
     fn rounds(write: &str, rest: &str) -> String {
@@ -242,7 +242,7 @@ mod tests {
         )
     }
 
-    /// Twelve rounds that create a buffer from the same bytes, launch a kernel on it, and do `rest`.
+    /// Twelve rounds that create a buffer from the same bytes, launch on it, and do `rest`.
     fn fresh_buffers(qualifier: &str, rest: &str) -> String {
         format!(
             "%arg global none {qualifier}
@@ -291,7 +291,7 @@ mod tests {
 
     #[test]
     fn a_kernel_that_may_write_makes_it_a_reset() {
-        silent(
+        unchecked(
             &META,
             "%arg global none none
             SetKernelArg value=A
@@ -299,7 +299,25 @@ mod tests {
                 EnqueueWriteBuffer blocking=1 hash=0x11 device=1000000
                 EnqueueNDRangeKernel
             end",
+            "its argument 0 lacks `const`",
         );
+    }
+
+    #[test]
+    fn a_few_local_sizes_are_phases_and_many_are_a_tuners() {
+        let variants = |count| {
+            format!(
+                "%arg global none const
+                SetKernelArg value=A
+                repeat {count}
+                    EnqueueWriteBuffer blocking=1 hash=0x11 device=1000000 !
+                    EnqueueNDRangeKernel local_size=6$i
+                    Finish
+                end"
+            )
+        };
+        fires(&META, &variants(3));
+        unchecked(&META, &variants(8), "taken for a tuner");
     }
 
     #[test]

@@ -46,16 +46,12 @@ struct Piece {
 
 impl Piece {
     fn of(cx: &Context, command: &Command) -> Option<Self> {
-        let (host, buffer) =
-            (command.host?.bytes.as_run()?, command.accesses.first()?.bytes.as_run()?);
-        let transfer =
-            Transfer::of(command).filter(|it| (1..=cx.threshold(&SMALL)).contains(&it.bytes))?;
-        cx.model.device(command.device()).is_gpu.then_some(Self {
-            transfer,
-            step: cx.timing().step,
-            buffer,
-            host,
-        })
+        let host = command.host?.bytes.as_run()?;
+        let buffer = command.accesses.first()?.bytes.as_run()?;
+        let transfer = Transfer::of(command)?;
+        let is_small = (1..=cx.threshold(&SMALL)).contains(&transfer.bytes);
+        let is_on_gpu = cx.model.device(command.device()).is_gpu;
+        (is_small && is_on_gpu).then_some(Self { transfer, step: cx.timing().step, buffer, host })
     }
 }
 
@@ -84,19 +80,20 @@ impl Spacing {
     }
 }
 
+/// Transfers of one buffer with no other command on it in between.
 #[derive(Default)]
 struct Run {
     kind: Option<(QueueId, CommandKind)>,
     spacing: Option<Spacing>,
     length: u64,
-    /// Those that are not counted yet, and the latest.
+    /// The pieces that are not counted yet. The latest is always among them.
     pieces: Vec<Piece>,
     group: Option<GroupId>,
 }
 
 #[derive(Default)]
 pub struct FragmentedTransfers {
-    /// With whether they are reads, and adjacent.
+    /// Each with whether they are reads, and whether they are adjacent.
     pieces: Transfers<(bool, bool)>,
     /// By buffer.
     runs: FxHashMap<ObjectId, Run>,
@@ -112,10 +109,8 @@ impl Rule for FragmentedTransfers {
             }
             return;
         };
-        let (run, kind) = (
-            self.runs.entry(piece.transfer.root).or_default(),
-            Some((command.id.queue, command.kind)),
-        );
+        let run = self.runs.entry(piece.transfer.root).or_default();
+        let kind = Some((command.id.queue, command.kind));
         let spacing = run.pieces.last().and_then(|last| Spacing::between(last, &piece));
         if run.kind == kind
             && spacing.is_some()
@@ -131,7 +126,8 @@ impl Rule for FragmentedTransfers {
             return;
         }
         let shape = (command.kind == CommandKind::Read, spacing == Some(Spacing::Adjacent));
-        for Piece { transfer, step, .. } in &run.pieces[usize::from(run.group.is_some())..] {
+        let counted = usize::from(run.group.is_some());
+        for Piece { transfer, step, .. } in &run.pieces[counted..] {
             let group = self.pieces.add(cx, *transfer, || shape).id;
             // The first becomes the one transfer, and the others' bytes still take their time.
             if run.group.replace(group).is_some() {
@@ -187,48 +183,57 @@ mod tests {
     use crate::savings::tests::saves;
     use crate::testing::{fires, silent};
 
-    const PIECES: &str = "SetKernelArg value=A
-        repeat 21
-        EnqueueWriteBuffer offset=$i*64 size=64 host_ptr=Host+$i*64 took=100000 !
-        end
-        EnqueueNDRangeKernel
-        Finish";
+    const ADJACENT: &str = "EnqueueWriteBuffer offset=$i*64 size=64 host_ptr=Host+$i*64";
+
+    /// `count` rounds of a transfer that takes 100 µs, and of `rest`. A launch on `A` follows.
+    fn pieces(count: u32, transfer: &str, rest: &str) -> String {
+        format!(
+            "SetKernelArg value=A
+            repeat {count}
+                {transfer} took=100000 !
+                {rest}
+            end
+            EnqueueNDRangeKernel
+            Finish"
+        )
+    }
 
     #[test]
     fn all_but_one_call_are_saved() {
-        assert_eq!(saves(&META, PIECES, 2_000_000).count, 21);
+        assert_eq!(saves(&META, &pieces(21, ADJACENT, ""), 2_000_000).count, 21);
     }
 
     #[test]
     fn evenly_spaced_pieces_make_a_rectangle() {
-        let finding =
-            fires(&META, &PIECES.replace("offset=$i*64", "offset=$i*128").replace("Write", "Read"));
+        let spaced = "EnqueueReadBuffer offset=$i*128 size=64 host_ptr=Host+$i*64";
+        let finding = fires(&META, &pieces(21, spaced, ""));
         assert!(finding.diagnostic.help.contains("clEnqueueReadBufferRect"));
     }
 
     #[test]
     fn two_buffers_can_be_filled_in_turns() {
-        fires(&META, &PIECES.replace("end", "EnqueueWriteBuffer memory=B size=4\nend"));
+        fires(&META, &pieces(21, ADJACENT, "EnqueueWriteBuffer memory=B size=4"));
     }
 
     #[test]
     fn a_consumer_runs_in_between() {
-        silent(&META, &PIECES.replace("end", "EnqueueNDRangeKernel\nend"));
+        silent(&META, &pieces(21, ADJACENT, "EnqueueNDRangeKernel"));
     }
 
     #[test]
     fn the_host_ranges_cannot_be_joined() {
-        silent(&META, &PIECES.replace("Host+$i*64", "Host"));
+        silent(&META, &pieces(21, "EnqueueWriteBuffer offset=$i*64 size=64 host_ptr=Host", ""));
     }
 
     #[test]
     fn few_or_large_pieces_cost_little_more() {
-        silent(&META, &PIECES.replace("repeat 21", "repeat 15"));
-        silent(&META, &PIECES.replace("64", "65536"));
+        silent(&META, &pieces(15, ADJACENT, ""));
+        let large = "EnqueueWriteBuffer offset=$i*65536 size=65536 host_ptr=Host+$i*65536";
+        silent(&META, &pieces(21, large, ""));
     }
 
     #[test]
     fn a_cpu_is_left_alone() {
-        silent(&META, &format!("%device CPU_Device\n{PIECES}"));
+        silent(&META, &format!("%device CPU_Device\n{}", pieces(21, ADJACENT, "")));
     }
 }

@@ -6,8 +6,8 @@ use trace_lint_trace::model::{Access, Command, Launch, Object, ObjectId};
 use trace_lint_trace::operation::Placement;
 
 use crate::{
-    BelowFloor, Category, Cause, Context, Diagnostic, Groups, Meta, Need, Proposal, Remedy, Route,
-    Rule, Severity, Threshold, words,
+    BelowFloor, Category, Cause, Context, Diagnostic, Group, Groups, Meta, Need, Proposal, Remedy,
+    Route, Rule, Severity, Threshold, words,
 };
 
 const TINY: Threshold = Threshold {
@@ -38,7 +38,7 @@ pub static META: Meta = Meta {
 
 #[derive(Default)]
 pub struct HostBufferOnDiscreteGpu {
-    /// With whether a content is launched on more than once.
+    /// Each with whether several launches see the same contents.
     launches: Groups<(Diagnostic, bool)>,
     /// The host buffers that a kernel has used since the host last did.
     launched: FxHashSet<ObjectId>,
@@ -75,10 +75,9 @@ impl HostBufferOnDiscreteGpu {
             );
             (diagnostic.created(object), false)
         });
-        // Moving the bytes once is the price of the fix too.
-        if self.launched.insert(access.root)
-            || memory.size.is_some_and(|it| it < cx.threshold(&TINY))
-        {
+        // With the fix, the bytes must still cross the bus once for the first launch.
+        let is_first_launch = self.launched.insert(access.root);
+        if is_first_launch || memory.size.is_some_and(|size| size < cx.threshold(&TINY)) {
             return None;
         }
         group.data.1 = true;
@@ -117,8 +116,7 @@ impl Rule for HostBufferOnDiscreteGpu {
     }
 
     fn finish(&mut self, cx: &mut Context) {
-        for (group, (mut diagnostic, is_reused)) in self.launches.drain().map(|group| group.split())
-        {
+        for (group, (mut diagnostic, is_reused)) in self.launches.drain().map(Group::split) {
             if !is_reused {
                 diagnostic = diagnostic.only_a_note(
                     "it is tiny or only one launch sees each content, so the fix pays only if the \
@@ -138,16 +136,23 @@ mod tests {
     use crate::savings::tests::saves;
     use crate::testing::{fires, silent};
 
-    const LAUNCHES: &str = "M = CreateBuffer flags=CL_MEM_ALLOC_HOST_PTR size=16000000
-        SetKernelArg value=M
-        repeat 3
-        EnqueueNDRangeKernel device=5000000 !
-        end
-        Finish";
+    const PINNED: &str = "M = CreateBuffer flags=CL_MEM_ALLOC_HOST_PTR size=16000000";
+
+    /// After `set_up`, `count` launches of 5 ms on `M`.
+    fn launches(set_up: &str, count: u32) -> String {
+        format!(
+            "{set_up}
+            SetKernelArg value=M
+            repeat {count}
+                EnqueueNDRangeKernel device=5000000 !
+            end
+            Finish"
+        )
+    }
 
     #[test]
     fn every_launch_but_the_first_could_spare_the_bus() {
-        let script = format!("%fact pinned_write_bandwidth 8000000000\n{LAUNCHES}");
+        let script = format!("%fact pinned_write_bandwidth 8000000000\n{}", launches(PINNED, 3));
         assert_eq!(saves(&META, &script, 4_000_000).severity, Severity::Warning);
     }
 
@@ -155,41 +160,37 @@ mod tests {
     fn a_truncated_handle_still_names_the_buffer() {
         fires(
             &META,
-            &format!(
-                "%legacy\n{}",
-                LAUNCHES.replace("ALLOC_HOST_PTR", "USE_HOST_PTR host_ptr=Host")
-            ),
+            &launches("%legacy\nM = CreateBuffer flags=CL_MEM_USE_HOST_PTR host_ptr=Host", 3),
         );
     }
 
     #[test]
     fn a_sub_buffer_lives_where_its_parent_does() {
-        let part = "S = CreateSubBuffer memory=M region=0,1000000\nSetKernelArg value=S";
-        fires(&META, &LAUNCHES.replace("SetKernelArg value=M", part));
+        let part = "Whole = CreateBuffer flags=CL_MEM_ALLOC_HOST_PTR size=16000000
+            M = CreateSubBuffer memory=Whole region=0,1000000";
+        fires(&META, &launches(part, 3));
     }
 
     #[test]
     fn a_tiny_buffer_or_a_single_use_is_a_note() {
-        for script in
-            [LAUNCHES.replace("16000000", "256"), LAUNCHES.replace("repeat 3", "repeat 1")]
-        {
-            assert_eq!(fires(&META, &script).severity, Severity::Note);
-        }
+        let tiny = "M = CreateBuffer flags=CL_MEM_ALLOC_HOST_PTR size=256";
+        assert_eq!(fires(&META, &launches(tiny, 3)).severity, Severity::Note);
+        assert_eq!(fires(&META, &launches(PINNED, 1)).severity, Severity::Note);
     }
 
     #[test]
     fn other_devices_lose_nothing() {
         for device in ["Spectre", "CPU_Device", "Mystery", "NVIDIA H100"] {
-            silent(&META, &format!("%device {device}\n{LAUNCHES}"));
+            silent(&META, &format!("%device {device}\n{}", launches(PINNED, 3)));
         }
     }
 
     #[test]
     fn a_rebound_argument_is_only_for_staging() {
-        silent(
-            &META,
-            &LAUNCHES
-                .replace("repeat 3", "SetKernelArg value=A\nEnqueueCopyBuffer source=M\nrepeat 3"),
-        );
+        let staged = "Staging = CreateBuffer flags=CL_MEM_ALLOC_HOST_PTR size=16000000
+            SetKernelArg value=Staging
+            M = CreateBuffer size=16000000
+            EnqueueCopyBuffer source=Staging destination=M";
+        silent(&META, &launches(staged, 3));
     }
 }

@@ -7,7 +7,7 @@ use trace_lint_trace::model::{Command, CommandId, Mapping, Model, Object, Object
 use trace_lint_trace::operation::{Permission, Placement};
 
 use crate::{
-    BelowFloor, Category, Cause, Change, Context, Cost, Diagnostic, GroupId, Groups, Meta,
+    BelowFloor, Category, Cause, Change, Context, Cost, Diagnostic, Group, GroupId, Groups, Meta,
     Proposal, Remedy, Rule, Severity,
 };
 
@@ -30,7 +30,7 @@ pub static META: Meta = Meta {
 #[derive(Default)]
 pub struct ReadFromWriteCombined {
     maps: Groups<Diagnostic>,
-    /// By object, then by map.
+    /// The group of each open mapping, by its object and then by its map.
     open: FxHashMap<ObjectId, FxHashMap<CommandId, GroupId>>,
 }
 
@@ -60,22 +60,20 @@ impl Rule for ReadFromWriteCombined {
     }
 
     fn command(&mut self, cx: &mut Context, _: &Call, command: &Command) {
-        let Some(mapping) = command.mapping.filter(|it| it.mode.access.reads) else { return };
+        let Some(mapping) = command.mapping.filter(|mapping| mapping.mode.access.reads) else {
+            return;
+        };
         if command.kind == CommandKind::Unmap {
             // The host's reading is part of its work before the unmap.
-            if let Some(group) =
-                self.open.get_mut(&mapping.object).and_then(|it| it.remove(&mapping.map))
-            {
+            let maps = self.open.get_mut(&mapping.object);
+            if let Some(group) = maps.and_then(|maps| maps.remove(&mapping.map)) {
                 let step = cx.timing().step;
                 cx.change(group, step.call, Change::To(Cost { work: 0.0, ..step.cost }));
             }
             return;
         }
-        let Some((flags, object)) =
-            uncached_by(cx.model, command, mapping).zip(cx.model.object(mapping.object))
-        else {
-            return;
-        };
+        let Some(flags) = uncached_by(cx.model, command, mapping) else { return };
+        let Some(object) = cx.model.object(mapping.object) else { return };
         let group = self.maps.add(cx, Cause::at(command.place).variant(flags), || {
             let noun = object.noun();
             Diagnostic::new(
@@ -98,7 +96,7 @@ impl Rule for ReadFromWriteCombined {
     }
 
     fn finish(&mut self, cx: &mut Context) {
-        for (group, diagnostic) in self.maps.drain().map(|group| group.split()) {
+        for (group, diagnostic) in self.maps.drain().map(Group::split) {
             let proposal = Proposal::new(Remedy::Shorten, diagnostic).at_most();
             cx.propose(group, proposal.below_floor(BelowFloor::Reported));
         }
@@ -111,18 +109,21 @@ mod tests {
     use crate::savings::tests::saves;
     use crate::testing::{fires, silent};
 
-    const PERSISTENT: &str = "M = CreateBuffer flags=CL_MEM_USE_PERSISTENT_MEM_AMD
-        Host = EnqueueMapBuffer memory=M blocking=1 !
-        EnqueueUnmapMemObject memory=M mapped_ptr=Host after=5000000";
+    const PERSISTENT: &str = "CL_MEM_USE_PERSISTENT_MEM_AMD";
+    const PINNED_INPUT: &str = "CL_MEM_ALLOC_HOST_PTR|CL_MEM_READ_ONLY";
 
-    fn pinned() -> String {
-        PERSISTENT
-            .replace("CL_MEM_USE_PERSISTENT_MEM_AMD", "CL_MEM_ALLOC_HOST_PTR|CL_MEM_READ_ONLY")
+    /// A buffer with these flags stays mapped for 5 ms.
+    fn mapped(flags: &str, map_flags: &str) -> String {
+        format!(
+            "M = CreateBuffer flags={flags}
+            Host = EnqueueMapBuffer memory=M map_flags={map_flags} blocking=1 !
+            EnqueueUnmapMemObject memory=M mapped_ptr=Host after=5000000"
+        )
     }
 
     #[test]
     fn the_time_until_the_unmap_is_at_stake() {
-        let finding = saves(&META, PERSISTENT, 5_000_000);
+        let finding = saves(&META, &mapped(PERSISTENT, "CL_MAP_READ"), 5_000_000);
         assert!(finding.saving.is_some_and(|saving| saving.is_upper_bound));
     }
 
@@ -138,23 +139,28 @@ mod tests {
 
     #[test]
     fn read_only_pinned_memory_is_uncached_on_amd_alone() {
-        fires(&META, &pinned());
-        silent(&META, &format!("%device NVIDIA H100\n{}", pinned()));
-        silent(&META, &pinned().replace("|CL_MEM_READ_ONLY", ""));
+        let script = mapped(PINNED_INPUT, "CL_MAP_READ");
+        fires(&META, &script);
+        silent(&META, &format!("%device NVIDIA H100\n{script}"));
+        silent(&META, &mapped("CL_MEM_ALLOC_HOST_PTR", "CL_MAP_READ"));
     }
 
     #[test]
     fn writing_is_what_the_memory_is_for() {
-        silent(&META, &PERSISTENT.replace("blocking=1", "map_flags=CL_MAP_WRITE"));
+        silent(&META, &mapped(PERSISTENT, "CL_MAP_WRITE"));
     }
 
     #[test]
     fn a_cpu_has_no_such_memory() {
-        silent(&META, &format!("%fact device_type 2\n{PERSISTENT}"));
+        silent(&META, &format!("%fact device_type 2\n{}", mapped(PERSISTENT, "CL_MAP_READ")));
     }
 
     #[test]
     fn a_failed_map_reads_nothing() {
-        silent(&META, &PERSISTENT.replace("Host =", "CL_MAP_FAILURE ="));
+        silent(
+            &META,
+            "M = CreateBuffer flags=CL_MEM_USE_PERSISTENT_MEM_AMD
+            CL_MAP_FAILURE = EnqueueMapBuffer memory=M blocking=1",
+        );
     }
 }

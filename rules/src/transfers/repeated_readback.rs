@@ -28,7 +28,7 @@ pub static META: Meta = Meta {
 
 #[derive(Default)]
 pub struct RepeatedReadback {
-    /// With the earlier read, and whether hashes prove any of them.
+    /// Each with the earlier read, and whether hashes prove any of its occurrences.
     reads: Transfers<(Place, bool)>,
     /// Those that would be repeats, but for a kernel that may write the buffer.
     unproven: Transfers<PossibleWriter>,
@@ -47,7 +47,7 @@ impl Rule for RepeatedReadback {
             |held: &Content| held.origin == Origin::Download && held.host == now.host;
         let details = call.details.cloned().unwrap_or_default();
         if let Some((held, writer)) =
-            command.contents.before_kernel.filter(|it| was_read_alike(&it.0))
+            command.contents.before_kernel.filter(|(held, _)| was_read_alike(held))
         {
             if held.has_hash(now.hash) && held.has_hash(details.host_hash) && !details.uniform {
                 let group = self.unproven.add(cx, transfer, || writer).id;
@@ -76,14 +76,18 @@ impl Rule for RepeatedReadback {
     fn finish(&mut self, cx: &mut Context) {
         self.reads.propose(cx, |cx, group| {
             let (earlier, is_proven) = group.data.data;
-            let (reads, bytes) = (words::count(group.count, "read"), words::bytes(group.data.bytes));
-            let mut diagnostic = Diagnostic::new(
-                format!("nothing has written the range since it was last read, in {reads} of {bytes} in all"),
-                "keep the host's copy, and read again only after a command has written the range",
-            )
-            .related(earlier, "it was read into the same memory here");
+            let (reads, bytes) =
+                (words::count(group.count, "read"), words::bytes(group.data.bytes));
+            let message = format!(
+                "nothing has written the range since it was last read, in {reads} of {bytes} in all"
+            );
+            let help =
+                "keep the host's copy, and read again only after a command has written the range";
+            let mut diagnostic = Diagnostic::new(message, help)
+                .related(earlier, "it was read into the same memory here");
             if !is_proven {
-                diagnostic = diagnostic.only_a_note("the host may have changed its copy meanwhile; no hash shows that");
+                let doubt = "the host may have changed its copy meanwhile; no hash shows that";
+                diagnostic = diagnostic.only_a_note(doubt);
             }
             Some(Proposal::new(Remedy::Drop, keeping_order(cx, group.cause.place, diagnostic)))
         });
@@ -98,48 +102,55 @@ mod tests {
     use super::META;
     use crate::Severity;
     use crate::savings::tests::saves;
-    use crate::testing::{fires, silent};
+    use crate::testing::{fires, silent, unchecked};
 
-    const READS: &str = "SetKernelArg value=A
-        EnqueueNDRangeKernel
-        EnqueueReadBuffer blocking=1 hash=0x11
-        EnqueueReadBuffer blocking=1 hash=0x11 host_hash=0x11 device=2000000 !";
+    const UNCHANGED: &str = "host_hash=0x11";
 
-    fn between(lines: &str) -> String {
-        READS.replacen("hash=0x11\n", &format!("hash=0x11\n{lines}\n"), 1)
+    /// A read of `A`, then `between`, then a read of the same bytes that takes 2 ms.
+    fn reads(between: &str, second: &str) -> String {
+        format!(
+            "SetKernelArg value=A
+            EnqueueNDRangeKernel
+            EnqueueReadBuffer blocking=1 hash=0x11
+            {between}
+            EnqueueReadBuffer blocking=1 hash=0x11 device=2000000 {second} !"
+        )
     }
 
     #[test]
     fn the_second_read_is_saved() {
-        assert_eq!(saves(&META, READS, 2_000_000).severity, Severity::Warning);
-        fires(&META, &format!("%arg global none const\n{}", between("EnqueueNDRangeKernel")));
+        assert_eq!(saves(&META, &reads("", UNCHANGED), 2_000_000).severity, Severity::Warning);
+        fires(&META, &reads("%arg global none const\nEnqueueNDRangeKernel", UNCHANGED));
     }
 
     #[test]
     fn without_hashes_it_is_a_note() {
-        let finding = fires(&META, &format!("%legacy\n{READS}"));
+        let finding = fires(&META, &reads("%legacy", ""));
         assert_eq!(finding.severity, Severity::Note);
         assert!(finding.saving.is_some_and(|saving| saving.is_upper_bound));
     }
 
     #[test]
     fn a_kernel_may_have_written_it() {
-        silent(&META, &between("EnqueueNDRangeKernel"));
+        unchecked(&META, &reads("EnqueueNDRangeKernel", UNCHANGED), "its argument 0 lacks `const`");
     }
 
     #[test]
     fn the_host_has_changed_its_copy() {
-        silent(&META, &READS.replace("host_hash=0x11", "host_hash=0x22"));
+        silent(&META, &reads("", "host_hash=0x22"));
     }
 
     #[test]
     fn other_host_memory_lacks_the_bytes() {
-        silent(&META, &READS.replace("host_hash=0x11", "host_ptr=Other"));
+        silent(&META, &reads("", "host_ptr=Other"));
     }
 
     #[test]
     fn others_can_write_a_shared_buffer() {
-        silent(&META, &format!("A = CreateFromGLBuffer\n{READS}"));
-        silent(&META, &format!("A = CreateBuffer flags=CL_MEM_USE_HOST_PTR host_ptr=Own\n{READS}"));
+        for creation in
+            ["CreateFromGLBuffer", "CreateBuffer flags=CL_MEM_USE_HOST_PTR host_ptr=Own"]
+        {
+            silent(&META, &format!("A = {creation}\n{}", reads("", UNCHANGED)));
+        }
     }
 }

@@ -164,12 +164,15 @@ fn word(trip: &Trip, upload: Place, count: u64, bytes: u64) -> Diagnostic {
             "leave out the write while the host does not change the bytes".to_owned()
         }
         Target::NewBuffer => {
-            "keep it on the device: give the next kernel the buffer that was read, \
-                              or a copy made there if both will change"
+            "keep it on the device: give the next kernel the buffer that was read, or a copy made \
+             there if both will change"
                 .to_owned()
         }
         Target::OtherRange => {
-            format!("keep it on the device: copy it there, as with {device_copy}")
+            format!(
+                "keep it on the device: copy it there with {device_copy}, ordered before the next \
+                 command that changes the source"
+            )
         }
         Target::OtherRangeLater => format!(
             "keep it on the device, in a buffer that nothing overwrites: give the next kernel \
@@ -303,7 +306,7 @@ mod tests {
     #[test]
     fn a_creation_from_host_memory_is_an_upload_and_not_churn() {
         let script = solver(
-            "In = CreateBuffer flags=CL_MEM_COPY_HOST_PTR size=65536 host_ptr=Host hash=0x1$i took=1000000 !",
+            "In = CreateBuffer flags=CL_MEM_COPY_HOST_PTR size=65536 hash=0x1$i took=1000000 !",
         );
         saves(&META, &script, 10 * 2_000_000);
         assert_eq!(rules_reported(&script)[0], META.id);

@@ -1,11 +1,11 @@
 use trace_lint_trace::Call;
 use trace_lint_trace::api::CommandKind;
 use trace_lint_trace::device::{DeviceKind, Vendor};
-use trace_lint_trace::model::{Command, Device};
+use trace_lint_trace::model::{Command, Device, Memory};
 use trace_lint_trace::operation::Shape;
 
 use crate::{
-    Category, Cause, Change, Context, Diagnostic, Groups, MIN_SAVING, MIN_SHARE, Meta, Need,
+    Category, Cause, Change, Context, Diagnostic, Group, Groups, MIN_SAVING, MIN_SHARE, Meta, Need,
     Proposal, Remedy, Rule, Severity, Threshold, words,
 };
 
@@ -69,21 +69,15 @@ impl Rule for UnalignedZeroCopyBuffer {
     }
 
     fn command(&mut self, cx: &mut Context, _: &Call, command: &Command) {
-        let Some(object) = command.accesses.first().and_then(|it| cx.model.object(it.root)) else {
-            return;
-        };
-        let Some(range) = object
-            .memory()
-            .filter(|it| it.shape == Shape::Buffer)
-            .and_then(|it| it.address_range())
-        else {
-            return;
-        };
+        let root = command.accesses.first().and_then(|access| cx.model.object(access.root));
+        let Some(object) = root else { return };
+        let buffer = object.memory().filter(|memory| memory.shape == Shape::Buffer);
+        let Some(range) = buffer.and_then(Memory::address_range) else { return };
         let size = range.end - range.start;
-        // A transfer of other memory is a copy either way.
-        if size < cx.threshold(&SMALL)
-            || command.host.is_some_and(|it| !range.contains(&it.bytes.span().start))
-        {
+        // A transfer to or from other host memory is a copy either way.
+        let is_of_other_memory =
+            command.host.is_some_and(|host| !range.contains(&host.bytes.span().start));
+        if size < cx.threshold(&SMALL) || is_of_other_memory {
             return;
         }
         let device = cx.model.device(command.device());
@@ -104,7 +98,7 @@ impl Rule for UnalignedZeroCopyBuffer {
     }
 
     fn finish(&mut self, cx: &mut Context) {
-        for (group, diagnostic) in self.copies.drain().map(|group| group.split()) {
+        for (group, diagnostic) in self.copies.drain().map(Group::split) {
             cx.propose(group, Proposal::new(Remedy::Shorten, diagnostic).at_most());
         }
     }
@@ -116,6 +110,7 @@ mod tests {
     use crate::savings::tests::saves;
     use crate::testing::{fires, silent};
 
+    /// A buffer at this offset in a page is mapped and unmapped, which takes 3 ms.
     fn script(device: &str, offset: u64, size: u64) -> String {
         format!(
             "%device {device}
@@ -162,6 +157,13 @@ mod tests {
 
     #[test]
     fn a_buffer_that_is_never_mapped_is_copied_once() {
-        silent(&META, &script(INTEL, 16, 1 << 20).replace("memory=M", "memory=A"));
+        silent(
+            &META,
+            "%device Intel(R) UHD Graphics 630
+            M = CreateBuffer flags=CL_MEM_USE_HOST_PTR host_ptr=Host+16 size=1048576
+            SetKernelArg value=M
+            EnqueueNDRangeKernel device=2000000
+            Finish",
+        );
     }
 }

@@ -53,7 +53,7 @@ struct Unpinned {
     route: Route,
     device: DeviceId,
     is_first_use: bool,
-    /// 0 if unknown.
+    /// In nanoseconds, or 0 if unknown.
     duration: f32,
 }
 
@@ -98,6 +98,20 @@ impl UnpinnedTransfer {
     }
 }
 
+/// Adds both bandwidths to the finding, or takes it back if they are near. `seen` and `pinned` are
+/// the nanoseconds that the bytes took, and would take.
+fn compared_with_pinned(proposal: Proposal, bytes: u64, seen: f32, pinned: f32) -> Proposal {
+    proposal.revise(move |mut proposal, estimate| {
+        // The driver's copying after a non-blocking read shows only in the estimate.
+        let estimated = estimate.saved_ns.map_or(0.0, |_| pinned + estimate.removed_ns as f32);
+        let seen = seen.max(estimated);
+        let rate = |ns: f32| words::bytes((bytes as f32 / ns * 1e9) as u64);
+        let note = format!("they reach {}/s, and pinned memory {}/s", rate(seen), rate(pinned));
+        proposal.diagnostic.notes.push(note);
+        (seen >= NEAR * pinned).then_some(proposal)
+    })
+}
+
 impl Rule for UnpinnedTransfer {
     fn follows(&self, kind: CommandKind) -> bool {
         kind.is_transfer()
@@ -110,27 +124,28 @@ impl Rule for UnpinnedTransfer {
         if model.device(command.device()).kind != DeviceKind::Discrete {
             return;
         }
-        let Some(transfer) = Transfer::of(command).filter(|it| it.bytes > cx.threshold(&SMALL))
-        else {
+        let Some(transfer) = Transfer::of(command) else { return };
+        if transfer.bytes <= cx.threshold(&SMALL) {
             return;
-        };
+        }
         // The driver looks after managed memory itself.
         let is_managed = |root| {
-            model.memory(root).is_some_and(|it| it.properties.placement == Placement::Managed)
+            model
+                .memory(root)
+                .is_some_and(|memory| memory.properties.placement == Placement::Managed)
         };
         if command.accesses.iter().any(|access| is_managed(access.root)) {
             return;
         }
         let step = cx.timing().step;
+        let whole_call = step.cost.call + step.cost.device;
         let unpinned = Unpinned {
             transfer,
             step,
             route: if host.is_written { Route::PinnedDownload } else { Route::PinnedUpload },
             device: command.device(),
             is_first_use: command.is_first_use,
-            duration: command
-                .times
-                .map_or(0.0, |it| (it.duration() as f32).max(step.cost.call + step.cost.device)),
+            duration: command.times.map_or(0.0, |times| (times.duration() as f32).max(whole_call)),
         };
         let (first, uses) =
             self.ranges.get_or_insert_with(host.bytes.span().start, || (unpinned, 0));
@@ -165,20 +180,10 @@ impl Rule for UnpinnedTransfer {
                 ),
             );
             let (proposal, seen) = (Proposal::new(Remedy::Shorten, diagnostic), *duration);
-            let pinned =
-                cx.timing().driver_of(*device).transfer(*route, bytes).filter(|_| seen > 0.0);
-            let Some(pinned) = pinned else { return Some(proposal) };
-            Some(proposal.revise(move |mut proposal, estimate| {
-                // The copying that follows a non-blocking read shows only in the estimate.
-                let removed =
-                    estimate.saved_ns.map_or(0.0, |_| pinned + estimate.removed_ns as f32);
-                let (seen, rate) =
-                    (seen.max(removed), |ns: f32| words::bytes((bytes as f32 / ns * 1e9) as u64));
-                let note =
-                    format!("they reach {}/s, and pinned memory {}/s", rate(seen), rate(pinned));
-                proposal.diagnostic.notes.push(note);
-                (seen >= NEAR * pinned).then_some(proposal)
-            }))
+            Some(match cx.timing().driver_of(*device).transfer(*route, bytes) {
+                Some(pinned) if seen > 0.0 => compared_with_pinned(proposal, bytes, seen, pinned),
+                _ => proposal,
+            })
         });
     }
 }
@@ -189,62 +194,66 @@ mod tests {
     use crate::savings::tests::saves;
     use crate::testing::{fires, silent};
 
-    const PROBE: &str = "%fact pinned_write_bandwidth 10000000000\n";
-    const ROUNDS: &str = "A = CreateBuffer size=2000000
-        SetKernelArg value=A
-        repeat 11
-        EnqueueWriteBuffer blocking=1 size=2000000 device=1000000 !
-        EnqueueNDRangeKernel
-        end";
+    const LARGE: &str = "size=2000000";
     const PINNED: &str = "S = CreateBuffer flags=CL_MEM_ALLOC_HOST_PTR size=2000000
-        Pinned = EnqueueMapBuffer memory=S size=2000000 map_flags=CL_MAP_WRITE\n";
+        Pinned = EnqueueMapBuffer memory=S size=2000000 map_flags=CL_MAP_WRITE";
+
+    /// After `set_up`, `count` rounds of a write that takes 1 ms, and a launch.
+    fn rounds(set_up: &str, count: u32, write: &str) -> String {
+        format!(
+            "{set_up}
+            A = CreateBuffer size=2000000
+            SetKernelArg value=A
+            repeat {count}
+                EnqueueWriteBuffer blocking=1 device=1000000 {write} !
+                EnqueueNDRangeKernel
+            end"
+        )
+    }
 
     #[test]
     fn the_difference_to_the_probes_bandwidth_is_saved() {
-        assert_eq!(saves(&META, &format!("{PROBE}{ROUNDS}"), 8_000_000).count, 11);
+        let script = rounds("%fact pinned_write_bandwidth 10000000000", 11, LARGE);
+        assert_eq!(saves(&META, &script, 8_000_000).count, 11);
     }
 
     #[test]
     fn a_pinned_transfer_in_the_trace_serves_as_well() {
         let sample =
             "EnqueueWriteBuffer memory=B host_ptr=Pinned size=2000000 device=500000 blocking=1";
-        saves(&META, &format!("%legacy\n{PINNED}{sample}\n{ROUNDS}"), 5_000_000);
+        saves(&META, &rounds(&format!("%legacy\n{PINNED}\n{sample}"), 11, LARGE), 5_000_000);
     }
 
     #[test]
     fn with_nothing_to_compare_there_is_no_estimate() {
-        assert_eq!(fires(&META, ROUNDS).saving, None);
+        assert_eq!(fires(&META, &rounds("", 11, LARGE)).saving, None);
     }
 
     #[test]
     fn pinned_memory_is_the_fix() {
-        silent(&META, &format!("{PINNED}{}", ROUNDS.replace("blocking=1", "host_ptr=Pinned")));
-        silent(
-            &META,
-            &format!(
-                "S = CreateBuffer flags=CL_MEM_USE_HOST_PTR host_ptr=Host size=2000000\n{ROUNDS}"
-            ),
-        );
+        silent(&META, &rounds(PINNED, 11, "size=2000000 host_ptr=Pinned"));
+        let wrapper = "S = CreateBuffer flags=CL_MEM_USE_HOST_PTR host_ptr=Host size=2000000";
+        silent(&META, &rounds(wrapper, 11, LARGE));
     }
 
     #[test]
     fn it_is_about_as_fast_already() {
-        silent(&META, &format!("%fact pinned_write_bandwidth 2400000000\n{ROUNDS}"));
+        silent(&META, &rounds("%fact pinned_write_bandwidth 2400000000", 11, LARGE));
     }
 
     #[test]
     fn memory_that_is_hardly_reused_is_not_worth_pinning() {
-        silent(&META, &ROUNDS.replace("blocking=1", "host_ptr=H$i"));
-        silent(&META, &ROUNDS.replace("repeat 11", "repeat 9"));
+        silent(&META, &rounds("", 11, "size=2000000 host_ptr=H$i"));
+        silent(&META, &rounds("", 9, LARGE));
     }
 
     #[test]
     fn small_transfers_gain_nothing() {
-        silent(&META, &ROUNDS.replace("2000000", "32768"));
+        silent(&META, &rounds("", 11, "size=32768"));
     }
 
     #[test]
     fn shared_memory_has_no_bus() {
-        silent(&META, &format!("%device Spectre\n{ROUNDS}"));
+        silent(&META, &rounds("%device Spectre", 11, LARGE));
     }
 }

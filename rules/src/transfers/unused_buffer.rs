@@ -39,9 +39,9 @@ pub static META: Meta = Meta {
 
 #[derive(Default)]
 pub struct UnusedBuffer {
-    /// With their noun and their bytes.
+    /// Each with what the objects are called, and their size in all.
     buffers: Groups<(&'static str, u64)>,
-    /// Of live buffers.
+    /// The calls that created live buffers, where they took long.
     slow_creations: FxHashMap<ObjectId, CallId>,
 }
 
@@ -71,10 +71,9 @@ impl Rule for UnusedBuffer {
         let group = self.buffers.add(cx, Cause::at(object.created), || (object.noun(), 0));
         group.data.1 = group.data.1.saturating_add(memory.size.unwrap_or(0));
         let release = (!ends_context(model, object)).then_some(model.call());
-        creation
-            .into_iter()
-            .chain(release)
-            .for_each(|call| cx.change(group.id, call, Change::Remove));
+        for call in creation.into_iter().chain(release) {
+            cx.change(group.id, call, Change::Remove);
+        }
     }
 
     fn finish(&mut self, cx: &mut Context) {
@@ -98,64 +97,67 @@ mod tests {
     use super::META;
     use crate::Severity;
     use crate::savings::tests::saves;
-    use crate::testing::{fires, silent};
+    use crate::testing::{fires, silent, unchecked};
 
-    const UNUSED: &str = "M = CreateBuffer size=2000000 took=3000000 !
-        EnqueueNDRangeKernel
-        ReleaseMemObject memory=M took=1000000";
+    const BUFFER: &str = "CreateBuffer size=2000000";
 
-    fn with(lines: &str) -> String {
-        UNUSED.replace(" !", &format!(" !\n{lines}"))
+    /// `M` takes 3 ms to create and 1 ms to release. A launch and `between` lie in its life.
+    fn life(creation: &str, between: &str) -> String {
+        format!(
+            "M = {creation} took=3000000 !
+            {between}
+            EnqueueNDRangeKernel
+            ReleaseMemObject memory=M took=1000000"
+        )
     }
 
     #[test]
     fn its_creation_and_release_are_saved() {
-        assert_eq!(saves(&META, UNUSED, 4_000_000).severity, Severity::Warning);
+        assert_eq!(saves(&META, &life(BUFFER, ""), 4_000_000).severity, Severity::Warning);
     }
 
     #[test]
     fn the_end_of_its_context_is_not_saved() {
-        saves(
-            &META,
-            &UNUSED.replace("ReleaseMemObject", "ReleaseContext\nReleaseMemObject"),
-            3_000_000,
-        );
+        saves(&META, &life(BUFFER, "ReleaseContext"), 3_000_000);
     }
 
     #[test]
     fn memory_alone_is_a_note() {
-        assert_eq!(fires(&META, &UNUSED.replace("took=", "after=")).severity, Severity::Note);
+        let script = "M = CreateBuffer size=2000000 !
+            EnqueueNDRangeKernel
+            ReleaseMemObject memory=M";
+        assert_eq!(fires(&META, script).severity, Severity::Note);
     }
 
     #[test]
     fn any_use_counts() {
         for lines in [
             "SetKernelArg value=M",
-            "S = CreateSubBuffer memory=M region=0,64\nEnqueueFillBuffer memory=S size=64\nReleaseMemObject memory=S",
+            "S = CreateSubBuffer memory=M region=0,64
+            EnqueueFillBuffer memory=S size=64
+            ReleaseMemObject memory=S",
             "H = EnqueueMapBuffer memory=M",
             "EnqueueNewThingEXT",
         ] {
-            silent(&META, &with(lines));
+            silent(&META, &life(BUFFER, lines));
         }
     }
 
     #[test]
     fn a_buffer_may_be_there_to_pin_memory() {
-        silent(
-            &META,
-            &with("EnqueueWriteBuffer")
-                .replace("size=2000000", "size=2000000 flags=CL_MEM_USE_HOST_PTR host_ptr=Host"),
-        );
+        let wrapper = "CreateBuffer size=2000000 flags=CL_MEM_USE_HOST_PTR host_ptr=Host";
+        silent(&META, &life(wrapper, "EnqueueWriteBuffer"));
     }
 
     #[test]
     fn another_api_uses_a_shared_one() {
-        silent(&META, &UNUSED.replace("CreateBuffer size=2000000", "CreateFromGLBuffer"));
+        silent(&META, &life("CreateFromGLBuffer", ""));
     }
 
     #[test]
     fn a_small_one_or_a_test_of_the_api_does_not_matter() {
-        silent(&META, &UNUSED.replace("2000000", "4096"));
-        silent(&META, &UNUSED.replace("EnqueueNDRangeKernel", ""));
+        silent(&META, &life("CreateBuffer size=4096", ""));
+        let no_kernel = "M = CreateBuffer size=2000000 took=3000000\nReleaseMemObject memory=M";
+        unchecked(&META, no_kernel, "a test of the API");
     }
 }
