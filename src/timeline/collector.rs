@@ -16,11 +16,14 @@ const MAX_OPEN_MARKERS: usize = 1024;
 #[derive(Default)]
 pub struct Collector {
     timeline: Timeline,
-    /// These two spare nearly every span a copy of its name.
-    call_labels: FxHashMap<(Api, Class), u32>,
+    /// These two spare nearly every span a copy of its name. The first is by [`Api`], for calls
+    /// that succeed.
+    call_labels: Vec<Option<u32>>,
     kernel_labels: FxHashMap<Name, u32>,
     /// By thread, outermost first.
     open_markers: FxHashMap<u64, Vec<Span>>,
+    /// The thread of the latest call, and its lane.
+    latest_thread: Option<(u64, u32)>,
 }
 
 fn class(call: &Call) -> Class {
@@ -55,13 +58,13 @@ impl Collector {
 
     #[inline]
     fn call_label(&mut self, call: &Call) -> u32 {
-        let class = class(call);
-        let mut label = || self.timeline.label(shortened(&call.name()), class);
-        match call.api() {
-            // Each of these stands for many functions.
-            Api::Unknown | Api::HsaOther => label(),
-            api => *self.call_labels.entry((api, class)).or_insert_with(label),
+        let mut label = || self.timeline.label(shortened(&call.name()), class(call));
+        // Each of these two stands for many functions.
+        if call.failed() || matches!(call.api(), Api::Unknown | Api::HsaOther) {
+            return label();
         }
+        self.call_labels.resize(Api::ALL.len(), None);
+        *self.call_labels[call.api() as usize].get_or_insert_with(label)
     }
 
     fn push_command(
@@ -121,7 +124,11 @@ impl Observer for Collector {
             _ if call.is_record() => {
                 let thread = call.place.thread;
                 let name = || format!("thread {thread}");
-                let lane = self.timeline.lane(LaneKey::Thread(thread), name);
+                let lane = match self.latest_thread {
+                    Some((latest, lane)) if latest == thread => lane,
+                    _ => self.timeline.lane(LaneKey::Thread(thread), name),
+                };
+                self.latest_thread = Some((thread, lane));
                 let label = self.call_label(call);
                 self.timeline.host_time = call.end;
                 self.timeline.push(span(call, lane, label));

@@ -279,10 +279,11 @@ impl<'a> Call<'a> {
 
     /// Every handle among the arguments. A null one is 0, and a null list has none.
     pub fn handles(&self) -> impl Iterator<Item = (ObjectKind, u64)> + '_ {
-        let args = self.api().signature().args.iter();
-        args.filter_map(|&arg| Some((arg, arg.handle_kind()?))).flat_map(|(arg, kind)| {
-            let is_null = matches!(arg.kind(), ArgKind::Handle(_)) && self.number(arg) == Some(0);
-            let handles = if is_null { &[0] } else { self.list(arg).unwrap_or_default() };
+        self.api().handle_arguments().iter().flat_map(|&(arg, kind)| {
+            let handles = match self.list(arg) {
+                Some([]) if matches!(arg.kind(), ArgKind::Handle(_)) => &[0],
+                handles => handles.unwrap_or_default(),
+            };
             handles.iter().map(move |&handle| (kind, handle))
         })
     }

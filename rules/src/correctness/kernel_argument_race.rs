@@ -60,7 +60,10 @@ impl Rule for KernelArgumentRace {
 
     fn call(&mut self, cx: &mut Context, call: &Call) {
         let (model, place) = (cx.model, call.place);
-        if !model.info().coverage.may_have_threads || !call.succeeded() {
+        if !model.info().coverage.may_have_threads {
+            return cx.unsubscribe();
+        }
+        if !call.succeeded() {
             return;
         }
         let kernel = model.argument(call, Arg::Kernel).filter(|object| object.is_live());

@@ -123,7 +123,10 @@ impl Rule for ProgramCrash {
     }
 
     fn call(&mut self, cx: &mut Context, call: &Call) {
-        if call.returned || cx.model.info().crash.is_none() {
+        if cx.model.info().crash.is_none() {
+            return cx.unsubscribe();
+        }
+        if call.returned {
             return;
         }
         let null = call.handles().find(|&(_, handle)| handle == 0);

@@ -41,6 +41,8 @@ pub(super) struct Shared {
     pub timing: Timing,
     pub lines: Lines,
     pub groups: u32,
+    /// The rule that was just called has asked for [`Context::unsubscribe`].
+    pub has_unsubscribed: bool,
     /// By line and function, once a rule has asked.
     pub reliances: Option<FxHashMap<(StackId, Api), Reliances>>,
 }
@@ -90,6 +92,12 @@ impl Context<'_> {
         if !self.reports.unchecked.contains(reason) {
             self.reports.unchecked.insert(reason.to_owned());
         }
+    }
+
+    /// The rule will not be called again for the current hook with this function, kind of object or
+    /// kind of command. The default hooks do this, so that a rule costs nothing where it has none.
+    pub fn unsubscribe(&mut self) {
+        self.shared.has_unsubscribed = true;
     }
 
     /// The configured value of one of the rule's thresholds.

@@ -10,12 +10,15 @@ use trace_lint_trace::{Call, Outcome, Trace};
 use super::context::{Reports, Shared};
 use crate::{Context, Need, Registry, Rule, Settings, Timing};
 
+/// A hook, with what selects its calls.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Topic {
-    Any,
+    Stale,
     Call(Api),
-    Object(ObjectKind),
+    Created(ObjectKind),
+    Released(ObjectKind),
     Command(CommandKind),
+    Wait,
 }
 
 pub(super) struct Dispatcher<'t> {
@@ -25,6 +28,8 @@ pub(super) struct Dispatcher<'t> {
     rules: Vec<(Box<dyn Rule>, Reports)>,
     /// The positions of the rules that run and ask for each topic.
     listeners: FxHashMap<(Family, Topic), Vec<usize>>,
+    /// By [`Api`]: it is known that no rule watches it, as with most calls of a trace.
+    is_unwatched: Vec<bool>,
     shared: Shared,
     /// Those that the trace has calls of.
     families: Vec<Family>,
@@ -48,35 +53,38 @@ impl<'t> Dispatcher<'t> {
         });
         let shared = Shared { timing: Timing::new(trace.info()), ..Shared::default() };
         let (listeners, families) = Default::default();
-        Self { trace, settings, rules: rules.collect(), listeners, shared, families }
+        let (rules, is_unwatched) = (rules.collect(), vec![false; Api::ALL.len()]);
+        Self { trace, settings, rules, listeners, is_unwatched, shared, families }
     }
 
+    /// Returns whether any rule still listens.
     fn tell(
         &mut self,
         (family, topic): (Family, Topic),
         model: &Model,
         hook: impl Fn(&mut dyn Rule, &mut Context),
-    ) {
+    ) -> bool {
         let Self { trace, settings, rules, listeners, shared, .. } = self;
         let listeners = listeners.entry((family, topic)).or_insert_with(|| {
             let listens = |(rule, reports): &(Box<dyn Rule>, Reports)| {
                 let is_wanted = match topic {
-                    Topic::Any => true,
+                    Topic::Stale | Topic::Wait => true,
                     Topic::Call(api) => rule.watches(api),
-                    Topic::Object(kind) => rule.tracks(kind),
+                    Topic::Created(kind) | Topic::Released(kind) => rule.tracks(kind),
                     Topic::Command(kind) => rule.follows(kind),
                 };
                 is_wanted && reports.has_run && reports.meta.api_families.contains(&family)
             };
             (0..rules.len()).filter(|&position| listens(&rules[position])).collect()
         });
-        for &position in listeners.iter() {
+        listeners.retain(|&position| {
             let (rule, reports) = &mut rules[position];
-            hook(
-                rule.as_mut(),
-                &mut Context { model, outcome: None, trace, settings, shared, reports },
-            );
-        }
+            shared.has_unsubscribed = false;
+            let cx = &mut Context { model, outcome: None, trace, settings, shared, reports };
+            hook(rule.as_mut(), cx);
+            !shared.has_unsubscribed
+        });
+        !listeners.is_empty()
     }
 
     fn tell_failure(&mut self, model: &Model, call: &Call) {
@@ -132,27 +140,32 @@ fn about(call: &Call, topic: Topic) -> (Family, Topic) {
 
 impl Observer for Dispatcher<'_> {
     fn stale(&mut self, model: &Model, call: &Call, object: &Object) {
-        self.tell(about(call, Topic::Any), model, |rule, cx| rule.stale(cx, call, object));
+        self.tell(about(call, Topic::Stale), model, |rule, cx| rule.stale(cx, call, object));
     }
 
     fn call(&mut self, model: &Model, call: &Call) {
-        if call.is_record() && !self.families.contains(&call.api().family()) {
-            self.families.push(call.api().family());
-        }
         self.shared.timing.call(model, call);
-        self.tell(about(call, Topic::Call(call.api())), model, |rule, cx| rule.call(cx, call));
+        let api = call.api();
+        if !self.is_unwatched[api as usize] {
+            if call.is_record() && !self.families.contains(&api.family()) {
+                self.families.push(api.family());
+            }
+            let topic = about(call, Topic::Call(api));
+            self.is_unwatched[api as usize] =
+                !self.tell(topic, model, |rule, cx| rule.call(cx, call));
+        }
         if call.failed() {
             self.tell_failure(model, call);
         }
     }
 
     fn created(&mut self, model: &Model, call: &Call, object: &Object) {
-        let topic = about(call, Topic::Object(object.kind));
+        let topic = about(call, Topic::Created(object.kind));
         self.tell(topic, model, |rule, cx| rule.created(cx, call, object));
     }
 
     fn released(&mut self, model: &Model, call: &Call, object: &Object) {
-        let topic = about(call, Topic::Object(object.kind));
+        let topic = about(call, Topic::Released(object.kind));
         self.tell(topic, model, |rule, cx| rule.released(cx, call, object));
     }
 
@@ -164,7 +177,7 @@ impl Observer for Dispatcher<'_> {
 
     fn wait(&mut self, model: &Model, call: &Call, wait: &Wait) {
         self.shared.timing.wait(model, call, wait);
-        self.tell(about(call, Topic::Any), model, |rule, cx| rule.wait(cx, call, wait));
+        self.tell(about(call, Topic::Wait), model, |rule, cx| rule.wait(cx, call, wait));
     }
 
     fn gap(&mut self, model: &Model) {

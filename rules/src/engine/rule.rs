@@ -23,25 +23,35 @@ pub trait Rule {
     fn failed(&mut self, cx: &mut Context, call: &Call) {}
 
     /// A call with a released handle.
-    fn stale(&mut self, cx: &mut Context, call: &Call, object: &Object) {}
+    fn stale(&mut self, cx: &mut Context, call: &Call, object: &Object) {
+        cx.unsubscribe();
+    }
 
     /// Which objects [`Self::created`] and [`Self::released`] are to see.
     fn tracks(&self, kind: ObjectKind) -> bool {
         true
     }
 
-    fn created(&mut self, cx: &mut Context, call: &Call, object: &Object) {}
+    fn created(&mut self, cx: &mut Context, call: &Call, object: &Object) {
+        cx.unsubscribe();
+    }
 
-    fn released(&mut self, cx: &mut Context, call: &Call, object: &Object) {}
+    fn released(&mut self, cx: &mut Context, call: &Call, object: &Object) {
+        cx.unsubscribe();
+    }
 
     /// Which commands [`Self::command`] is to see.
     fn follows(&self, kind: CommandKind) -> bool {
         true
     }
 
-    fn command(&mut self, cx: &mut Context, call: &Call, command: &Command) {}
+    fn command(&mut self, cx: &mut Context, call: &Call, command: &Command) {
+        cx.unsubscribe();
+    }
 
-    fn wait(&mut self, cx: &mut Context, call: &Call, wait: &Wait) {}
+    fn wait(&mut self, cx: &mut Context, call: &Call, wait: &Wait) {
+        cx.unsubscribe();
+    }
 
     /// Anything may have happened: forget what later findings would rest on.
     fn gap(&mut self, cx: &mut Context) {}

@@ -54,9 +54,12 @@ impl Threads {
     }
 
     pub fn call(&mut self, call: &Call) {
-        let entry = self.all.entry(call.place.thread);
-        self.current = entry.index() as u32;
-        entry.or_default();
+        let thread = call.place.thread;
+        if self.all.get_index(self.current as usize).is_none_or(|(id, _)| *id != thread) {
+            let entry = self.all.entry(thread);
+            self.current = entry.index() as u32;
+            entry.or_default();
+        }
         if let Some(details) = call.details {
             let thread = self.thread();
             let after = std::mem::replace(&mut thread.recorder_after, details.own_after);

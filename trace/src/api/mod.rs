@@ -81,6 +81,16 @@ impl Api {
         (position != u8::MAX).then_some(usize::from(position))
     }
 
+    /// The arguments that hold handles, with the kind of their objects.
+    pub(crate) fn handle_arguments(self) -> &'static [(Arg, ObjectKind)] {
+        static BY_API: LazyLock<Vec<Vec<(Arg, ObjectKind)>>> = LazyLock::new(|| {
+            let with_kind = |arg: &Arg| Some((*arg, arg.handle_kind()?));
+            let of = |api: &Api| api.signature().args.iter().filter_map(with_kind).collect();
+            Api::ALL.iter().map(of).collect()
+        });
+        &BY_API[self as usize]
+    }
+
     pub fn has(self, arg: Arg) -> bool {
         self.position(arg).is_some()
     }
