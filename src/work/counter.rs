@@ -70,6 +70,10 @@ impl Counter {
 
 impl Observer for Counter {
     fn call(&mut self, model: &Model, call: &Call) {
+        // Most calls are of these kinds, and are neither work nor the place of a leak.
+        if matches!(call.api().effect(), Effect::Query | Effect::SetArgument) {
+            return;
+        }
         let waits = (call.api().effect() == Effect::Wait).into();
         let counts = Counts { waits, ..Counts::of_call(call.api()) };
         let counts = if call.succeeded() { counts } else { Counts::default() };

@@ -279,13 +279,15 @@ impl<'a> Call<'a> {
 
     /// Every handle among the arguments. A null one is 0, and a null list has none.
     pub fn handles(&self) -> impl Iterator<Item = (ObjectKind, u64)> + '_ {
-        self.api().handle_arguments().iter().flat_map(|&(arg, kind)| {
-            let handles = match self.list(arg) {
-                Some([]) if matches!(arg.kind(), ArgKind::Handle(_)) => &[0],
-                handles => handles.unwrap_or_default(),
-            };
-            handles.iter().map(move |&handle| (kind, handle))
-        })
+        let args = self.api().handle_arguments().iter();
+        args.flat_map(|&(arg, kind)| self.handles_in(arg).iter().map(move |&handle| (kind, handle)))
+    }
+
+    pub(crate) fn handles_in(&self, arg: Arg) -> &[u64] {
+        match self.list(arg) {
+            Some([]) if matches!(arg.kind(), ArgKind::Handle(_)) => &[0],
+            handles => handles.unwrap_or_default(),
+        }
     }
 
     pub fn text(&self, arg: Arg) -> Option<Cow<'a, str>> {

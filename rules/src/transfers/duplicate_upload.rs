@@ -11,6 +11,9 @@ use crate::{
     Proposal, Remedy, Rule, Severity, Threshold, words,
 };
 
+/// A copy on the device is no cheaper than an upload of fewer bytes than this.
+const WORTH_A_COPY: u64 = 64 << 10;
+
 const REPEATS: Threshold = Threshold {
     name: "repeats",
     default: 5,
@@ -213,7 +216,10 @@ impl Rule for DuplicateUpload {
         });
         self.resent.propose(cx, |cx, group| {
             let diagnostic = keeping_order(cx, group.cause.place, word_resent(group));
-            (group.count >= cx.threshold(&REPEATS)).then(|| Proposal::new(Remedy::Drop, diagnostic))
+            let needs_copy = group.data.data.changed_at.is_some();
+            let gains = !needs_copy || group.data.bytes / group.count >= WORTH_A_COPY;
+            (gains && group.count >= cx.threshold(&REPEATS))
+                .then(|| Proposal::new(Remedy::Drop, diagnostic))
         });
         self.unproven.propose(cx, |cx, group| {
             Some(Proposal::unproven(Remedy::Drop, may_be_written(cx.model, group.data.data)))
@@ -247,7 +253,7 @@ mod tests {
         format!(
             "%arg global none {qualifier}
             repeat 12
-                In = CreateBuffer flags=CL_MEM_COPY_HOST_PTR host_ptr=Host hash=0x11 took=1000000 !
+                In = CreateBuffer flags=CL_MEM_COPY_HOST_PTR size=65536 hash=0x11 took=1000000 !
                 SetKernelArg value=In
                 EnqueueNDRangeKernel
                 {rest}
@@ -369,7 +375,7 @@ mod tests {
             &META,
             "%arg global none none
             repeat 12
-                M$i = CreateBuffer flags=CL_MEM_COPY_HOST_PTR host_ptr=Host hash=0x11 took=1000000 !
+                M$i = CreateBuffer flags=CL_MEM_COPY_HOST_PTR size=65536 hash=0x11 took=1000000 !
                 SetKernelArg value=A
                 EnqueueNDRangeKernel
             end
@@ -384,7 +390,7 @@ mod tests {
         silent(
             &META,
             "repeat 12
-                M$i = CreateBuffer flags=CL_MEM_COPY_HOST_PTR host_ptr=Host hash=0x11 took=1000000
+                M$i = CreateBuffer flags=CL_MEM_COPY_HOST_PTR size=65536 hash=0x11 took=1000000
             end
             EnqueueNDRangeKernel",
         );

@@ -149,8 +149,10 @@ impl<K: Hash + Eq, C: Copy + Eq, T> InFlight<K, C, T> {
         wants_class: impl Fn(C) -> bool,
         wants: impl Fn(&Use<T>) -> bool,
     ) -> Option<&Use<T>> {
+        let own = Some(command.id.queue).filter(|&queue| order.is_in_order(queue));
         let lists = self.memories.get(&memory)?.iter();
         lists
+            .filter(|list| Some(list.queue) != own)
             .filter(|list| meet(&list.hull, &span) && wants_class(list.class))
             .filter_map(|list| list.find_unordered(order, command, &span, &wants))
             .max_by_key(|found| found.command)

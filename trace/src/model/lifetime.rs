@@ -42,7 +42,13 @@ impl Model<'_> {
             Operation::Retain(object) | Operation::Release { object, .. } => {
                 self.check_handle(object, call, observer);
             }
-            _ => call.handles().for_each(|handle| self.check_handle(handle, call, observer)),
+            _ => {
+                for &(arg, kind) in call.api().handle_arguments() {
+                    for &handle in call.handles_in(arg) {
+                        self.check_handle((kind, handle), call, observer);
+                    }
+                }
+            }
         }
     }
 
