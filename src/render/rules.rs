@@ -3,10 +3,13 @@
 use std::io::{self, Write};
 
 use serde::Serialize;
-use trace_lint_rules::{Category, Meta, Registry};
+use trace_lint_rules::{Category, MIN_SAVING, MIN_SHARE, Meta, Registry, Threshold};
 
 use super::style::{self, BOLD, paint};
 use super::{json, table};
+
+/// The thresholds that most rules about time share.
+const FLOOR: [Threshold; 2] = [MIN_SAVING, MIN_SHARE];
 
 /// The headed paragraphs that explain a rule.
 pub fn sections(rule: &Meta) -> Vec<(&'static str, String)> {
@@ -22,6 +25,24 @@ pub fn sections(rule: &Meta) -> Vec<(&'static str, String)> {
     );
     sections.push(("Basis", rule.basis.to_owned()));
     sections
+}
+
+/// Code under its heading, if the rule has an example.
+pub fn example(rule: &Meta) -> Vec<(&'static str, String)> {
+    let parts =
+        rule.example.iter().flat_map(|code| [("Before", code.before), ("After", code.after)]);
+    parts.map(|(heading, code)| (heading, unindented(code))).collect()
+}
+
+fn unindented(code: &str) -> String {
+    textwrap::dedent(code).trim().to_owned()
+}
+
+/// The explanation without markup.
+pub fn plain(rule: &Meta) -> String {
+    let prose = sections(rule).into_iter().map(|(heading, text)| format!("{heading}: {text}"));
+    let code = example(rule).into_iter().map(|(heading, code)| format!("{heading}:\n{code}"));
+    prose.chain(code).collect::<Vec<_>>().join("\n\n")
 }
 
 fn default(rule: &Meta) -> &'static str {
@@ -69,6 +90,9 @@ pub fn explain(out: &mut dyn Write, rule: &Meta) -> io::Result<()> {
     for (heading, text) in sections(rule) {
         writeln!(out, "\n{}\n{}", paint(BOLD, heading), style::wrap(&text, 0, "  "))?;
     }
+    for (heading, code) in example(rule) {
+        writeln!(out, "\n{}\n{}", paint(BOLD, heading), textwrap::indent(&code, "  "))?;
+    }
     if !rule.thresholds.is_empty() {
         writeln!(
             out,
@@ -91,10 +115,15 @@ pub fn explain(out: &mut dyn Write, rule: &Meta) -> io::Result<()> {
 
 pub fn as_json(out: &mut dyn Write, registry: &Registry) -> io::Result<()> {
     #[derive(Serialize)]
-    struct Threshold {
+    struct Setting {
         name: &'static str,
         default: u64,
         meaning: &'static str,
+    }
+    #[derive(Serialize)]
+    struct Example {
+        before: String,
+        after: String,
     }
     #[derive(Serialize)]
     struct Rule {
@@ -108,8 +137,9 @@ pub fn as_json(out: &mut dyn Write, registry: &Registry) -> io::Result<()> {
         fix: &'static str,
         silent_when: &'static str,
         basis: &'static str,
+        example: Option<Example>,
         needs: Vec<&'static str>,
-        thresholds: Vec<Threshold>,
+        thresholds: Vec<Setting>,
     }
     #[derive(Serialize)]
     struct Rules {
@@ -127,9 +157,11 @@ pub fn as_json(out: &mut dyn Write, registry: &Registry) -> io::Result<()> {
         fix: rule.fix,
         silent_when: rule.silent_when,
         basis: rule.basis,
+        example: (rule.example)
+            .map(|code| Example { before: unindented(code.before), after: unindented(code.after) }),
         needs: rule.needs.iter().map(|need| need.describe()).collect(),
         thresholds: (rule.thresholds.iter())
-            .map(|known| Threshold {
+            .map(|known| Setting {
                 name: known.name,
                 default: known.default,
                 meaning: known.meaning,
@@ -160,24 +192,32 @@ pub fn reference(out: &mut dyn Write, registry: &Registry) -> io::Result<()> {
             default(rule)
         )?;
     }
+    writeln!(out, "\nThe examples come from the programs in `testdata/`, and omit status checks.")?;
+    writeln!(out, "\nA rule that is marked *with a floor* also has these thresholds:")?;
+    threshold_table(out, &FLOOR)?;
     for rule in by_category(registry).flat_map(|(_, rules)| rules) {
-        writeln!(out, "\n## {}\n\n*{}*\n\n{}", rule.id, traits(rule), markdown(rule))?;
-        if !rule.thresholds.is_empty() {
-            writeln!(out, "\n| Threshold | Default | Meaning |\n|---|---|---|")?;
-        }
-        for threshold in rule.thresholds {
-            writeln!(
-                out,
-                "| `{}` | {} | {} |",
-                threshold.name, threshold.default, threshold.meaning
-            )?;
-        }
+        let (shared, own): (Vec<Threshold>, Vec<Threshold>) =
+            rule.thresholds.iter().copied().partition(|threshold| FLOOR.contains(threshold));
+        let floor = if shared.is_empty() { "" } else { ", with a floor" };
+        writeln!(out, "\n## {}\n\n*{}{floor}*\n\n{}", rule.id, traits(rule), markdown(rule))?;
+        threshold_table(out, &own)?;
+    }
+    Ok(())
+}
+
+fn threshold_table(out: &mut dyn Write, thresholds: &[Threshold]) -> io::Result<()> {
+    if !thresholds.is_empty() {
+        writeln!(out, "\n| Threshold | Default | Meaning |\n|---|---|---|")?;
+    }
+    for Threshold { name, default, meaning } in thresholds {
+        writeln!(out, "| `{name}` | {default} | {meaning} |")?;
     }
     Ok(())
 }
 
 pub fn markdown(rule: &Meta) -> String {
-    let sections =
-        sections(rule).into_iter().map(|(heading, text)| format!("\n\n**{heading}:** {text}"));
-    rule.summary.to_owned() + &sections.collect::<String>()
+    let prose = sections(rule).into_iter().map(|(heading, text)| format!("**{heading}:** {text}"));
+    let code = example(rule).into_iter();
+    let code = code.map(|(heading, code)| format!("**{heading}:**\n\n```c\n{code}\n```"));
+    [rule.summary.to_owned()].into_iter().chain(prose).chain(code).collect::<Vec<_>>().join("\n\n")
 }

@@ -43,9 +43,7 @@ pub fn write(out: &mut dyn Write, report: &Report) -> io::Result<()> {
 }
 
 fn rule(rule: &Meta) -> Value {
-    let sections =
-        rules::sections(rule).into_iter().map(|(heading, text)| format!("{heading}: {text}"));
-    let (plain, markdown) = (sections.collect::<Vec<_>>().join("\n\n"), rules::markdown(rule));
+    let (plain, markdown) = (rules::plain(rule), rules::markdown(rule));
     json!({
         "id": rule.id,
         "shortDescription": {"text": braced(rule.summary)},

@@ -10,12 +10,12 @@ int main(void) {
   cl_mem out = new_buffer(CL_MEM_COPY_HOST_PTR, BYTES, host);
 
 #ifdef FIXED
-  size_t offset = 0;
+  cl_int status = clEnqueueReadBuffer(queue, out, CL_TRUE, 4, BYTES - 4, host, 0, NULL, NULL);
+  CHECK(status);
 #else
-  size_t offset = sizeof(float);
-#endif
   // next line: failed-call
-  clEnqueueReadBuffer(queue, out, CL_TRUE, offset, BYTES, host, 0, NULL, NULL);
+  clEnqueueReadBuffer(queue, out, CL_TRUE, 4, BYTES, host, 0, NULL, NULL);
+#endif
   CHECK(clReleaseMemObject(out));
   CHECK(clReleaseCommandQueue(queue));
   CHECK(clReleaseContext(context));

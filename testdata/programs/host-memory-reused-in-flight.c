@@ -12,11 +12,10 @@ int main(void) {
   cl_mem out = new_buffer(0, BYTES, NULL);
 
 #ifdef FIXED
-  cl_bool blocking = CL_TRUE;
+  CHECK(clEnqueueReadBuffer(queue, in, CL_TRUE, 0, BYTES, host, 0, NULL, NULL));
 #else
-  cl_bool blocking = CL_FALSE;
+  CHECK(clEnqueueReadBuffer(queue, in, CL_FALSE, 0, BYTES, host, 0, NULL, NULL));
 #endif
-  CHECK(clEnqueueReadBuffer(queue, in, blocking, 0, BYTES, host, 0, NULL, NULL));
   // next line: host-memory-reused-in-flight
   CHECK(clEnqueueWriteBuffer(other, out, CL_TRUE, 0, BYTES, host, 0, NULL, NULL));
   CHECK(clFinish(queue));

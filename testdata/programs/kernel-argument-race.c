@@ -46,7 +46,7 @@ int main(void) {
   out = new_buffer(0, BYTES, NULL);
 
 #ifdef FIXED
-  cl_kernel second = new_kernel(SOURCE, "count");
+  cl_kernel second = clCloneKernel(kernel, NULL);
 #else
   cl_kernel second = kernel;
   CHECK(clRetainKernel(second));

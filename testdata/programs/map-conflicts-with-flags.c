@@ -8,11 +8,11 @@ int main(void) {
   start();
   cl_command_queue queue = new_queue(0);
 #ifdef FIXED
-  cl_mem_flags access = CL_MEM_HOST_READ_ONLY;
+  cl_mem_flags flags = CL_MEM_HOST_READ_ONLY | CL_MEM_COPY_HOST_PTR;
 #else
-  cl_mem_flags access = CL_MEM_HOST_WRITE_ONLY;
+  cl_mem_flags flags = CL_MEM_HOST_WRITE_ONLY | CL_MEM_COPY_HOST_PTR;
 #endif
-  cl_mem out = new_buffer(access | CL_MEM_COPY_HOST_PTR, BYTES, host);
+  cl_mem out = clCreateBuffer(context, flags, BYTES, host, NULL);
   // next line: map-conflicts-with-flags
   void *mapped = clEnqueueMapBuffer(queue, out, CL_TRUE, CL_MAP_READ, 0, BYTES, 0, 0, 0, 0);
   if (mapped) {

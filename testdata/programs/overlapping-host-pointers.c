@@ -7,13 +7,13 @@ static float host[ITEMS];
 int main(void) {
   start();
   cl_command_queue queue = new_queue(0);
-  cl_mem whole = new_buffer(CL_MEM_USE_HOST_PTR, BYTES, host);
+  cl_mem whole = clCreateBuffer(context, CL_MEM_USE_HOST_PTR, BYTES, host, NULL);
 
 #ifdef FIXED
-  cl_buffer_region half = {BYTES / 2, BYTES / 2};
+  cl_buffer_region half = {0, BYTES / 2};
   cl_mem part = clCreateSubBuffer(whole, 0, CL_BUFFER_CREATE_TYPE_REGION, &half, NULL);
 #else
-  cl_mem part = new_buffer(CL_MEM_USE_HOST_PTR, BYTES / 2, host + ITEMS / 2);
+  cl_mem part = clCreateBuffer(context, CL_MEM_USE_HOST_PTR, BYTES / 2, host, NULL);
 #endif
   float one = 1;
   CHECK(clEnqueueFillBuffer(queue, whole, &one, sizeof one, 0, BYTES, 0, NULL, NULL));

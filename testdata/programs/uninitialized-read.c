@@ -12,7 +12,7 @@ int main(void) {
   start();
   cl_command_queue queue = new_queue(0);
   cl_kernel kernel = new_kernel(SOURCE, "twice");
-  cl_mem in = new_buffer(CL_MEM_READ_ONLY, BYTES, NULL);
+  cl_mem in = clCreateBuffer(context, CL_MEM_READ_ONLY, BYTES, NULL, NULL);
   cl_mem out = new_buffer(0, BYTES, NULL);
 
 #ifdef FIXED

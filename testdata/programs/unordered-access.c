@@ -23,12 +23,11 @@ int main(void) {
   CHECK(clFlush(queue));
 
 #ifdef FIXED
-  const cl_event *after = &event;
+  CHECK(clEnqueueReadBuffer(other, part, CL_TRUE, 0, half.size, host, 1, &event, NULL));
 #else
-  const cl_event *after = NULL;
-#endif
   // next line: unordered-access
-  CHECK(clEnqueueReadBuffer(other, part, CL_TRUE, 0, half.size, host, after != 0, after, NULL));
+  CHECK(clEnqueueReadBuffer(other, part, CL_TRUE, 0, half.size, host, 0, NULL, NULL));
+#endif
   CHECK(clFinish(queue));
   CHECK(clReleaseEvent(event));
   CHECK(clReleaseMemObject(part));

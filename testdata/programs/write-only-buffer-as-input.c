@@ -15,11 +15,11 @@ int main(void) {
   cl_kernel kernel = new_kernel(SOURCE, "twice");
 
 #ifdef FIXED
-  cl_mem_flags access = CL_MEM_READ_ONLY;
+  cl_mem_flags flags = CL_MEM_READ_ONLY | CL_MEM_COPY_HOST_PTR;
 #else
-  cl_mem_flags access = CL_MEM_WRITE_ONLY;
+  cl_mem_flags flags = CL_MEM_WRITE_ONLY | CL_MEM_COPY_HOST_PTR;
 #endif
-  cl_mem in = new_buffer(access | CL_MEM_COPY_HOST_PTR, BYTES, host);
+  cl_mem in = clCreateBuffer(context, flags, BYTES, host, NULL);
   cl_mem out = new_buffer(0, BYTES, NULL);
   CHECK(clSetKernelArg(kernel, 0, sizeof in, &in));
   CHECK(clSetKernelArg(kernel, 1, sizeof out, &out));

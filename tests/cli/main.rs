@@ -19,6 +19,7 @@ mod gate;
 mod html;
 mod project;
 mod python;
+mod rules;
 #[cfg(target_os = "linux")]
 mod run;
 mod snapshots;

@@ -8,8 +8,8 @@ use trace_lint_trace::{Call, Place};
 
 use crate::patterns::{FirstUses, Recent, as_api_test, ends_context};
 use crate::{
-    Category, Cause, Change, Context, Diagnostic, GroupId, Groups, MIN_SAVING, MIN_SHARE, Meta,
-    Need, Proposal, Remedy, Rule, Severity, words,
+    Category, Cause, Change, Context, Diagnostic, Example, GroupId, Groups, MIN_SAVING, MIN_SHARE,
+    Meta, Need, Proposal, Remedy, Rule, Severity, words,
 };
 
 pub static META: Meta = Meta {
@@ -28,6 +28,22 @@ pub static META: Meta = Meta {
                   same program object are compared.",
     basis: "Arm's Mali guide, section 9.1, and Qualcomm's Adreno guide, section 5.7.3; measured on \
             an NVIDIA H200.",
+    example: Some(Example {
+        before: "
+            for (long round = 0; round < size; round++) {
+              cl_program again = clCreateProgramWithSource(context, 1, &SOURCE, NULL, NULL);
+              clBuildProgram(again, 1, &device, \"\", NULL, NULL);
+              cl_kernel own = clCreateKernel(again, \"count\", NULL);
+              clEnqueueNDRangeKernel(queue, own, 1, NULL, &(size_t){1024},
+                                     &(size_t){256}, 0, NULL, NULL);
+            }",
+        after: "
+            for (long round = 0; round < size; round++) {
+              cl_kernel own = count; // Built and created once, before the loop.
+              clEnqueueNDRangeKernel(queue, own, 1, NULL, &(size_t){1024},
+                                     &(size_t){256}, 0, NULL, NULL);
+            }",
+    }),
     ..Meta::DEFAULT
 };
 

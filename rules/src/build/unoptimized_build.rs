@@ -4,8 +4,8 @@ use trace_lint_trace::api::CommandKind;
 use trace_lint_trace::model::{Command, Name};
 
 use crate::{
-    Category, Cause, Context, Diagnostic, GroupId, Groups, MIN_SAVING, MIN_SHARE, Meta, Need,
-    Proposal, Remedy, Rule, Severity,
+    Category, Cause, Context, Diagnostic, Example, GroupId, Groups, MIN_SAVING, MIN_SHARE, Meta,
+    Need, Proposal, Remedy, Rule, Severity,
 };
 
 pub static META: Meta = Meta {
@@ -21,6 +21,14 @@ pub static META: Meta = Meta {
                   A trace cannot show how fast the optimized kernel would be, so the saving is at \
                   most the kernel's time.",
     basis: "OpenCL specification, Optimization Options; measured on an NVIDIA H200.",
+    example: Some(Example {
+        before: "
+            const char *options = \"-cl-opt-disable\";
+            clBuildProgram(own, 1, &device, options, NULL, NULL);",
+        after: "
+            const char *options = \"-DRELEASE\";
+            clBuildProgram(own, 1, &device, options, NULL, NULL);",
+    }),
     ..Meta::DEFAULT
 };
 

@@ -2,7 +2,7 @@ use trace_lint_trace::Call;
 use trace_lint_trace::api::CommandKind;
 use trace_lint_trace::model::{Access, Command, Launch, Touch};
 
-use crate::{Category, Cause, Context, Diagnostic, Meta, Need, Rule, Severity, words};
+use crate::{Category, Cause, Context, Diagnostic, Example, Meta, Need, Rule, Severity, words};
 
 pub static META: Meta = Meta {
     id: "aliased-kernel-arguments",
@@ -19,6 +19,18 @@ pub static META: Meta = Meta {
                   allocation. The kernel's indices may never meet, so only the image case is an \
                   error.",
     basis: "OpenCL specification, `clSetKernelArg`; C99, section 6.7.3.1.",
+    example: Some(Example {
+        before: "
+            // Both of the kernel's arguments are `restrict`.
+            clSetKernelArg(kernel, 0, sizeof in, &in);
+            clSetKernelArg(kernel, 1, sizeof in, &in);
+            clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &items, NULL, 0, NULL, NULL);",
+        after: "
+            // Both of the kernel's arguments are `restrict`.
+            clSetKernelArg(kernel, 0, sizeof in, &in);
+            clSetKernelArg(kernel, 1, sizeof out, &out);
+            clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &items, NULL, 0, NULL, NULL);",
+    }),
     ..Meta::DEFAULT
 };
 

@@ -2,7 +2,7 @@ use trace_lint_trace::Call;
 use trace_lint_trace::api::{Api, Effect};
 use trace_lint_trace::operation::CallbackFor;
 
-use crate::{Category, Cause, Context, Diagnostic, Meta, Need, Rule, Severity};
+use crate::{Category, Cause, Context, Diagnostic, Example, Meta, Need, Rule, Severity};
 
 pub static META: Meta = Meta {
     id: "blocking-call-in-callback",
@@ -17,6 +17,16 @@ pub static META: Meta = Meta {
     silent_when: "The call is non-blocking, or the trace does not show where callbacks begin and \
                   end.",
     basis: "OpenCL specification, `clSetEventCallback` and `clSetMemObjectDestructorCallback`.",
+    example: Some(Example {
+        before: "
+            void CL_CALLBACK on_complete(cl_event event, cl_int status, void *other) {
+              clFinish(other);
+            }",
+        after: "
+            void CL_CALLBACK on_complete(cl_event event, cl_int status, void *other) {
+              clFlush(other);
+            }",
+    }),
     ..Meta::DEFAULT
 };
 

@@ -14,7 +14,8 @@ use trace_lint_trace::{Call, Place, StackId, Value};
 
 use self::retry::Retry;
 use crate::{
-    Category, Cause, Context, Diagnostic, Group, GroupId, Groups, Meta, Rule, Severity, words,
+    Category, Cause, Context, Diagnostic, Example, Group, GroupId, Groups, Meta, Rule, Severity,
+    words,
 };
 
 pub static META: Meta = Meta {
@@ -34,6 +35,15 @@ pub static META: Meta = Meta {
                   handle is a note. Calls that fail because of an earlier failure, as on the null \
                   handle that it left, are listed in that one's finding.",
     basis: "OpenCL specification, each function's list of errors.",
+    example: Some(Example {
+        before: "
+            // The buffer has BYTES bytes.
+            clEnqueueReadBuffer(queue, out, CL_TRUE, 4, BYTES, host, 0, NULL, NULL);",
+        after: "
+            // The buffer has BYTES bytes.
+            cl_int status =
+                clEnqueueReadBuffer(queue, out, CL_TRUE, 4, BYTES - 4, host, 0, NULL, NULL);",
+    }),
     ..Meta::DEFAULT
 };
 

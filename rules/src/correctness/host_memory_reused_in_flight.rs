@@ -3,7 +3,7 @@ use trace_lint_trace::model::{Command, HostAccess, InFlight};
 use trace_lint_trace::{Call, Place};
 
 use crate::patterns::{HELD, ordering_fix};
-use crate::{Category, Cause, Context, Diagnostic, Meta, Need, Rule, Severity};
+use crate::{Category, Cause, Context, Diagnostic, Example, Meta, Need, Rule, Severity};
 
 pub static META: Meta = Meta {
     id: "host-memory-reused-in-flight",
@@ -17,6 +17,14 @@ pub static META: Meta = Meta {
     silent_when: "Both only read the host memory; rectangles interleave without touching; or an \
                   unset user event may yet order them.",
     basis: "OpenCL specification, `clEnqueueReadBuffer` and `clEnqueueWriteBuffer`.",
+    example: Some(Example {
+        before: "
+            clEnqueueReadBuffer(queue, in, CL_FALSE, 0, BYTES, host, 0, NULL, NULL);
+            clEnqueueWriteBuffer(other, out, CL_TRUE, 0, BYTES, host, 0, NULL, NULL);",
+        after: "
+            clEnqueueReadBuffer(queue, in, CL_TRUE, 0, BYTES, host, 0, NULL, NULL);
+            clEnqueueWriteBuffer(other, out, CL_TRUE, 0, BYTES, host, 0, NULL, NULL);",
+    }),
     ..Meta::DEFAULT
 };
 

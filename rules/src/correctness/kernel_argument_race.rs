@@ -3,7 +3,7 @@ use trace_lint_trace::api::{Api, Arg, Effect, ObjectKind};
 use trace_lint_trace::model::{Object, ObjectId};
 use trace_lint_trace::{Call, Place};
 
-use crate::{Category, Cause, Context, Diagnostic, Meta, Need, Rule, Severity};
+use crate::{Category, Cause, Context, Diagnostic, Example, Meta, Need, Rule, Severity};
 
 pub static META: Meta = Meta {
     id: "kernel-argument-race",
@@ -19,6 +19,16 @@ pub static META: Meta = Meta {
     silent_when: "The calls merely alternate, since a lock is invisible in a trace; the threads \
                   use clones; or the overlap is within the clock's resolution.",
     basis: "OpenCL specification, appendix A, Multiple Host Threads.",
+    example: Some(Example {
+        before: "
+            // Both threads call clSetKernelArg.
+            cl_kernel second = kernel;
+            pthread_create(&thread, NULL, second_thread, second);",
+        after: "
+            // Both threads call clSetKernelArg.
+            cl_kernel second = clCloneKernel(kernel, NULL);
+            pthread_create(&thread, NULL, second_thread, second);",
+    }),
     ..Meta::DEFAULT
 };
 

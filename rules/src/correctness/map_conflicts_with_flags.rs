@@ -5,7 +5,7 @@ use trace_lint_trace::family::opencl::forbidding_flag;
 use trace_lint_trace::model::{Command, Object};
 use trace_lint_trace::operation::{Enqueue, Operation, Permission, Work};
 
-use crate::{Category, Cause, Context, Diagnostic, Meta, Rule, Severity};
+use crate::{Category, Cause, Context, Diagnostic, Example, Meta, Rule, Severity};
 
 pub static META: Meta = Meta {
     id: "map-conflicts-with-flags",
@@ -21,6 +21,18 @@ pub static META: Meta = Meta {
                   the command is a copy or a fill, which is no host access.",
     basis: "OpenCL specification, `clEnqueueMapBuffer`, `clEnqueueReadBuffer` and \
             `clEnqueueWriteBuffer`.",
+    example: Some(Example {
+        before: "
+            cl_mem_flags flags = CL_MEM_HOST_WRITE_ONLY | CL_MEM_COPY_HOST_PTR;
+            cl_mem out = clCreateBuffer(context, flags, BYTES, host, NULL);
+            void *mapped =
+                clEnqueueMapBuffer(queue, out, CL_TRUE, CL_MAP_READ, 0, BYTES, 0, 0, 0, 0);",
+        after: "
+            cl_mem_flags flags = CL_MEM_HOST_READ_ONLY | CL_MEM_COPY_HOST_PTR;
+            cl_mem out = clCreateBuffer(context, flags, BYTES, host, NULL);
+            void *mapped =
+                clEnqueueMapBuffer(queue, out, CL_TRUE, CL_MAP_READ, 0, BYTES, 0, 0, 0, 0);",
+    }),
     ..Meta::DEFAULT
 };
 

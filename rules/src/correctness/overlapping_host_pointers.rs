@@ -5,7 +5,7 @@ use trace_lint_trace::operation::Placement;
 use trace_lint_trace::{Call, Place, StackId};
 
 use crate::patterns::severity_of;
-use crate::{Category, Cause, Context, Diagnostic, Groups, Meta, Rule, Severity, words};
+use crate::{Category, Cause, Context, Diagnostic, Example, Groups, Meta, Rule, Severity, words};
 
 pub static META: Meta = Meta {
     id: "overlapping-host-pointers",
@@ -19,6 +19,15 @@ pub static META: Meta = Meta {
                   them. If both are only read, the finding is a note. It is an error only where \
                   transfers prove both uses.",
     basis: "OpenCL specification, the memory flag `CL_MEM_USE_HOST_PTR`.",
+    example: Some(Example {
+        before: "
+            cl_mem whole = clCreateBuffer(context, CL_MEM_USE_HOST_PTR, BYTES, host, NULL);
+            cl_mem part = clCreateBuffer(context, CL_MEM_USE_HOST_PTR, BYTES / 2, host, NULL);",
+        after: "
+            cl_mem whole = clCreateBuffer(context, CL_MEM_USE_HOST_PTR, BYTES, host, NULL);
+            cl_buffer_region half = {0, BYTES / 2};
+            cl_mem part = clCreateSubBuffer(whole, 0, CL_BUFFER_CREATE_TYPE_REGION, &half, NULL);",
+    }),
     ..Meta::DEFAULT
 };
 

@@ -7,7 +7,7 @@ use trace_lint_trace::model::{Argument, Binding, Command, CommandId, Kernel, Mod
 use trace_lint_trace::operation::{Enqueue, Grid, Operation, Work};
 use trace_lint_trace::{AddressSpace, Call, Place};
 
-use crate::{Category, Cause, Context, Diagnostic, Meta, Rule, Severity, words};
+use crate::{Category, Cause, Context, Diagnostic, Example, Meta, Rule, Severity, words};
 
 pub static META: Meta = Meta {
     id: "program-crash",
@@ -22,6 +22,18 @@ pub static META: Meta = Meta {
                   finding is a note if no call was in progress and all kernels had finished on a \
                   GPU, or if the call got a null handle after an earlier failure.",
     basis: "It follows from the signal that ended the program.",
+    example: Some(Example {
+        before: "
+            // The kernel writes out[index], in a buffer of ITEMS elements.
+            cl_uint index = -1;
+            clSetKernelArg(kernel, 1, sizeof index, &index);
+            clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &one, NULL, 0, NULL, NULL);",
+        after: "
+            // The kernel writes out[index], in a buffer of ITEMS elements.
+            cl_uint index = ITEMS - 1;
+            clSetKernelArg(kernel, 1, sizeof index, &index);
+            clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &one, NULL, 0, NULL, NULL);",
+    }),
     ..Meta::DEFAULT
 };
 

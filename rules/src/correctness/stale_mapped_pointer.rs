@@ -4,7 +4,7 @@ use trace_lint_trace::model::{AddressMap, Command, CommandId, Mapping, Model, Ob
 use trace_lint_trace::operation::Placement;
 use trace_lint_trace::{Call, Place};
 
-use crate::{Category, Cause, Context, Diagnostic, Meta, Need, Rule, Severity};
+use crate::{Category, Cause, Context, Diagnostic, Example, Meta, Need, Rule, Severity};
 
 pub static META: Meta = Meta {
     id: "stale-mapped-pointer",
@@ -21,6 +21,18 @@ pub static META: Meta = Meta {
                   reused. Where the driver may have mapped a temporary copy, the finding is a \
                   warning.",
     basis: "OpenCL specification, Accessing Mapped Regions of a Memory Object.",
+    example: Some(Example {
+        before: "
+            float *mapped = clEnqueueMapBuffer(queue, staging, CL_TRUE, CL_MAP_WRITE, 0, BYTES,
+                                               0, NULL, NULL, &status);
+            clEnqueueUnmapMemObject(queue, staging, mapped, 0, NULL, NULL);
+            clEnqueueWriteBuffer(queue, out, CL_TRUE, 0, BYTES, mapped, 0, NULL, NULL);",
+        after: "
+            float *mapped = clEnqueueMapBuffer(queue, staging, CL_TRUE, CL_MAP_WRITE, 0, BYTES,
+                                               0, NULL, NULL, &status);
+            clEnqueueWriteBuffer(queue, out, CL_TRUE, 0, BYTES, mapped, 0, NULL, NULL);
+            clEnqueueUnmapMemObject(queue, staging, mapped, 0, NULL, NULL);",
+    }),
     ..Meta::DEFAULT
 };
 

@@ -10,7 +10,7 @@ use trace_lint_trace::operation::Interop;
 use trace_lint_trace::{Call, Place};
 
 use crate::patterns::{ordering_fix, severity_of};
-use crate::{Category, Cause, Context, Diagnostic, Meta, Need, Rule, Severity, words};
+use crate::{Category, Cause, Context, Diagnostic, Example, Meta, Need, Rule, Severity, words};
 
 pub static META: Meta = Meta {
     id: "unacquired-shared-object",
@@ -29,6 +29,18 @@ pub static META: Meta = Meta {
                   only a warning.",
     basis: "OpenCL specification, the sections on sharing memory objects with OpenGL, EGL and \
             Direct3D.",
+    example: Some(Example {
+        before: "
+            cl_mem out = clCreateFromGLBuffer(context, CL_MEM_WRITE_ONLY, vertices, NULL);
+            clSetKernelArg(kernel, 0, sizeof out, &out);
+            clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &items, NULL, 0, NULL, NULL);",
+        after: "
+            cl_mem out = clCreateFromGLBuffer(context, CL_MEM_WRITE_ONLY, vertices, NULL);
+            clSetKernelArg(kernel, 0, sizeof out, &out);
+            clEnqueueAcquireGLObjects(queue, 1, &out, 0, NULL, NULL);
+            clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &items, NULL, 0, NULL, NULL);
+            clEnqueueReleaseGLObjects(queue, 1, &out, 0, NULL, NULL);",
+    }),
     ..Meta::DEFAULT
 };
 

@@ -4,7 +4,7 @@ use trace_lint_trace::api::CommandKind;
 use trace_lint_trace::model::{AddressMap, Command, CommandId, LIMIT, limit_reached};
 use trace_lint_trace::{Call, Place};
 
-use crate::{Category, Cause, Context, Diagnostic, Meta, Need, Rule, Severity};
+use crate::{Category, Cause, Context, Diagnostic, Example, Meta, Need, Rule, Severity};
 
 pub static META: Meta = Meta {
     id: "unawaited-read",
@@ -19,6 +19,17 @@ pub static META: Meta = Meta {
                   the program died. Where a legacy trace may lack its last calls, the finding is a \
                   note.",
     basis: "OpenCL specification, `clEnqueueReadBuffer` and `clEnqueueMapBuffer`.",
+    example: Some(Example {
+        before: "
+            clEnqueueReadBuffer(queue, out, CL_FALSE, 0, BYTES, host, 0, NULL, NULL);
+            clFlush(queue);
+            usleep(200000);
+            // The host uses the data.",
+        after: "
+            clEnqueueReadBuffer(queue, out, CL_FALSE, 0, BYTES, host, 0, NULL, NULL);
+            clFinish(queue);
+            // The host uses the data.",
+    }),
     ..Meta::DEFAULT
 };
 

@@ -13,8 +13,8 @@ use trace_lint_trace::model::{
 use self::blanks::{Blanks, Fate, is_declared_input};
 use crate::patterns::HELD;
 use crate::{
-    Category, Cause, Context, Diagnostic, Group, GroupId, Groups, Meta, Need, Rule, Severity,
-    Threshold, words,
+    Category, Cause, Context, Diagnostic, Example, Group, GroupId, Groups, Meta, Need, Rule,
+    Severity, Threshold, words,
 };
 
 const LOOP: Threshold = Threshold {
@@ -43,6 +43,17 @@ pub static META: Meta = Meta {
                   API; and reads of one buffer after another before the first launch, as in a \
                   dump.",
     basis: "OpenCL specification, `clCreateBuffer` and `clEnqueueMigrateMemObjects`.",
+    example: Some(Example {
+        before: "
+            cl_mem in = clCreateBuffer(context, CL_MEM_READ_ONLY, BYTES, NULL, NULL);
+            clSetKernelArg(kernel, 0, sizeof in, &in);
+            clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &items, NULL, 0, NULL, NULL);",
+        after: "
+            cl_mem in = clCreateBuffer(context, CL_MEM_READ_ONLY, BYTES, NULL, NULL);
+            clEnqueueWriteBuffer(queue, in, CL_TRUE, 0, BYTES, host, 0, NULL, NULL);
+            clSetKernelArg(kernel, 0, sizeof in, &in);
+            clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &items, NULL, 0, NULL, NULL);",
+    }),
     ..Meta::DEFAULT
 };
 

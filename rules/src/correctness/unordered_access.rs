@@ -4,7 +4,7 @@ use trace_lint_trace::model::{Access, AccessClass, Command, Model, PastAccess, R
 
 use crate::patterns::{HELD, ordering_fix, severity_of};
 use crate::{
-    Category, Cause, Context, Diagnostic, Group, Groups, Meta, Need, Rule, Severity, words,
+    Category, Cause, Context, Diagnostic, Example, Group, Groups, Meta, Need, Rule, Severity, words,
 };
 
 pub static META: Meta = Meta {
@@ -26,6 +26,18 @@ pub static META: Meta = Meta {
                   saw that their source has no atomics.",
     basis: "OpenCL specification, Out-of-Order Execution of Kernels and Memory Object Commands, \
             and appendix A.",
+    example: Some(Example {
+        before: "
+            // The kernel writes the buffer that `part` lies in.
+            clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &items, NULL, 0, NULL, &event);
+            clFlush(queue);
+            clEnqueueReadBuffer(other, part, CL_TRUE, 0, half.size, host, 0, NULL, NULL);",
+        after: "
+            // The kernel writes the buffer that `part` lies in.
+            clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &items, NULL, 0, NULL, &event);
+            clFlush(queue);
+            clEnqueueReadBuffer(other, part, CL_TRUE, 0, half.size, host, 1, &event, NULL);",
+    }),
     ..Meta::DEFAULT
 };
 

@@ -4,7 +4,7 @@ use trace_lint_trace::family::Failure;
 use trace_lint_trace::model::{Argument, Binding, Kernel, Model, Name, Object};
 use trace_lint_trace::{Call, Place};
 
-use crate::{Category, Cause, Context, Diagnostic, Meta, Need, Rule, Severity, words};
+use crate::{Category, Cause, Context, Diagnostic, Example, Meta, Need, Rule, Severity, words};
 
 pub static META: Meta = Meta {
     id: "unset-kernel-argument",
@@ -19,6 +19,17 @@ pub static META: Meta = Meta {
     silent_when: "The trace may lack some of the kernel's `clSetKernelArg` calls, or one of them \
                   failed; `failed-call` then reports the cause.",
     basis: "OpenCL specification, Executing Kernels.",
+    example: Some(Example {
+        before: "
+            // The kernel has two arguments.
+            clSetKernelArg(kernel, 0, sizeof in, &in);
+            clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &items, NULL, 0, NULL, NULL);",
+        after: "
+            // The kernel has two arguments.
+            clSetKernelArg(kernel, 0, sizeof in, &in);
+            clSetKernelArg(kernel, 1, sizeof out, &out);
+            clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &items, NULL, 0, NULL, NULL);",
+    }),
     ..Meta::DEFAULT
 };
 

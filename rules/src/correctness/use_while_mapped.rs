@@ -6,7 +6,7 @@ use trace_lint_trace::operation::Shape;
 use trace_lint_trace::{Call, Place};
 
 use crate::patterns::{HELD, ordering_fix, severity_of};
-use crate::{Category, Cause, Context, Diagnostic, Meta, Need, Rule, Severity, words};
+use crate::{Category, Cause, Context, Diagnostic, Example, Meta, Need, Rule, Severity, words};
 
 pub static META: Meta = Meta {
     id: "use-while-mapped",
@@ -24,6 +24,20 @@ pub static META: Meta = Meta {
                   back. A kernel argument may be unused, so a launch is only a warning.",
     basis: "OpenCL specification, Accessing Mapped Regions of a Memory Object, and \
             `clEnqueueSVMUnmap`.",
+    example: Some(Example {
+        before: "
+            float *mapped = clEnqueueMapBuffer(queue, in, CL_TRUE, CL_MAP_WRITE, 0, BYTES,
+                                               0, NULL, NULL, &status);
+            memset(mapped, 0, BYTES);
+            clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &items, NULL, 0, NULL, NULL);
+            clEnqueueUnmapMemObject(queue, in, mapped, 0, NULL, NULL);",
+        after: "
+            float *mapped = clEnqueueMapBuffer(queue, in, CL_TRUE, CL_MAP_WRITE, 0, BYTES,
+                                               0, NULL, NULL, &status);
+            memset(mapped, 0, BYTES);
+            clEnqueueUnmapMemObject(queue, in, mapped, 0, NULL, NULL);
+            clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &items, NULL, 0, NULL, NULL);",
+    }),
     ..Meta::DEFAULT
 };
 

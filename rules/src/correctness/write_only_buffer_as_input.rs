@@ -3,7 +3,7 @@ use trace_lint_trace::api::CommandKind;
 use trace_lint_trace::model::{Command, Touch};
 use trace_lint_trace::operation::Permission;
 
-use crate::{Category, Cause, Context, Diagnostic, Meta, Need, Rule, Severity, words};
+use crate::{Category, Cause, Context, Diagnostic, Example, Meta, Need, Rule, Severity, words};
 
 pub static META: Meta = Meta {
     id: "write-only-buffer-as-input",
@@ -14,10 +14,22 @@ pub static META: Meta = Meta {
               argument.",
     why: "A kernel that reads such an object gets undefined values, since the driver need not \
           bring its contents to the device.",
-    fix: "Create it with `CL_MEM_READ_WRITE`.",
+    fix: "Create it with `CL_MEM_READ_ONLY`, or with `CL_MEM_READ_WRITE` if a kernel writes it.",
     silent_when: "Only the host reads it, since the flag binds kernels alone; or the argument's \
                   qualifiers are unknown. The argument may be unused, so this is a warning.",
     basis: "OpenCL specification, the memory flag `CL_MEM_WRITE_ONLY`.",
+    example: Some(Example {
+        before: "
+            cl_mem_flags flags = CL_MEM_WRITE_ONLY | CL_MEM_COPY_HOST_PTR;
+            cl_mem in = clCreateBuffer(context, flags, BYTES, host, NULL);
+            // The kernel declares this argument `const`.
+            clSetKernelArg(kernel, 0, sizeof in, &in);",
+        after: "
+            cl_mem_flags flags = CL_MEM_READ_ONLY | CL_MEM_COPY_HOST_PTR;
+            cl_mem in = clCreateBuffer(context, flags, BYTES, host, NULL);
+            // The kernel declares this argument `const`.
+            clSetKernelArg(kernel, 0, sizeof in, &in);",
+    }),
     ..Meta::DEFAULT
 };
 

@@ -104,7 +104,8 @@ pub struct Meta {
     pub example: Option<Example>,
 }
 
-/// Code with the fault, and the same code fixed.
+/// C code with the fault, and the same code fixed. Reports leave out the blank first line and the
+/// indentation that a string in a `Meta` has.
 #[derive(Clone, Copy, Debug)]
 pub struct Example {
     pub before: &'static str,

@@ -3,8 +3,8 @@ use trace_lint_trace::model::{Command, CommandId};
 
 use crate::patterns::as_tuner;
 use crate::{
-    Category, Cause, Change, Context, Cost, Diagnostic, Groups, MIN_SAVING, MIN_SHARE, Meta, Need,
-    Proposal, Remedy, Rule, Severity, Threshold, words,
+    Category, Cause, Change, Context, Cost, Diagnostic, Example, Groups, MIN_SAVING, MIN_SHARE,
+    Meta, Need, Proposal, Remedy, Rule, Severity, Threshold, words,
 };
 
 const LAUNCHES: Threshold =
@@ -27,6 +27,17 @@ pub static META: Meta = Meta {
                   GPU; the program is a tuner; or the cost of a launch without a recorder is \
                   unknown.",
     basis: "AMD's OpenCL optimization guide, section 1.2.1; measured on an NVIDIA H200.",
+    example: Some(Example {
+        before: "
+            for (long step = 0; step < size; step++) {
+              clEnqueueNDRangeKernel(queue, count, 1, NULL, &(size_t){1024},
+                                     &(size_t){256}, 0, NULL, NULL);
+            }",
+        after: "
+            bind(count, data, size); // An argument has the kernel take all the steps.
+            clEnqueueNDRangeKernel(queue, count, 1, NULL, &(size_t){1024},
+                                   &(size_t){256}, 0, NULL, NULL);",
+    }),
     ..Meta::DEFAULT
 };
 

@@ -4,8 +4,8 @@ use trace_lint_trace::model::Command;
 
 use crate::patterns::as_sweep;
 use crate::{
-    Category, Cause, Context, Diagnostic, Groups, MIN_SAVING, MIN_SHARE, Meta, Need, Proposal,
-    Remedy, Rule, Severity, Threshold, words,
+    Category, Cause, Context, Diagnostic, Example, Groups, MIN_SAVING, MIN_SHARE, Meta, Need,
+    Proposal, Remedy, Rule, Severity, Threshold, words,
 };
 
 /// How many wavefronts a work-group of the fixed program is taken to have.
@@ -34,6 +34,16 @@ pub static META: Meta = Meta {
                   than compute units; the program tries three sizes or more; the multiple is \
                   unknown; or the device is no GPU.",
     basis: "AMD's OpenCL optimization guide, section 2.6.3.2; measured on an NVIDIA H200.",
+    example: Some(Example {
+        before: "
+            size_t group = 4;
+            clEnqueueNDRangeKernel(queue, stir, 1, NULL, &(size_t){MIB},
+                                   &(size_t){group}, 0, NULL, NULL);",
+        after: "
+            size_t group = 256;
+            clEnqueueNDRangeKernel(queue, stir, 1, NULL, &(size_t){MIB},
+                                   &(size_t){group}, 0, NULL, NULL);",
+    }),
     ..Meta::DEFAULT
 };
 

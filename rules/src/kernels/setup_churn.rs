@@ -7,8 +7,8 @@ use trace_lint_trace::{Call, Place};
 
 use crate::patterns::{FirstUses, Spares, as_api_test};
 use crate::{
-    Category, Cause, Change, Context, Diagnostic, GroupId, Groups, MIN_SAVING, MIN_SHARE, Meta,
-    Proposal, Remedy, Rule, Severity, Threshold, words,
+    Category, Cause, Change, Context, Diagnostic, Example, GroupId, Groups, MIN_SAVING, MIN_SHARE,
+    Meta, Proposal, Remedy, Rule, Severity, Threshold, words,
 };
 
 /// A cycle of fewer nanoseconds than this cannot be timed well: the recorder leaves the
@@ -36,6 +36,24 @@ pub static META: Meta = Meta {
                   most contexts run other kernels than the one before, as in a test suite. It is a \
                   note if a cycle takes under 3 µs, as for a kernel on NVIDIA's driver.",
     basis: "Qualcomm's Adreno OpenCL guide, section 5.7.1; measured on an NVIDIA H200.",
+    example: Some(Example {
+        before: "
+            for (long round = 0; round < size; round++) {
+              cl_command_queue own =
+                  clCreateCommandQueueWithProperties(context, device, NULL, NULL);
+              clEnqueueNDRangeKernel(own, count, 1, NULL, &(size_t){1024},
+                                     &(size_t){256}, 0, NULL, NULL);
+              clFinish(own);
+              clReleaseCommandQueue(own);
+            }",
+        after: "
+            for (long round = 0; round < size; round++) {
+              cl_command_queue own = queue; // Created once, before the loop.
+              clEnqueueNDRangeKernel(own, count, 1, NULL, &(size_t){1024},
+                                     &(size_t){256}, 0, NULL, NULL);
+              clFinish(own);
+            }",
+    }),
     ..Meta::DEFAULT
 };
 

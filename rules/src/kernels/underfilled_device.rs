@@ -6,8 +6,8 @@ use trace_lint_trace::model::Command;
 
 use crate::patterns::as_sweep;
 use crate::{
-    Category, Cause, Change, Context, Diagnostic, GroupId, Groups, MIN_SAVING, MIN_SHARE, Meta,
-    Need, Proposal, Remedy, Rule, Severity, Threshold, words,
+    Category, Cause, Change, Context, Diagnostic, Example, GroupId, Groups, MIN_SAVING, MIN_SHARE,
+    Meta, Need, Proposal, Remedy, Rule, Severity, Threshold, words,
 };
 
 /// Forty wavefronts of 64, which is little for any GPU.
@@ -35,6 +35,18 @@ pub static META: Meta = Meta {
                   or the device is neither CPU nor GPU. It is a note if over half of the units are \
                   used, or their number is unknown.",
     basis: "AMD's OpenCL optimization guide, section 2.6.3.1; measured on an NVIDIA H200.",
+    example: Some(Example {
+        before: "
+            // The kernel divides its data among however many work-items there are.
+            size_t items = 256;
+            clEnqueueNDRangeKernel(queue, stir_all, 1, NULL, &(size_t){items},
+                                   &(size_t){256}, 0, NULL, NULL);",
+        after: "
+            // The kernel divides its data among however many work-items there are.
+            size_t items = MIB;
+            clEnqueueNDRangeKernel(queue, stir_all, 1, NULL, &(size_t){items},
+                                   &(size_t){256}, 0, NULL, NULL);",
+    }),
     ..Meta::DEFAULT
 };
 

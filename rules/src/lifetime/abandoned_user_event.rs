@@ -3,7 +3,7 @@ use trace_lint_trace::api::{Arg, ObjectKind};
 use trace_lint_trace::model::{Command, CommandId, Object, Wait};
 use trace_lint_trace::{Call, Place};
 
-use crate::{Category, Cause, Context, Diagnostic, Meta, Need, Rule, Severity};
+use crate::{Category, Cause, Context, Diagnostic, Example, Meta, Need, Rule, Severity};
 
 pub static META: Meta = Meta {
     id: "abandoned-user-event",
@@ -17,6 +17,17 @@ pub static META: Meta = Meta {
     silent_when: "Nothing waits for it, or an error status was set. If another thread could still \
                   have set it when the program was ended, the finding is a warning.",
     basis: "OpenCL specification, `clReleaseEvent` and `clSetUserEventStatus`.",
+    example: Some(Example {
+        before: "
+            cl_event user = clCreateUserEvent(context, NULL);
+            clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &items, NULL, 1, &user, NULL);
+            clFinish(queue);",
+        after: "
+            cl_event user = clCreateUserEvent(context, NULL);
+            clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &items, NULL, 1, &user, NULL);
+            clSetUserEventStatus(user, CL_COMPLETE);
+            clFinish(queue);",
+    }),
     ..Meta::DEFAULT
 };
 

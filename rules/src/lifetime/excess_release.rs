@@ -4,7 +4,7 @@ use trace_lint_trace::family::Family;
 use trace_lint_trace::model::Object;
 
 use super::with_life_of;
-use crate::{Category, Cause, Context, Diagnostic, Meta, Rule, Severity, words};
+use crate::{Category, Cause, Context, Diagnostic, Example, Meta, Rule, Severity, words};
 
 pub static META: Meta = Meta {
     id: "excess-release",
@@ -20,6 +20,17 @@ pub static META: Meta = Meta {
                   may be missing from a filtered or damaged trace.",
     basis: "OpenCL specification, the `clRelease` functions; the HSA runtime's destroy and free \
             functions.",
+    example: Some(Example {
+        before: "
+            cl_mem borrowed = out;
+            clReleaseMemObject(out);
+            clReleaseMemObject(borrowed);",
+        after: "
+            cl_mem borrowed = out;
+            clRetainMemObject(borrowed);
+            clReleaseMemObject(out);
+            clReleaseMemObject(borrowed);",
+    }),
     ..Meta::DEFAULT
 };
 

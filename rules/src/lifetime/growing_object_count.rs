@@ -5,7 +5,8 @@ use trace_lint_trace::{Call, StackId};
 
 use super::survivors;
 use crate::{
-    Category, Cause, Context, Diagnostic, Group, Groups, Meta, Rule, Severity, Threshold, words,
+    Category, Cause, Context, Diagnostic, Example, Group, Groups, Meta, Rule, Severity, Threshold,
+    words,
 };
 
 /// An event of one of the last few commands belongs to work in flight, and has not piled up.
@@ -38,6 +39,19 @@ pub static META: Meta = Meta {
                   those kept for profiling are. In a whole run, `leaked-object` reports what is \
                   never released.",
     basis: "It follows from the reference counts in the trace.",
+    example: Some(Example {
+        before: "
+            for (int round = 0; round < 300; round++) {
+              cl_event event;
+              clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &items, NULL, 0, NULL, &event);
+            }",
+        after: "
+            for (int round = 0; round < 300; round++) {
+              cl_event event;
+              clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &items, NULL, 0, NULL, &event);
+              clReleaseEvent(event);
+            }",
+    }),
     ..Meta::DEFAULT
 };
 

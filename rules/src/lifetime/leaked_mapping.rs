@@ -4,7 +4,7 @@ use trace_lint_trace::model::Object;
 use trace_lint_trace::operation::Placement;
 
 use crate::{
-    Category, Cause, Context, Diagnostic, Group, Groups, Meta, Need, Rule, Severity, words,
+    Category, Cause, Context, Diagnostic, Example, Group, Groups, Meta, Need, Rule, Severity, words,
 };
 
 pub static META: Meta = Meta {
@@ -22,6 +22,17 @@ pub static META: Meta = Meta {
                   that is mapped once and for life, as a staging buffer is, gives a note, unless \
                   one caller makes ten or more.",
     basis: "OpenCL specification, Unmapping Mapped Memory Objects.",
+    example: Some(Example {
+        before: "
+            float *mapped = clEnqueueMapBuffer(queue, out, CL_TRUE, CL_MAP_READ, 0, BYTES,
+                                               0, NULL, NULL, &status);
+            clReleaseMemObject(out);",
+        after: "
+            float *mapped = clEnqueueMapBuffer(queue, out, CL_TRUE, CL_MAP_READ, 0, BYTES,
+                                               0, NULL, NULL, &status);
+            clEnqueueUnmapMemObject(queue, out, mapped, 0, NULL, NULL);
+            clReleaseMemObject(out);",
+    }),
     ..Meta::DEFAULT
 };
 

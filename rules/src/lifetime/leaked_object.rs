@@ -10,8 +10,8 @@ use trace_lint_trace::{Call, StackId};
 use self::loops::Sites;
 use super::survivors;
 use crate::{
-    Brief, Category, Context, Diagnostic, Group, GroupId, Meta, Need, Rule, Severity, Threshold,
-    words,
+    Brief, Category, Context, Diagnostic, Example, Group, GroupId, Meta, Need, Rule, Severity,
+    Threshold, words,
 };
 
 const REPEATS: Threshold = Threshold {
@@ -40,6 +40,19 @@ pub static META: Meta = Meta {
                   often than not; and a legacy trace that may lack its last calls.",
     basis: "OpenCL specification, the `clRelease` functions; the HSA runtime's destroy and free \
             functions.",
+    example: Some(Example {
+        before: "
+            for (int round = 0; round < 300; round++) {
+              cl_event event;
+              clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &items, NULL, 0, NULL, &event);
+            }",
+        after: "
+            for (int round = 0; round < 300; round++) {
+              cl_event event;
+              clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &items, NULL, 0, NULL, &event);
+              clReleaseEvent(event);
+            }",
+    }),
     ..Meta::DEFAULT
 };
 

@@ -2,7 +2,7 @@ use trace_lint_trace::Call;
 use trace_lint_trace::api::{Api, Arg};
 
 use super::with_life_of;
-use crate::{Category, Cause, Context, Diagnostic, Meta, Need, Rule, Severity, words};
+use crate::{Category, Cause, Context, Diagnostic, Example, Meta, Need, Rule, Severity, words};
 
 pub static META: Meta = Meta {
     id: "released-kernel-argument",
@@ -19,6 +19,16 @@ pub static META: Meta = Meta {
                   before the launch; or a legacy trace's 32 bits of the value match several \
                   objects.",
     basis: "OpenCL specification, `clSetKernelArg`.",
+    example: Some(Example {
+        before: "
+            clSetKernelArg(kernel, 0, sizeof out, &out);
+            clReleaseMemObject(out);
+            clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &items, NULL, 0, NULL, NULL);",
+        after: "
+            clSetKernelArg(kernel, 0, sizeof out, &out);
+            clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &items, NULL, 0, NULL, NULL);
+            clReleaseMemObject(out);",
+    }),
     ..Meta::DEFAULT
 };
 

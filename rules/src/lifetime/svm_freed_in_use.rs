@@ -3,7 +3,7 @@ use trace_lint_trace::model::{Command, Object, PastAccess, Use};
 use trace_lint_trace::{Call, Place};
 
 use crate::patterns::{ordering_fix, severity_of};
-use crate::{Category, Cause, Context, Diagnostic, Meta, Need, Rule, Severity, words};
+use crate::{Category, Cause, Context, Diagnostic, Example, Meta, Need, Rule, Severity, words};
 
 pub static META: Meta = Meta {
     id: "svm-freed-in-use",
@@ -20,6 +20,17 @@ pub static META: Meta = Meta {
                   or the pointer is null. A kernel argument may be unused, so a launch is only a \
                   warning.",
     basis: "OpenCL specification, `clSVMFree`.",
+    example: Some(Example {
+        before: "
+            clSetKernelArgSVMPointer(kernel, 0, shared);
+            clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &items, NULL, 0, NULL, NULL);
+            clSVMFree(context, shared);",
+        after: "
+            clSetKernelArgSVMPointer(kernel, 0, shared);
+            clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &items, NULL, 0, NULL, NULL);
+            clFinish(queue);
+            clSVMFree(context, shared);",
+    }),
     ..Meta::DEFAULT
 };
 

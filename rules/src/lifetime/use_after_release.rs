@@ -3,7 +3,7 @@ use trace_lint_trace::api::Effect;
 use trace_lint_trace::model::Object;
 
 use super::with_life_of;
-use crate::{Category, Cause, Context, Diagnostic, Meta, Rule, Severity, words};
+use crate::{Category, Cause, Context, Diagnostic, Example, Meta, Rule, Severity, words};
 
 pub static META: Meta = Meta {
     id: "use-after-release",
@@ -19,6 +19,14 @@ pub static META: Meta = Meta {
                   callback. If the call succeeded while another object or an unfinished command \
                   kept the object alive, the finding is a note.",
     basis: "OpenCL specification, the `clRelease` functions.",
+    example: Some(Example {
+        before: "
+            clReleaseEvent(event);
+            clWaitForEvents(1, &event);",
+        after: "
+            clWaitForEvents(1, &event);
+            clReleaseEvent(event);",
+    }),
     ..Meta::DEFAULT
 };
 

@@ -2,7 +2,9 @@ use trace_lint_trace::Call;
 use trace_lint_trace::api::Api;
 use trace_lint_trace::device::Version;
 
-use crate::{Category, Cause, Context, Diagnostic, Groups, Meta, Rule, Severity, Threshold};
+use crate::{
+    Category, Cause, Context, Diagnostic, Example, Groups, Meta, Rule, Severity, Threshold,
+};
 
 const TARGET: Threshold = Threshold {
     name: "target-version",
@@ -21,6 +23,13 @@ pub static META: Meta = Meta {
     silent_when: "The version is unknown, or the platform, the device or `target-version` is older \
                   than the deprecation. Each function is reported once.",
     basis: "OpenCL specification, appendix E.",
+    example: Some(Example {
+        before: "
+            cl_command_queue queue = clCreateCommandQueue(context, device, 0, NULL);",
+        after: "
+            cl_command_queue queue =
+                clCreateCommandQueueWithProperties(context, device, NULL, NULL);",
+    }),
     ..Meta::DEFAULT
 };
 

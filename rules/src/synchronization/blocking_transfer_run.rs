@@ -5,8 +5,8 @@ use trace_lint_trace::{Call, Place};
 use super::unblocking::Blocking;
 use crate::patterns::{HOST_BYTES_PER_NS, IDLE_NS, Transfers};
 use crate::{
-    Category, Context, Diagnostic, GroupId, MIN_SAVING, MIN_SHARE, Meta, Need, Proposal, Remedy,
-    Rule, Severity, Threshold, words,
+    Category, Context, Diagnostic, Example, GroupId, MIN_SAVING, MIN_SHARE, Meta, Need, Proposal,
+    Remedy, Rule, Severity, Threshold, words,
 };
 
 /// Another recorder's overhead can put this many nanoseconds between two adjacent calls.
@@ -37,6 +37,20 @@ pub static META: Meta = Meta {
                   in writes of up to 64 KiB: other transfers of it are slower if they do not \
                   block.",
     basis: "AMD's OpenCL optimization guide, section 1.3.6; measured on an NVIDIA H200.",
+    example: Some(Example {
+        before: "
+            for (int i = 0; i < 4; i++) {
+              cl_bool blocks = CL_TRUE;
+              clEnqueueReadBuffer(queue, parts[i], blocks, 0, bytes, host + i * bytes / 4,
+                                  0, NULL, NULL);
+            }",
+        after: "
+            for (int i = 0; i < 4; i++) {
+              cl_bool blocks = i == 3;
+              clEnqueueReadBuffer(queue, parts[i], blocks, 0, bytes, host + i * bytes / 4,
+                                  0, NULL, NULL);
+            }",
+    }),
     ..Meta::DEFAULT
 };
 

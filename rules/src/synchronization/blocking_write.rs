@@ -8,8 +8,8 @@ use trace_lint_trace::{Call, StackId};
 use super::unblocking::Blocking;
 use crate::patterns::Transfers;
 use crate::{
-    Category, Context, Diagnostic, MIN_SAVING, MIN_SHARE, Meta, Need, Proposal, Remedy, Rule,
-    Severity, Threshold, words,
+    Category, Context, Diagnostic, Example, MIN_SAVING, MIN_SHARE, Meta, Need, Proposal, Remedy,
+    Rule, Severity, Threshold, words,
 };
 
 const WRITES: Threshold =
@@ -33,6 +33,26 @@ pub static META: Meta = Meta {
                   is no GPU; or the program is a benchmark. On NVIDIA's driver, a write of over 64 \
                   KiB of ordinary memory is slower if it does not block, and does not count.",
     basis: "AMD's OpenCL optimization guide, section 1.3.6; measured on an NVIDIA H200.",
+    example: Some(Example {
+        before: "
+            cl_bool blocks = CL_TRUE;
+            for (long round = 0; round < rounds; round++) {
+              clEnqueueWriteBuffer(queue, in, blocks, 0, bytes, host + round * bytes / 4,
+                                   0, NULL, NULL);
+              clEnqueueNDRangeKernel(queue, add, 1, NULL, &(size_t){bytes / 4},
+                                     &(size_t){256}, 0, NULL, NULL);
+            }
+            clFinish(queue);",
+        after: "
+            cl_bool blocks = CL_FALSE;
+            for (long round = 0; round < rounds; round++) {
+              clEnqueueWriteBuffer(queue, in, blocks, 0, bytes, host + round * bytes / 4,
+                                   0, NULL, NULL);
+              clEnqueueNDRangeKernel(queue, add, 1, NULL, &(size_t){bytes / 4},
+                                     &(size_t){256}, 0, NULL, NULL);
+            }
+            clFinish(queue);",
+    }),
     ..Meta::DEFAULT
 };
 

@@ -4,7 +4,9 @@ use trace_lint_trace::api::{Api, Effect};
 use trace_lint_trace::operation::{Answer, Operation};
 use trace_lint_trace::{Call, Place};
 
-use crate::{Category, Cause, Context, Diagnostic, Groups, Meta, Rule, Severity, Threshold, words};
+use crate::{
+    Category, Cause, Context, Diagnostic, Example, Groups, Meta, Rule, Severity, Threshold, words,
+};
 
 const POLLS: Threshold = Threshold {
     name: "polls",
@@ -30,6 +32,17 @@ pub static META: Meta = Meta {
     fix: "Call `clWaitForEvents`, or set a callback with `clSetEventCallback`.",
     silent_when: "The thread makes other calls in between, or sleeps or works between polls.",
     basis: "It follows from the calls alone.",
+    example: Some(Example {
+        before: "
+            clFlush(queue);
+            for (cl_int status = CL_QUEUED; status > CL_COMPLETE;) {
+              clGetEventInfo(done, CL_EVENT_COMMAND_EXECUTION_STATUS,
+                             sizeof status, &status, NULL);
+            }",
+        after: "
+            clFlush(queue);
+            clWaitForEvents(1, &done);",
+    }),
     ..Meta::DEFAULT
 };
 

@@ -3,8 +3,8 @@ use trace_lint_trace::{Call, Place};
 
 use crate::patterns::{as_api_test, as_timing_loop};
 use crate::{
-    BelowFloor, Category, Cause, Change, Context, Diagnostic, Groups, HostCall, MIN_SAVING,
-    MIN_SHARE, Meta, Need, Proposal, Remedy, Rule, Severity, Threshold, words,
+    BelowFloor, Category, Cause, Change, Context, Diagnostic, Example, Groups, HostCall,
+    MIN_SAVING, MIN_SHARE, Meta, Need, Proposal, Remedy, Rule, Severity, Threshold, words,
 };
 
 /// Frames per second that displays and video are paced at.
@@ -41,6 +41,23 @@ pub static META: Meta = Meta {
                   rule explains the gap; the device is no GPU; or the program is a tuner. The \
                   recorder's own time is no gap.",
     basis: "It follows from the device's times; measured on an NVIDIA H200.",
+    example: Some(Example {
+        before: "
+            for (int round = 0; round < 30; round++) {
+              clEnqueueNDRangeKernel(queue, stir, 1, NULL, &(size_t){MIB},
+                                     &(size_t){256}, 0, NULL, NULL);
+              clEnqueueReadBuffer(queue, data, CL_TRUE, 0, 4, &first, 0, NULL, NULL);
+              work_for(2000000); // The host's own work.
+            }",
+        after: "
+            for (int round = 0; round < 30; round++) {
+              clEnqueueNDRangeKernel(queue, stir, 1, NULL, &(size_t){MIB},
+                                     &(size_t){256}, 0, NULL, NULL);
+              clFlush(queue);
+              work_for(2000000); // The host's own work.
+              clEnqueueReadBuffer(queue, data, CL_TRUE, 0, 4, &first, 0, NULL, NULL);
+            }",
+    }),
     ..Meta::DEFAULT
 };
 

@@ -5,7 +5,7 @@ use trace_lint_trace::model::{CommandId, EventSource, Object, ObjectId, PerQueue
 use trace_lint_trace::operation::{Answer, Operation};
 
 use super::unflushed::{Suspect, Unflushed, flushes};
-use crate::{Category, Cause, Context, Diagnostic, Meta, Need, Rule, Severity, Threshold};
+use crate::{Category, Cause, Context, Diagnostic, Example, Meta, Need, Rule, Severity, Threshold};
 
 const POLLS: Threshold = Threshold {
     name: "polls",
@@ -27,6 +27,21 @@ pub static META: Meta = Meta {
     silent_when: "Any call, from any thread, has flushed the queue since the enqueue; or the \
                   command waits for a user event.",
     basis: "OpenCL specification, Flush and Finish.",
+    example: Some(Example {
+        before: "
+            clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &items, NULL, 0, NULL, &event);
+            for (int poll = 0; poll < 100 && stage != CL_COMPLETE; poll++) {
+              clGetEventInfo(event, CL_EVENT_COMMAND_EXECUTION_STATUS,
+                             sizeof stage, &stage, NULL);
+            }",
+        after: "
+            clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &items, NULL, 0, NULL, &event);
+            clFlush(queue);
+            for (int poll = 0; poll < 100 && stage != CL_COMPLETE; poll++) {
+              clGetEventInfo(event, CL_EVENT_COMMAND_EXECUTION_STATUS,
+                             sizeof stage, &stage, NULL);
+            }",
+    }),
     ..Meta::DEFAULT
 };
 

@@ -5,8 +5,8 @@ use trace_lint_trace::{Call, Place, StackId};
 
 use crate::patterns::as_tuner;
 use crate::{
-    Category, Cause, Change, Context, Diagnostic, Groups, MIN_SAVING, MIN_SHARE, Meta, Need,
-    Proposal, Remedy, Rule, Severity, words,
+    Category, Cause, Change, Context, Diagnostic, Example, Groups, MIN_SAVING, MIN_SHARE, Meta,
+    Need, Proposal, Remedy, Rule, Severity, words,
 };
 
 pub static META: Meta = Meta {
@@ -26,6 +26,13 @@ pub static META: Meta = Meta {
                   same call has work to wait for at other times.",
     basis: "Intel's OpenCL optimization guide, Avoid Needless Synchronization; measured on an \
             NVIDIA H200.",
+    example: Some(Example {
+        before: "
+            clEnqueueReadBuffer(queue, data, CL_TRUE, 0, 4, &first, 0, NULL, NULL);
+            clFinish(queue);",
+        after: "
+            clEnqueueReadBuffer(queue, data, CL_TRUE, 0, 4, &first, 0, NULL, NULL);",
+    }),
     ..Meta::DEFAULT
 };
 

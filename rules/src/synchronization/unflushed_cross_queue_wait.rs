@@ -5,7 +5,7 @@ use trace_lint_trace::model::{Command, CommandId, LIMIT, PerQueue, Wait};
 use trace_lint_trace::{Call, Place};
 
 use super::unflushed::{Suspect, Unflushed, flushes};
-use crate::{Category, Cause, Context, Diagnostic, Meta, Need, Rule, Severity};
+use crate::{Category, Cause, Context, Diagnostic, Example, Meta, Need, Rule, Severity};
 
 pub static META: Meta = Meta {
     id: "unflushed-cross-queue-wait",
@@ -20,6 +20,15 @@ pub static META: Meta = Meta {
     silent_when: "That queue got a flush, a wait, a blocking command or a release, from any \
                   thread, before the wait ended; or the event is a user event.",
     basis: "OpenCL specification, Flush and Finish.",
+    example: Some(Example {
+        before: "
+            clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &items, NULL, 0, NULL, &event);
+            clEnqueueReadBuffer(other, out, CL_TRUE, 0, BYTES, host, 1, &event, NULL);",
+        after: "
+            clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &items, NULL, 0, NULL, &event);
+            clFlush(queue);
+            clEnqueueReadBuffer(other, out, CL_TRUE, 0, BYTES, host, 1, &event, NULL);",
+    }),
     ..Meta::DEFAULT
 };
 

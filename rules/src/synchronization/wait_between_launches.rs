@@ -4,8 +4,8 @@ use trace_lint_trace::{Call, StackId};
 
 use crate::patterns::as_timing_loop;
 use crate::{
-    Category, Cause, Change, Context, Diagnostic, Groups, MIN_SAVING, MIN_SHARE, Meta, Need,
-    Proposal, Remedy, Rule, Severity, Threshold, words,
+    Category, Cause, Change, Context, Diagnostic, Example, Groups, MIN_SAVING, MIN_SHARE, Meta,
+    Need, Proposal, Remedy, Rule, Severity, Threshold, words,
 };
 
 const ROUNDS: Threshold = Threshold {
@@ -36,6 +36,21 @@ pub static META: Meta = Meta {
                   of a kernel; or the waits are sparse. A wait for the sake of a host timer looks \
                   like any other.",
     basis: "AMD's OpenCL optimization guide, section 1.5.4; measured on an NVIDIA H200.",
+    example: Some(Example {
+        before: "
+            for (long round = 0; round < size; round++) {
+              clEnqueueNDRangeKernel(queue, count, 1, NULL, &(size_t){1024},
+                                     &(size_t){256}, 0, NULL, NULL);
+              clFinish(queue);
+            }
+            clFinish(queue);",
+        after: "
+            for (long round = 0; round < size; round++) {
+              clEnqueueNDRangeKernel(queue, count, 1, NULL, &(size_t){1024},
+                                     &(size_t){256}, 0, NULL, NULL);
+            }
+            clFinish(queue);",
+    }),
     ..Meta::DEFAULT
 };
 

@@ -5,8 +5,8 @@ use trace_lint_trace::{Call, Place};
 
 use crate::patterns::{FirstUses, Spares, as_tuner};
 use crate::{
-    Category, Cause, Change, Context, Cost, Diagnostic, Groups, MIN_SAVING, MIN_SHARE, Meta, Need,
-    Proposal, Remedy, Route, Rule, Severity, Threshold, words,
+    Category, Cause, Change, Context, Cost, Diagnostic, Example, Groups, MIN_SAVING, MIN_SHARE,
+    Meta, Need, Proposal, Remedy, Route, Rule, Severity, Threshold, words,
 };
 
 const CYCLES: Threshold = Threshold {
@@ -30,6 +30,24 @@ pub static META: Meta = Meta {
                   sub-buffers; keeping them would not fit in the device's memory; no kernel runs \
                   in between; or the program is a tuner.",
     basis: "Qualcomm's Adreno OpenCL guide, section 5.7.1; measured on an NVIDIA H200.",
+    example: Some(Example {
+        before: "
+            for (int round = 0; round < 100; round++) {
+              cl_mem scratch = clCreateBuffer(context, 0, bytes, NULL, NULL);
+              clEnqueueNDRangeKernel(queue, add, 1, NULL, &(size_t){bytes / 4},
+                                     &(size_t){256}, 0, NULL, NULL);
+              clFinish(queue);
+              clReleaseMemObject(scratch);
+            }",
+        after: "
+            cl_mem scratch = clCreateBuffer(context, 0, bytes, NULL, NULL);
+            for (int round = 0; round < 100; round++) {
+              clEnqueueNDRangeKernel(queue, add, 1, NULL, &(size_t){bytes / 4},
+                                     &(size_t){256}, 0, NULL, NULL);
+              clFinish(queue);
+            }
+            clReleaseMemObject(scratch);",
+    }),
     ..Meta::DEFAULT
 };
 

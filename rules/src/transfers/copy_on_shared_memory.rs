@@ -6,8 +6,8 @@ use trace_lint_trace::operation::{Placement, Shape};
 
 use crate::patterns::{Transfer, Transfers};
 use crate::{
-    Category, Change, Context, Cost, Diagnostic, MIN_SAVING, MIN_SHARE, Meta, Need, Proposal,
-    Remedy, Rule, Severity, Threshold, words,
+    Category, Change, Context, Cost, Diagnostic, Example, MIN_SAVING, MIN_SHARE, Meta, Need,
+    Proposal, Remedy, Rule, Severity, Threshold, words,
 };
 
 const COPIES: Threshold =
@@ -36,6 +36,16 @@ pub static META: Meta = Meta {
                   benchmark.",
     basis: "AMD's OpenCL optimization guide, section 1.3.3.1, and Arm's Mali guide, section 8.3.1; \
             measured on PoCL.",
+    example: Some(Example {
+        before: "
+            clEnqueueReadBuffer(queue, out, CL_TRUE, 0, bytes, host, 0, NULL, NULL);
+            seen += host[round];",
+        after: "
+            cl_uint *result = clEnqueueMapBuffer(queue, out, CL_TRUE, CL_MAP_READ, 0, bytes,
+                                                 0, NULL, NULL, NULL);
+            seen += result[round];
+            clEnqueueUnmapMemObject(queue, out, result, 0, NULL, NULL);",
+    }),
     ..Meta::DEFAULT
 };
 

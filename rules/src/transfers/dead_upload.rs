@@ -4,8 +4,8 @@ use trace_lint_trace::{Call, Place};
 
 use crate::patterns::{Transfer, Transfers, as_api_test, as_tuner, keeping_order};
 use crate::{
-    Category, Cause, Change, Context, Diagnostic, Group, Groups, MIN_SAVING, MIN_SHARE, Meta, Need,
-    Proposal, Remedy, Rule, Severity, words,
+    Category, Cause, Change, Context, Diagnostic, Example, Group, Groups, MIN_SAVING, MIN_SHARE,
+    Meta, Need, Proposal, Remedy, Rule, Severity, words,
 };
 
 pub static META: Meta = Meta {
@@ -22,6 +22,17 @@ pub static META: Meta = Meta {
                   a command waits for a user event, and so may read it at any time; only part of \
                   the range is overwritten; or the program is a benchmark.",
     basis: "It follows from the commands; measured on an NVIDIA H200.",
+    example: Some(Example {
+        before: "
+            clEnqueueWriteBuffer(queue, in, CL_TRUE, 0, bytes, blank, 0, NULL, NULL);
+            clEnqueueWriteBuffer(queue, in, CL_TRUE, 0, bytes, host, 0, NULL, NULL);
+            clEnqueueNDRangeKernel(queue, add, 1, NULL, &(size_t){bytes / 4},
+                                   &(size_t){256}, 0, NULL, NULL);",
+        after: "
+            clEnqueueWriteBuffer(queue, in, CL_TRUE, 0, bytes, host, 0, NULL, NULL);
+            clEnqueueNDRangeKernel(queue, add, 1, NULL, &(size_t){bytes / 4},
+                                   &(size_t){256}, 0, NULL, NULL);",
+    }),
     ..Meta::DEFAULT
 };
 
@@ -37,7 +48,7 @@ fn word<T>(cx: &mut Context, group: &Group<T>, bytes: u64, fate: &str, by: Place
     let (uploads, bytes) = (words::count(group.count, "upload"), words::bytes(bytes));
     let diagnostic = Diagnostic::new(
         format!("bytes are {fate} before anything can read them, in {uploads} of {bytes} in all"),
-        "leave out the uploads that nothing reads; if a kernel was meant to, check its arguments",
+        "leave out the uploads that nothing reads; if a kernel should, check its arguments",
     )
     .related(by, format!("they are {fate} here"));
     Proposal::new(Remedy::Drop, keeping_order(cx, group.cause.place, diagnostic))

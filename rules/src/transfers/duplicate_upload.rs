@@ -7,8 +7,8 @@ use crate::patterns::{
     Recent, Transfer, Transferred, Transfers, Upload, Uploads, Volume, keeping_order,
 };
 use crate::{
-    Category, Change, Context, Diagnostic, Group, GroupId, MIN_SAVING, MIN_SHARE, Meta, Need,
-    Proposal, Remedy, Rule, Severity, Threshold, words,
+    Category, Change, Context, Diagnostic, Example, Group, GroupId, MIN_SAVING, MIN_SHARE, Meta,
+    Need, Proposal, Remedy, Rule, Severity, Threshold, words,
 };
 
 /// A copy on the device is no cheaper than an upload of fewer bytes than this.
@@ -37,6 +37,20 @@ pub static META: Meta = Meta {
                   the buffer directly; the source was not final when it was hashed; the program \
                   may be making room; or it is a benchmark. Equal pointers prove nothing.",
     basis: "It follows from hashes of the data; measured on an NVIDIA H200.",
+    example: Some(Example {
+        before: "
+            for (int round = 0; round < 30; round++) {
+              clEnqueueWriteBuffer(queue, in, CL_TRUE, 0, bytes, host, 0, NULL, NULL);
+              clEnqueueNDRangeKernel(queue, add, 1, NULL, &(size_t){bytes / 4},
+                                     &(size_t){256}, 0, NULL, NULL);
+            }",
+        after: "
+            clEnqueueWriteBuffer(queue, in, CL_TRUE, 0, bytes, host, 0, NULL, NULL);
+            for (int round = 0; round < 30; round++) {
+              clEnqueueNDRangeKernel(queue, add, 1, NULL, &(size_t){bytes / 4},
+                                     &(size_t){256}, 0, NULL, NULL);
+            }",
+    }),
     ..Meta::DEFAULT
 };
 

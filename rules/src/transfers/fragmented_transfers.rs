@@ -7,8 +7,8 @@ use trace_lint_trace::model::{Command, Object, ObjectId, QueueId};
 
 use crate::patterns::{Transfer, Transfers};
 use crate::{
-    Category, Change, Context, Cost, Diagnostic, GroupId, MIN_SAVING, MIN_SHARE, Meta, Need,
-    Proposal, Remedy, Route, Rule, Severity, Step, Threshold, words,
+    Category, Change, Context, Cost, Diagnostic, Example, GroupId, MIN_SAVING, MIN_SHARE, Meta,
+    Need, Proposal, Remedy, Route, Rule, Severity, Step, Threshold, words,
 };
 
 const PIECES: Threshold =
@@ -34,6 +34,14 @@ pub static META: Meta = Meta {
                   nor evenly spaced; the device is no GPU; or the program is a benchmark.",
     basis: "AMD's OpenCL optimization guide, sections 1.3.1.1 and 1.3.6; measured on an NVIDIA \
             H200.",
+    example: Some(Example {
+        before: "
+            for (long at = 0; at < bytes; at += 256) {
+              clEnqueueWriteBuffer(queue, in, CL_FALSE, at, 256, host + at / 4, 0, NULL, NULL);
+            }",
+        after: "
+            clEnqueueWriteBuffer(queue, in, CL_FALSE, 0, bytes, host, 0, NULL, NULL);",
+    }),
     ..Meta::DEFAULT
 };
 

@@ -6,8 +6,8 @@ use trace_lint_trace::model::{Access, Command, Launch, Object, ObjectId};
 use trace_lint_trace::operation::Placement;
 
 use crate::{
-    BelowFloor, Category, Cause, Context, Diagnostic, Group, Groups, Meta, Need, Proposal, Remedy,
-    Route, Rule, Severity, Threshold, words,
+    BelowFloor, Category, Cause, Context, Diagnostic, Example, Group, Groups, Meta, Need, Proposal,
+    Remedy, Route, Rule, Severity, Threshold, words,
 };
 
 const TINY: Threshold = Threshold {
@@ -33,6 +33,23 @@ pub static META: Meta = Meta {
                   content, since a copy would cross the bus too.",
     basis: "AMD's OpenCL optimization guide, sections 1.3 and 1.4. On NVIDIA the fix gained \
             nothing.",
+    example: Some(Example {
+        before: "
+            cl_mem in = clCreateBuffer(context, CL_MEM_COPY_HOST_PTR | CL_MEM_ALLOC_HOST_PTR,
+                                       bytes, host, NULL);
+            for (int round = 0; round < 100; round++) {
+              // The kernel reads `in`.
+              clEnqueueNDRangeKernel(queue, add, 1, NULL, &(size_t){bytes / 4},
+                                     &(size_t){256}, 0, NULL, NULL);
+            }",
+        after: "
+            cl_mem in = clCreateBuffer(context, CL_MEM_COPY_HOST_PTR, bytes, host, NULL);
+            for (int round = 0; round < 100; round++) {
+              // The kernel reads `in`.
+              clEnqueueNDRangeKernel(queue, add, 1, NULL, &(size_t){bytes / 4},
+                                     &(size_t){256}, 0, NULL, NULL);
+            }",
+    }),
     ..Meta::DEFAULT
 };
 

@@ -7,8 +7,8 @@ use trace_lint_trace::model::{Command, CommandId, Mapping, Model, Object, Object
 use trace_lint_trace::operation::{Permission, Placement};
 
 use crate::{
-    BelowFloor, Category, Cause, Change, Context, Cost, Diagnostic, Group, GroupId, Groups, Meta,
-    Proposal, Remedy, Rule, Severity,
+    BelowFloor, Category, Cause, Change, Context, Cost, Diagnostic, Example, Group, GroupId,
+    Groups, Meta, Proposal, Remedy, Rule, Severity,
 };
 
 pub static META: Meta = Meta {
@@ -24,6 +24,19 @@ pub static META: Meta = Meta {
     silent_when: "The map is for writing only or failed, the device is a CPU, or the driver is not \
                   AMD's. The saving is at most the host's time until the unmap.",
     basis: "AMD's OpenCL optimization guide, section 1.4.2.2; not measured.",
+    example: Some(Example {
+        before: "
+            cl_mem_flags flags = CL_MEM_COPY_HOST_PTR | CL_MEM_ALLOC_HOST_PTR;
+            flags |= CL_MEM_READ_ONLY;
+            cl_mem data = clCreateBuffer(context, flags, bytes, host, NULL);
+            cl_uint *view = clEnqueueMapBuffer(queue, data, CL_TRUE, CL_MAP_READ, 0, bytes,
+                                               0, NULL, NULL, NULL);",
+        after: "
+            cl_mem_flags flags = CL_MEM_COPY_HOST_PTR | CL_MEM_ALLOC_HOST_PTR;
+            cl_mem data = clCreateBuffer(context, flags, bytes, host, NULL);
+            cl_uint *view = clEnqueueMapBuffer(queue, data, CL_TRUE, CL_MAP_READ, 0, bytes,
+                                               0, NULL, NULL, NULL);",
+    }),
     ..Meta::DEFAULT
 };
 

@@ -5,8 +5,8 @@ use trace_lint_trace::{Call, Place};
 use super::may_be_written;
 use crate::patterns::{Transfer, Transfers, keeping_order};
 use crate::{
-    Category, Change, Context, Diagnostic, MIN_SAVING, MIN_SHARE, Meta, Need, Proposal, Remedy,
-    Rule, Severity, words,
+    Category, Change, Context, Diagnostic, Example, MIN_SAVING, MIN_SHARE, Meta, Need, Proposal,
+    Remedy, Rule, Severity, words,
 };
 
 pub static META: Meta = Meta {
@@ -23,6 +23,22 @@ pub static META: Meta = Meta {
                   benchmark. Only hashes show whether the host's copy has changed, so without them \
                   it is a note.",
     basis: "It follows from the commands and hashes of the data; measured on an NVIDIA H200.",
+    example: Some(Example {
+        before: "
+            for (int round = 0; round < 25; round++) {
+              // The kernel only reads `in`.
+              clEnqueueNDRangeKernel(queue, add, 1, NULL, &(size_t){bytes / 4},
+                                     &(size_t){256}, 0, NULL, NULL);
+              clEnqueueReadBuffer(queue, in, CL_TRUE, 0, bytes, host, 0, NULL, NULL);
+            }",
+        after: "
+            clEnqueueReadBuffer(queue, in, CL_TRUE, 0, bytes, host, 0, NULL, NULL);
+            for (int round = 0; round < 25; round++) {
+              // The kernel only reads `in`.
+              clEnqueueNDRangeKernel(queue, add, 1, NULL, &(size_t){bytes / 4},
+                                     &(size_t){256}, 0, NULL, NULL);
+            }",
+    }),
     ..Meta::DEFAULT
 };
 

@@ -8,8 +8,8 @@ use crate::patterns::{
     HOST_BYTES_PER_NS, IDLE_NS, Recent, Transfer, Transfers, Upload, Uploads, Volume, keeping_order,
 };
 use crate::{
-    Category, Change, Context, Diagnostic, MIN_SAVING, MIN_SHARE, Meta, Need, Proposal, Remedy,
-    Rule, Severity, words,
+    Category, Change, Context, Diagnostic, Example, MIN_SAVING, MIN_SHARE, Meta, Need, Proposal,
+    Remedy, Rule, Severity, words,
 };
 
 pub static META: Meta = Meta {
@@ -29,6 +29,13 @@ pub static META: Meta = Meta {
                   a benchmark. The saving includes the read only if the host had no time to go \
                   through the bytes.",
     basis: "It follows from hashes of the data; measured on an NVIDIA H200.",
+    example: Some(Example {
+        before: "
+            clEnqueueReadBuffer(queue, out, CL_TRUE, 0, bytes, host, 0, NULL, NULL);
+            clEnqueueWriteBuffer(queue, in, CL_TRUE, 0, bytes, host, 0, NULL, NULL);",
+        after: "
+            clEnqueueCopyBuffer(queue, out, in, 0, 0, bytes, 0, NULL, NULL);",
+    }),
     ..Meta::DEFAULT
 };
 

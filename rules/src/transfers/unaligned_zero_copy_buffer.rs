@@ -5,8 +5,8 @@ use trace_lint_trace::model::{Command, Device, Memory};
 use trace_lint_trace::operation::Shape;
 
 use crate::{
-    Category, Cause, Change, Context, Diagnostic, Group, Groups, MIN_SAVING, MIN_SHARE, Meta, Need,
-    Proposal, Remedy, Rule, Severity, Threshold, words,
+    Category, Cause, Change, Context, Diagnostic, Example, Group, Groups, MIN_SAVING, MIN_SHARE,
+    Meta, Need, Proposal, Remedy, Rule, Severity, Threshold, words,
 };
 
 const SMALL: Threshold = Threshold {
@@ -32,6 +32,16 @@ pub static META: Meta = Meta {
                   transferred. On a discrete GPU it is a note.",
     basis: "Intel's guide, Sharing Resources Efficiently; AMD's, section 1.4.2.3; Arm's, section \
             8.3.1; not measured.",
+    example: Some(Example {
+        before: "
+            char *block = aligned_alloc(4096, bytes + 4096);
+            cl_uint *host = fill((cl_uint *)(block + 16), bytes, 1);
+            cl_mem data = clCreateBuffer(context, CL_MEM_USE_HOST_PTR, bytes, host, NULL);",
+        after: "
+            char *block = aligned_alloc(4096, bytes + 4096);
+            cl_uint *host = fill((cl_uint *)block, bytes, 1);
+            cl_mem data = clCreateBuffer(context, CL_MEM_USE_HOST_PTR, bytes, host, NULL);",
+    }),
     ..Meta::DEFAULT
 };
 

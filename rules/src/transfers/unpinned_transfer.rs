@@ -6,8 +6,8 @@ use trace_lint_trace::operation::Placement;
 
 use crate::patterns::{Recent, Transfer, Transfers};
 use crate::{
-    Category, Change, Context, Cost, Diagnostic, MIN_SAVING, MIN_SHARE, Meta, Need, Proposal,
-    Remedy, Route, Rule, Severity, Step, Threshold, words,
+    Category, Change, Context, Cost, Diagnostic, Example, MIN_SAVING, MIN_SHARE, Meta, Need,
+    Proposal, Remedy, Route, Rule, Severity, Step, Threshold, words,
 };
 
 /// A transfer that takes less than this many times as long as a pinned one is about as fast.
@@ -43,6 +43,20 @@ pub static META: Meta = Meta {
                   With no pinned transfer to compare with, there is no estimate.",
     basis: "AMD's OpenCL optimization guide, sections 1.3.1.1 and 1.4.2.3; measured on an NVIDIA \
             H200.",
+    example: Some(Example {
+        before: "
+            cl_uint *host = numbers(bytes, 1); // From malloc.
+            for (int round = 0; round < 40; round++) {
+              host[0] = round;
+              clEnqueueWriteBuffer(queue, in, CL_TRUE, 0, bytes, host, 0, NULL, NULL);
+            }",
+        after: "
+            cl_uint *host = pinned(bytes, 1); // A mapped CL_MEM_ALLOC_HOST_PTR buffer.
+            for (int round = 0; round < 40; round++) {
+              host[0] = round;
+              clEnqueueWriteBuffer(queue, in, CL_TRUE, 0, bytes, host, 0, NULL, NULL);
+            }",
+    }),
     ..Meta::DEFAULT
 };
 

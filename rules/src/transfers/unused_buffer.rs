@@ -6,8 +6,8 @@ use trace_lint_trace::operation::{Placement, Shape};
 
 use crate::patterns::{as_api_test, as_tuner, ends_context};
 use crate::{
-    BelowFloor, Category, Cause, Change, Context, Diagnostic, Groups, MIN_SAVING, MIN_SHARE, Meta,
-    Need, Proposal, Remedy, Rule, Severity, Threshold, words,
+    BelowFloor, Category, Cause, Change, Context, Diagnostic, Example, Groups, MIN_SAVING,
+    MIN_SHARE, Meta, Need, Proposal, Remedy, Rule, Severity, Threshold, words,
 };
 
 /// A creation that takes less than this, in nanoseconds, is not kept track of.
@@ -34,6 +34,16 @@ pub static META: Meta = Meta {
                   with another API; such buffers are small in all; no kernel ever runs; or the \
                   program is a tuner. It is a note if it costs little time.",
     basis: "It follows from the commands; measured on an NVIDIA H200.",
+    example: Some(Example {
+        before: "
+            cl_mem spare = clCreateBuffer(context, CL_MEM_COPY_HOST_PTR, bytes, host, NULL);
+            clEnqueueNDRangeKernel(queue, add, 1, NULL, &(size_t){bytes / 4},
+                                   &(size_t){256}, 0, NULL, NULL);
+            clReleaseMemObject(spare);",
+        after: "
+            clEnqueueNDRangeKernel(queue, add, 1, NULL, &(size_t){bytes / 4},
+                                   &(size_t){256}, 0, NULL, NULL);",
+    }),
     ..Meta::DEFAULT
 };
 
