@@ -3,6 +3,7 @@
 //! To run rules of your own, register them and pass the registry to [`cli::main`].
 
 mod baseline;
+mod calls;
 pub mod cli;
 mod config;
 mod diff;

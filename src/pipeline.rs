@@ -167,7 +167,7 @@ impl Pipeline<'_> {
             locator.findings(&Vec::from_iter(findings.iter().chain(suppressed)), index);
         described.hide(located.split_off(findings.len()), HiddenBy::Suppression);
         for (hidden, finding) in described.hidden.iter_mut().zip(suppressed) {
-            hidden.comment = self.config.reason_for_suppressing(finding, trace);
+            hidden.comment = self.config.reason_for_suppressing(finding, &analysis.outcome);
         }
         described.hide(locator.findings(&Vec::from_iter(below_floor), index), HiddenBy::Floor);
         described.hide(locator.findings(&Vec::from_iter(set_aside), index), HiddenBy::Resolver);

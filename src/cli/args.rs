@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
 
+use crate::calls::Filter;
 use crate::config::{FailOn, Kind};
 use crate::live;
 
@@ -74,14 +75,7 @@ pub enum Command {
     /// Say what a rule finds, why it matters and what to do
     Explain { rule: String },
     /// Print a trace's calls, with all threads in time order
-    Calls {
-        /// The trace; `-` is standard input
-        #[arg(value_hint = ValueHint::FilePath)]
-        trace: PathBuf,
-        /// With json, one object per line
-        #[arg(long, value_enum, default_value_t = PlainFormat::Text)]
-        format: PlainFormat,
-    },
+    Calls(CallsArgs),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
     /// Print the manual page, in roff
@@ -165,6 +159,24 @@ impl CheckArgs {
         self.html.iter_mut().for_each(|directory| directory.extend(live::runs::rank_name()));
         self
     }
+}
+
+#[derive(Args)]
+pub struct CallsArgs {
+    /// The trace; `-` is standard input
+    #[arg(value_hint = ValueHint::FilePath)]
+    pub trace: PathBuf,
+
+    /// With json, one object per line
+    #[arg(long, value_enum, default_value_t = PlainFormat::Text)]
+    pub format: PlainFormat,
+
+    /// Look for the program's source files here too, not only under the working directory
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
+    pub source_root: Option<PathBuf>,
+
+    #[command(flatten)]
+    pub filter: Filter,
 }
 
 #[derive(Args)]

@@ -1,21 +1,22 @@
 //! The command line.
 
 mod args;
+mod calls;
 mod check;
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail};
 use clap::{CommandFactory, Parser};
 use trace_lint_rules::{Registry, Severity};
 
 use crate::pipeline::Input;
-use crate::render::{calls, rules};
+use crate::render::rules;
 use crate::text::{self, Text};
 use crate::{config, live, output};
-use args::{Cli, Command, PlainFormat, RulesFormat};
+use args::{Cli, Command, RulesFormat};
 use check::Check;
 
 const CLEAN: u8 = 0;
@@ -52,7 +53,7 @@ fn dispatch(mut cli: Cli, registry: &Registry) -> Result<u8> {
         }
         Command::Devices(args) => live::devices(&args)?,
         Command::Diff(args) => return check::diff(&args, registry),
-        Command::Calls { trace, format } => return print_calls(&Input::new(&trace), format),
+        Command::Calls(args) => return calls::print(&args),
         Command::Rules { format } => output::stdout(|out| match format {
             RulesFormat::Text => rules::list(out, registry),
             RulesFormat::Json => rules::as_json(out, registry),
@@ -93,36 +94,6 @@ fn catch_mistyped_command(path: &Path) -> Result<()> {
         }
         None => Ok(()),
     }
-}
-
-fn print_calls(input: &Input, format: PlainFormat) -> Result<u8> {
-    let trace = input.open().with_context(|| input.name.clone())?;
-    let has_times = trace.info().coverage.host_times;
-    let (mut replayed, mut origin) = (None, None);
-    output::stdout(|out| {
-        let mut written = Ok(());
-        replayed = Some(trace.replay(|call| {
-            if call.is_record() && written.is_ok() {
-                let origin = *origin.get_or_insert(call.place.time);
-                written = match format {
-                    PlainFormat::Text => calls::write_text(out, call, has_times.then_some(origin)),
-                    PlainFormat::Json => calls::write_json(out, call, has_times),
-                };
-            }
-        }));
-        written
-    })?;
-    let outcome = replayed.transpose().with_context(|| input.name.clone())?.unwrap_or_default();
-    for problem in &outcome.problems {
-        output::say(
-            Severity::Warning,
-            format!("{}:{}: {}", input.name, problem.line, Text::from(&problem.message)),
-        );
-    }
-    if let Some(reason) = outcome.cut {
-        output::say(Severity::Note, format!("{} ends early: {}", input.name, Text::from(reason)));
-    }
-    Ok(CLEAN)
 }
 
 /// One page for all commands.

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use anyhow::{Result, anyhow};
 use clap::ValueEnum;
 use trace_lint_rules::{Category, Finding, Meta, Registry, Settings, Severity, Subject};
-use trace_lint_trace::Trace;
+use trace_lint_trace::Outcome;
 use trace_lint_trace::device::DeviceKind;
 use trace_lint_trace::family::Family;
 
@@ -123,9 +123,9 @@ impl Config {
         self.settings.suppressions = Some(self.filter.insert(Arc::new(filter)).clone());
     }
 
-    pub fn reason_for_suppressing(&self, finding: &Finding, trace: &Trace) -> Option<Text> {
+    pub fn reason_for_suppressing(&self, finding: &Finding, outcome: &Outcome) -> Option<Text> {
         let (kernel, place) = (finding.kernel.as_deref(), finding.place());
-        let frames = trace.frames(place.stack);
+        let frames = outcome.frames(place.stack);
         self.filter.as_ref()?.reason(&Subject {
             rule: finding.rule,
             kernel,

@@ -6,16 +6,18 @@ use std::io::{self, Write};
 use indexmap::IndexMap;
 use serde::Serialize;
 use serde_json::{Value as Json, json};
+use trace_lint_trace::Value;
 use trace_lint_trace::api::{Arg, ArgKind, Returns, Status};
 use trace_lint_trace::family::Family;
-use trace_lint_trace::{Call, Value};
 
 use super::json;
+use crate::calls::{Annotated, Involved};
 use crate::redact;
+use crate::report::Frame;
 use crate::text::Text;
 
 #[derive(Serialize)]
-struct Record {
+struct Record<'a> {
     thread: u64,
     index: u32,
     api: Text,
@@ -27,6 +29,13 @@ struct Record {
     result: Option<String>,
     repeats: u32,
     arguments: IndexMap<String, Json>,
+    /// The handle of each object that it makes or uses, by the object's name.
+    objects: IndexMap<&'a str, String>,
+    kernel: Option<&'a str>,
+    hash: Option<String>,
+    #[serde(flatten)]
+    site: Option<&'a Frame>,
+    source_line: Option<&'a Text>,
     #[serde(skip_serializing_if = "Option::is_none")]
     command: Option<Command>,
 }
@@ -41,8 +50,9 @@ struct Command {
     times_are_estimates: bool,
 }
 
-impl Record {
-    fn new(call: &Call, has_times: bool) -> Self {
+impl<'a> Record<'a> {
+    fn new(&Annotated { call, time, involved, site }: &Annotated<'a>) -> Self {
+        let has_times = time.is_some();
         let mut arguments = IndexMap::new();
         for (position, (arg, value)) in call.arguments().enumerate() {
             let is_named = arg != Arg::Skipped && !arguments.contains_key(arg.name());
@@ -63,9 +73,14 @@ impl Record {
             start_ns: has_times.then_some(call.place.time),
             end_ns: has_times.then_some(call.end),
             status: call.returned.then(|| call.status_name().into_owned()),
-            result: has_result.then(|| format!("{:#x}", call.result)),
+            result: has_result.then(|| hex(call.result)),
             repeats: call.repeats,
             arguments,
+            objects: involved.objects.iter().map(|it| (&*it.name, hex(it.handle))).collect(),
+            kernel: involved.kernel.as_deref(),
+            hash: call.details.and_then(|details| details.hash).map(hex),
+            site: site.map(|site| &site.frame),
+            source_line: site.and_then(|site| site.source_line.as_ref()),
             command: call.execution.map(|execution| Command {
                 device: text(execution.device),
                 kernel: (!execution.kernel.is_empty()).then(|| text(execution.kernel)),
@@ -78,6 +93,10 @@ impl Record {
     }
 }
 
+fn hex(number: u64) -> String {
+    format!("{number:#x}")
+}
+
 /// `None` for what the trace does not show. Handles are text, as not all JSON readers have 64 bits.
 fn argument(family: Family, arg: Arg, value: Value) -> Option<Json> {
     use ArgKind::*;
@@ -88,7 +107,7 @@ fn argument(family: Family, arg: Arg, value: Value) -> Option<Json> {
         ExecutionStatus => json!(number as i32),
         Uint | Size | UintOut | SizeOut | Sizes(_) | Triple | ImageDescription | BufferRegion
         | InfoValue => json!(number),
-        _ => json!(format!("{number:#x}")),
+        _ => json!(hex(number)),
     };
     Some(match value {
         Value::Unknown => return None,
@@ -99,50 +118,61 @@ fn argument(family: Family, arg: Arg, value: Value) -> Option<Json> {
     })
 }
 
-pub fn write_json(out: &mut dyn Write, call: &Call, has_times: bool) -> io::Result<()> {
-    writeln!(out, "{}", json::line(&Record::new(call, has_times))?)
+pub fn write_json(out: &mut dyn Write, annotated: &Annotated) -> io::Result<()> {
+    writeln!(out, "{}", json::line(&Record::new(annotated))?)
 }
 
-/// `origin` is the time of the first call, in a trace that has times.
-pub fn write_text(out: &mut dyn Write, call: &Call, origin: Option<u64>) -> io::Result<()> {
-    let record = Record::new(call, origin.is_some());
+pub fn write_text(out: &mut dyn Write, annotated: &Annotated) -> io::Result<()> {
+    let (record, Annotated { call, time, involved, .. }) = (Record::new(annotated), annotated);
     let mut line = String::new();
-    if let Some(origin) = origin {
-        let since = (i128::from(call.place.time) - i128::from(origin)) as f64;
-        let _ =
-            write!(line, "{:>13.6} ms {:>12.3} µs  ", since / 1e6, call.duration() as f64 / 1e3);
+    if let Some(time) = *time {
+        let (ms, us) = (time as f64 / 1e6, call.duration() as f64 / 1e3);
+        let _ = write!(line, "{ms:>13.6} ms {us:>12.3} µs  ");
     }
-    let arguments: Vec<_> =
-        record.arguments.iter().map(|(name, value)| format!("{name}={}", plain(value))).collect();
-    let _ = write!(
-        line,
-        "thread {} #{:<5} {}({})",
-        record.thread,
-        record.index,
-        record.api.raw(),
-        arguments.join(", ")
-    );
+    let argument = |(name, value)| format!("{name}={}", plain(value, involved));
+    let arguments = record.arguments.iter().map(argument).collect::<Vec<_>>().join(", ");
+    let (thread, index, api) = (record.thread, record.index, record.api.raw());
+    let _ = write!(line, "thread {thread} #{index:<5} {api}({arguments})");
     let _ = match (&record.status, &record.result) {
         (None, _) => write!(line, " did not return"),
-        (_, Some(result)) if call.succeeded() => write!(line, " = {result}"),
+        (_, Some(result)) if call.succeeded() => match name_of(result, involved) {
+            Some(name) => write!(line, " = {name} ({result})"),
+            None => write!(line, " = {result}"),
+        },
         (Some(status), _) => write!(line, " = {status}"),
     };
-    if let Some(kernel) = record.command.and_then(|command| command.kernel) {
-        let _ = write!(line, ", kernel {}", kernel.raw());
-    }
-    if record.repeats > 1 {
-        let _ = write!(line, ", {} times", record.repeats);
-    }
+    let used = involved.objects.iter().filter(|object| object.is_used_by_launch);
+    let used: Vec<_> = used.map(|object| &*object.name).collect();
+    let code = record.source_line.map(|code| format!(": {}", code.raw().trim()));
+    let details = [
+        record.kernel.map(|kernel| format!("kernel {kernel}")),
+        (!used.is_empty()).then(|| format!("uses {}", used.join(" "))),
+        record.hash.map(|hash| format!("hash {hash}")),
+        (record.repeats > 1).then(|| format!("{} times", record.repeats)),
+        record.site.map(|frame| format!("in {frame}{}", code.unwrap_or_default())),
+    ];
+    details.into_iter().flatten().for_each(|detail| _ = write!(line, ", {detail}"));
     writeln!(out, "{}", Text::from(line))
 }
 
-fn plain(value: &Json) -> String {
+/// `buffer3` for a handle, or `allocation0+64` for a pointer.
+fn name_of(value: &str, involved: &Involved) -> Option<String> {
+    let value = u64::from_str_radix(value.strip_prefix("0x")?, 16).ok()?;
+    let object = involved.objects.iter().find(|object| object.value == value)?;
+    Some(match object.offset {
+        0 => object.name.to_string(),
+        offset => format!("{}+{offset}", object.name),
+    })
+}
+
+fn plain(value: &Json, involved: &Involved) -> String {
     match value {
         Json::Null => "NULL".to_owned(),
         Json::String(text) if text.is_empty() || text.contains(' ') => format!("\"{text}\""),
-        Json::String(text) => text.clone(),
+        Json::String(text) => name_of(text, involved).unwrap_or_else(|| text.clone()),
         Json::Array(values) => {
-            format!("[{}]", values.iter().map(plain).collect::<Vec<_>>().join(","))
+            let values: Vec<_> = values.iter().map(|value| plain(value, involved)).collect();
+            format!("[{}]", values.join(","))
         }
         _ => value.to_string(),
     }

@@ -3,6 +3,7 @@
 mod baseline;
 #[cfg(unix)]
 mod browser;
+mod calls;
 #[cfg(unix)]
 mod chromium;
 mod commands;
