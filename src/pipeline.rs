@@ -170,7 +170,7 @@ impl Pipeline<'_> {
             hidden.comment = self.config.reason_for_suppressing(finding, &analysis.outcome);
         }
         described.hide(locator.findings(&Vec::from_iter(below_floor), index), HiddenBy::Floor);
-        described.hide(locator.findings(&Vec::from_iter(set_aside), index), HiddenBy::Resolver);
+        described.hide(locator.findings(&Vec::from_iter(set_aside), index), HiddenBy::SetAside);
         (described, located)
     }
 }

@@ -1,7 +1,7 @@
 //! The file of `--save-baseline`: JSON with a sorted line for each finding and each source file.
 //!
-//! It is reviewed in pull requests, so it holds nothing that differs between two runs of one
-//! program, and little that an edit elsewhere would change.
+//! It is reviewed in pull requests, so it holds as little as can be of what differs between two
+//! runs of one program, or of what an edit elsewhere would change.
 
 use std::collections::BTreeSet;
 use std::io::{self, Write};

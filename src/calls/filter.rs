@@ -4,6 +4,7 @@ use glob::Pattern;
 use trace_lint_trace::Call;
 
 use super::Annotated;
+use crate::config::any_or_empty;
 
 /// A call must match each option that is given, and of an option's values one.
 #[derive(Default, PartialEq, clap::Args)]
@@ -67,10 +68,6 @@ fn nanoseconds(text: &str) -> Result<u64, &'static str> {
 /// Also true of an object whose creation the trace lacks.
 fn has_value(call: &Call, handle: u64) -> bool {
     call.result == handle || call.arguments().any(|(_, value)| value.numbers().contains(&handle))
-}
-
-fn any_or_empty<T>(list: &[T], matches: impl FnMut(&T) -> bool) -> bool {
-    list.is_empty() || list.iter().any(matches)
 }
 
 impl Filter {

@@ -16,6 +16,7 @@ use trace_lint_trace::family::Family;
 
 use crate::sources::Sources;
 use crate::text::{self, Text};
+pub use suppress::any_or_empty;
 use suppress::{Filter, Suppression};
 
 pub const FILE_NAME: &str = "trace-lint.toml";

@@ -53,7 +53,8 @@ pub(super) struct Suppression {
     pub directory: PathBuf,
 }
 
-fn any_or_empty<T>(list: &[T], matches: impl FnMut(&T) -> bool) -> bool {
+/// An empty list of patterns lets everything through.
+pub fn any_or_empty<T>(list: &[T], matches: impl FnMut(&T) -> bool) -> bool {
     list.is_empty() || list.iter().any(matches)
 }
 

@@ -60,7 +60,7 @@ pub enum HiddenBy {
     /// It would save too little.
     Floor,
     /// See [`Analysis::set_aside`]. No report shows it.
-    Resolver,
+    SetAside,
 }
 
 impl HiddenBy {
@@ -68,7 +68,7 @@ impl HiddenBy {
         match self {
             Self::Suppression => "Suppressed",
             Self::Baseline => "In the baseline",
-            Self::Floor | Self::Resolver => "Saves too little",
+            Self::Floor | Self::SetAside => "Saves too little",
         }
     }
 }
@@ -165,7 +165,7 @@ impl TraceReport {
 
     /// The proposals that other times might have made findings.
     pub fn unreported(&self) -> impl Iterator<Item = &Finding> {
-        self.hidden(HiddenBy::Floor).chain(self.hidden(HiddenBy::Resolver))
+        self.hidden(HiddenBy::Floor).chain(self.hidden(HiddenBy::SetAside))
     }
 
     pub fn hide(&mut self, findings: impl IntoIterator<Item = Finding>, reason: HiddenBy) {

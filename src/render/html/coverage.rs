@@ -64,7 +64,7 @@ impl<'a> CoverageSection<'a> {
     }
 
     fn hidden(&self) -> Entries<(&'a Text, Entries<&'a Hidden>)> {
-        let is_listed = |hidden: &&Hidden| hidden.reason != HiddenBy::Resolver;
+        let is_listed = |hidden: &&Hidden| hidden.reason != HiddenBy::SetAside;
         self.lines_by_trace(|trace| (trace.hidden.iter().filter(is_listed).collect(), 0))
     }
 
