@@ -139,7 +139,8 @@ pub struct CheckArgs {
     #[arg(long, value_name = "FILE")]
     pub save_baseline: Option<PathBuf>,
 
-    #[arg(long, value_name = "PERCENT", value_parser = percent, requires = "baseline", help = MAX_GROWTH)]
+    #[arg(long, value_name = "PERCENT", value_parser = percent, help = MAX_GROWTH)]
+    #[arg(requires = "baseline")]
     pub max_growth: Option<f64>,
 
     #[command(flatten)]
