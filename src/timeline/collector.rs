@@ -59,8 +59,7 @@ impl Collector {
     #[inline]
     fn call_label(&mut self, call: &Call) -> u32 {
         let mut label = || self.timeline.label(shortened(&call.name()), class(call));
-        // Each of these two stands for many functions.
-        if call.failed() || matches!(call.api(), Api::Unknown | Api::HsaOther) {
+        if call.failed() || call.api().is_catch_all() {
             return label();
         }
         self.call_labels.resize(Api::ALL.len(), None);

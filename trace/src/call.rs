@@ -166,6 +166,9 @@ pub struct Details {
     pub is_before_window: bool,
     /// Keys of [`crate::TraceInfo::kernels`], one for each kernel created.
     pub kernels: Box<[u32]>,
+    /// Pointers to allocations that the call has put where any kernel may find them, such as in
+    /// uploaded bytes.
+    pub escapes: Box<[u64]>,
     /// The negative status that the command ended with.
     pub failed: Option<Status>,
     /// A key of [`crate::TraceInfo::build_logs`].

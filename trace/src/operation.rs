@@ -14,10 +14,13 @@ pub enum Operation<'a> {
     Nothing,
     Create(Creation<'a>),
     Retain(Handle),
-    /// With `waits`, the call first waits for the commands that use the object.
     Release {
         object: Handle,
-        waits: bool,
+        waits: ReleaseWait,
+    },
+    /// Waits for the context's commands, and destroys all that is in it.
+    Reset {
+        context: u64,
     },
     Build(Build<'a>),
     SetArgument {
@@ -34,11 +37,20 @@ pub enum Operation<'a> {
         graph: u64,
         work: Work<'a>,
     },
+    /// The graph's commands are recorded anew.
+    ClearGraph {
+        graph: u64,
+    },
     Flush {
         queue: u64,
     },
-    WaitForQueue {
-        queue: u64,
+    WaitForQueue(Target<'a>),
+    WaitForContext {
+        context: u64,
+    },
+    PollQueue {
+        queue: Target<'a>,
+        answer: Answer,
     },
     WaitForEvents(Option<&'a [u64]>),
     Poll {
@@ -74,6 +86,16 @@ pub enum Operation<'a> {
 
 pub type Handle = (ObjectKind, u64);
 
+/// What a release waits for first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ReleaseWait {
+    Nothing,
+    /// The commands that use the object.
+    Uses,
+    /// All commands. Drivers do so and programs count on it, though it is not promised.
+    Everything,
+}
+
 #[derive(Debug)]
 pub struct Creation<'a> {
     pub kind: ObjectKind,
@@ -107,6 +129,21 @@ pub enum Description<'a> {
         original: u64,
     },
     UserEvent,
+    /// An event that stands for nothing until it is recorded.
+    RecordableEvent,
+    /// A context that lives as long as the process, whatever the program releases.
+    PrimaryContext {
+        device: u64,
+    },
+    /// An in-order queue on its context's device. If it `is_blocking`, it is ordered against the
+    /// context's legacy default stream.
+    Stream {
+        is_blocking: bool,
+    },
+    /// Memory that exists from a point in this queue's order.
+    QueuedMemory(NewMemory, Target<'a>),
+    /// A library's handle, whose creation allocates memory that the trace does not show.
+    LibraryHandle,
     /// With `can_overlap`, a replay may be enqueued while the one before is unfinished.
     Graph {
         queue: Option<u64>,
@@ -165,6 +202,8 @@ pub struct MemoryProperties {
     pub interop: Option<Interop>,
     /// It may be imported from another API, which can then read and write it unseen.
     pub is_external: bool,
+    /// It is allocated in a queue's order, and freeing it waits for nothing.
+    pub is_queued: bool,
     /// The flags as the program passed them. Only their family knows what the bits mean.
     pub flags: u64,
 }
@@ -238,12 +277,39 @@ pub struct Enqueue<'a> {
     pub wait_list: Option<&'a [u64]>,
     /// The event that the program gets for the command.
     pub event: Option<u64>,
+    /// An existing event that stands for the command from now on.
+    pub records: Option<u64>,
+    pub staging: Option<Staging>,
+}
+
+impl<'a> Enqueue<'a> {
+    /// It does not block, and has no events.
+    pub fn plain(queue: Target<'a>, work: Work<'a>) -> Self {
+        let (event, records, staging) = (None, None, None);
+        Self { queue, work, blocks: false, wait_list: Some(&[]), event, records, staging }
+    }
+}
+
+/// How a driver that copies ordinary host memory within the call treats a transfer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Staging {
+    /// The source is free when the call returns, though the device may not have the bytes yet.
+    Upload,
+    /// The same, and the call first waits for the commands before it.
+    UploadAfterWait,
+    /// The call blocks in practice, though that is not promised.
+    Download,
 }
 
 /// Where a command is enqueued.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Target<'a> {
     Queue(u64),
+    /// A queue of a context that also has default queues.
+    Stream {
+        context: u64,
+        stream: Stream,
+    },
     /// The queue that this graph was recorded for.
     QueueOfGraph(u64),
     /// The trace names only the device, and shows neither what orders the command nor its end.
@@ -251,6 +317,15 @@ pub enum Target<'a> {
         name: Cow<'a, str>,
         source: Option<Cow<'a, str>>,
     },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Stream {
+    /// Its commands wait for all blocking streams of the context, and theirs for it.
+    Legacy,
+    /// The blocking stream that each thread has.
+    PerThread,
+    Created(u64),
 }
 
 #[derive(Debug)]
@@ -297,6 +372,16 @@ pub enum KernelRef<'a> {
     Handle(u64),
     /// The trace has no object for the kernel.
     Name(Cow<'a, str>),
+    /// The launch brings the kernel's arguments, of which the trace shows the pointers, if any.
+    WithPointers(u64, Option<Pointers<'a>>),
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Pointers<'a> {
+    /// Pairs of a parameter's index and its value.
+    pub parameters: &'a [[u64; 2]],
+    /// Pairs of an offset and a word inside a larger parameter. It may be stale padding.
+    pub embedded: &'a [[u64; 2]],
 }
 
 /// The shape of a launch. Unused dimensions have the size 1.
@@ -357,6 +442,8 @@ pub enum Base {
     Host(u64),
     /// Into an allocation, or else into ordinary host memory.
     Pointer(u64),
+    /// Into an allocation, or else into device memory that the trace does not follow.
+    DevicePointer(u64),
     Unknown,
 }
 
@@ -402,6 +489,10 @@ pub enum Objects<'a> {
 pub enum UseEffect {
     None,
     MayReadAndWrite,
+    /// A function of the program runs, which can reach only memory that the host can use directly.
+    OnHostMemory,
+    /// They exist from now on.
+    Allocates,
     /// Their contents become undefined.
     Discards,
     Frees,

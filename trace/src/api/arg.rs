@@ -225,7 +225,25 @@ args! {
     /// An object of another API.
     Foreign "foreign" Pointer;
 
-    /// The handle or address that an HSA call creates or ends.
+    /// Or 1 for CUDA's legacy default stream, and 2 for the calling thread's.
+    Stream "stream" Handle(O::Queue);
+    StartEvent "start" Handle(O::Event);
+    Graph "graph" Handle(O::Graph);
+    CudaFlags "flags" Uint;
+    Address "pointer" Pointer;
+    Location "location" Enum(constants::LOCATIONS);
+    SrcLocation "src_location" Enum(constants::LOCATIONS);
+    DstLocation "dst_location" Enum(constants::LOCATIONS);
+    /// In blocks.
+    Grid "grid" Triple;
+    Block "block" Triple;
+    SharedBytes "shared_bytes" Size;
+    /// The index and the value of each kernel parameter that is a pointer.
+    Pointers "pointers" Pointers(Arg::Count);
+    /// The offset and the value of each word inside a larger parameter that looks like a pointer.
+    EmbeddedPointers "embedded_pointers" Pointers(Arg::Count);
+
+    /// The handle or address that a call of HSA, or of a CUDA library, creates or ends.
     Resource "resource" Pointer;
     Agent "agent" Text;
     SrcAgent "src_agent" Text;

@@ -42,6 +42,8 @@ pub enum CommandKind {
     /// Takes memory over from a graphics API.
     Acquire,
     Release,
+    /// Makes memory available in a queue's order.
+    Allocate,
     Free,
     /// Ends the replay of a graph. The graph's own commands come just before it.
     Replay,
@@ -66,6 +68,7 @@ impl CommandKind {
             Barrier,
             Acquire,
             Release,
+            Allocate,
             Free,
             Replay,
             Other,

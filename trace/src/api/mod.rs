@@ -100,6 +100,11 @@ impl Api {
         self.has(Arg::Options)
     }
 
+    /// Whether the row stands for many functions, so that a call has a name of its own.
+    pub fn is_catch_all(self) -> bool {
+        matches!(self, Self::Unknown | Self::HsaOther | Self::CudaOther)
+    }
+
     pub fn family(self) -> Family {
         self.signature().family
     }

@@ -3,7 +3,7 @@
 //! A line such as `[Hsa]` names the family of the rows below it.
 
 use super::{Arg, CommandKind, Effect, ObjectKind, Returns, Signature};
-use crate::family::{Family, hsa};
+use crate::family::{Family, cuda, hsa};
 
 macro_rules! effect {
     (Enqueue($kind:ident)) => {
@@ -278,6 +278,143 @@ table! {
     HsaOther "hsa_(other)" 0 Status Query [];
     /// A kernel dispatch of HSA, which no host call stands for.
     HsaDispatch "hsa_(dispatch)" 0 Nothing Pseudo [Name Agent GlobalSize LocalSize];
+
+    // CUDA's rows do not have the C arguments, but a form that all calls of one kind share. The
+    // recorder sees the driver's calls, and names each as the program wrote it.
+    [Cuda]
+    CuInit "cuInit" 0 Status Special [];
+    /// Also stands for the first use of a context whose creation was not seen.
+    CuDevicePrimaryCtxRetain "cuDevicePrimaryCtxRetain" 0 Status Create(Context) [Device Created];
+    CuCtxCreate "cuCtxCreate" 0 Status Create(Context) [Device Created];
+    CuCtxDestroy "cuCtxDestroy" 0 Status Release(Context) [Context];
+    CudaDeviceReset "cudaDeviceReset" 0 Status Special [Context];
+    CuDevicePrimaryCtxReset "cuDevicePrimaryCtxReset" 0 Status Special [Context];
+    CudaDeviceSynchronize "cudaDeviceSynchronize" 0 Status Wait [Context];
+    CuCtxSynchronize "cuCtxSynchronize" 0 Status Wait [Context];
+    CudaStreamCreate "cudaStreamCreate" 0 Status Create(Queue) [Context CudaFlags Created];
+    CuStreamCreate "cuStreamCreate" 0 Status Create(Queue) [Context CudaFlags Created];
+    CudaStreamDestroy "cudaStreamDestroy" 0 Status Release(Queue) [Context Stream];
+    CuStreamDestroy "cuStreamDestroy" 0 Status Release(Queue) [Context Stream];
+    CudaStreamSynchronize "cudaStreamSynchronize" 0 Status Wait [Context Stream];
+    CuStreamSynchronize "cuStreamSynchronize" 0 Status Wait [Context Stream];
+    CudaStreamQuery "cudaStreamQuery" 0 Status Poll [Context Stream];
+    CuStreamQuery "cuStreamQuery" 0 Status Poll [Context Stream];
+    CudaStreamWaitEvent "cudaStreamWaitEvent" 0 Status Enqueue(Barrier) [Context Stream Event];
+    CuStreamWaitEvent "cuStreamWaitEvent" 0 Status Enqueue(Barrier) [Context Stream Event];
+    CudaEventCreate "cudaEventCreate" 0 Status Create(Event) [Context CudaFlags Created];
+    CuEventCreate "cuEventCreate" 0 Status Create(Event) [Context CudaFlags Created];
+    CudaEventDestroy "cudaEventDestroy" 0 Status Release(Event) [Context Event];
+    CuEventDestroy "cuEventDestroy" 0 Status Release(Event) [Context Event];
+    CudaEventRecord "cudaEventRecord" 0 Status Enqueue(Marker) [Context Stream Event];
+    CuEventRecord "cuEventRecord" 0 Status Enqueue(Marker) [Context Stream Event];
+    CudaEventSynchronize "cudaEventSynchronize" 0 Status Wait [Context Event];
+    CuEventSynchronize "cuEventSynchronize" 0 Status Wait [Context Event];
+    CudaEventQuery "cudaEventQuery" 0 Status Poll [Context Event];
+    CuEventQuery "cuEventQuery" 0 Status Poll [Context Event];
+    CudaEventElapsedTime "cudaEventElapsedTime" 0 Status QueryTimes [Context StartEvent Event];
+    CuEventElapsedTime "cuEventElapsedTime" 0 Status QueryTimes [Context StartEvent Event];
+    CudaMalloc "cudaMalloc" 0 Status Create(Allocation) [Context Size CudaFlags Location Created];
+    CudaMallocPitch "cudaMallocPitch" 0 Status Create(Allocation) [Context Size CudaFlags Location Created];
+    CuMemAlloc "cuMemAlloc" 0 Status Create(Allocation) [Context Size CudaFlags Location Created];
+    CuMemAllocPitch "cuMemAllocPitch" 0 Status Create(Allocation) [Context Size CudaFlags Location Created];
+    CudaMallocManaged "cudaMallocManaged" 0 Status Create(Allocation) [Context Size CudaFlags Location Created];
+    CuMemAllocManaged "cuMemAllocManaged" 0 Status Create(Allocation) [Context Size CudaFlags Location Created];
+    CudaMallocHost "cudaMallocHost" 0 Status Create(Allocation) [Context Size CudaFlags Location Created];
+    CudaHostAlloc "cudaHostAlloc" 0 Status Create(Allocation) [Context Size CudaFlags Location Created];
+    CuMemAllocHost "cuMemAllocHost" 0 Status Create(Allocation) [Context Size CudaFlags Location Created];
+    CuMemHostAlloc "cuMemHostAlloc" 0 Status Create(Allocation) [Context Size CudaFlags Location Created];
+    CudaHostRegister "cudaHostRegister" 0 Status Create(Allocation) [Context Size CudaFlags Location Created];
+    CuMemHostRegister "cuMemHostRegister" 0 Status Create(Allocation) [Context Size CudaFlags Location Created];
+    CuMemMap "cuMemMap" 0 Status Create(Allocation) [Context Size CudaFlags Location Created];
+    CudaMallocAsync "cudaMallocAsync" 0 Status Create(Allocation) [Context Size CudaFlags Location Created Stream];
+    CuMemAllocAsync "cuMemAllocAsync" 0 Status Create(Allocation) [Context Size CudaFlags Location Created Stream];
+    CudaFree "cudaFree" 0 Status Release(Allocation) [Context Address];
+    CuMemFree "cuMemFree" 0 Status Release(Allocation) [Context Address];
+    CudaFreeHost "cudaFreeHost" 0 Status Release(Allocation) [Context Address];
+    CuMemFreeHost "cuMemFreeHost" 0 Status Release(Allocation) [Context Address];
+    CudaHostUnregister "cudaHostUnregister" 0 Status Release(Allocation) [Context Address];
+    CuMemHostUnregister "cuMemHostUnregister" 0 Status Release(Allocation) [Context Address];
+    CuMemUnmap "cuMemUnmap" 0 Status Release(Allocation) [Context Address];
+    CudaFreeAsync "cudaFreeAsync" 0 Status Enqueue(Free) [Context Stream Address];
+    CuMemFreeAsync "cuMemFreeAsync" 0 Status Enqueue(Free) [Context Stream Address];
+    CudaMemcpy "cudaMemcpy" 0 Status Enqueue(Copy) [Context Stream DstPtr DstLocation SrcPtr SrcLocation Size];
+    CudaMemcpyAsync "cudaMemcpyAsync" 0 Status Enqueue(Copy) [Context Stream DstPtr DstLocation SrcPtr SrcLocation Size];
+    CudaMemcpyPeer "cudaMemcpyPeer" 0 Status Enqueue(Copy) [Context Stream DstPtr DstLocation SrcPtr SrcLocation Size];
+    CudaMemcpyPeerAsync "cudaMemcpyPeerAsync" 0 Status Enqueue(Copy) [Context Stream DstPtr DstLocation SrcPtr SrcLocation Size];
+    CudaMemcpyToSymbol "cudaMemcpyToSymbol" 0 Status Enqueue(Copy) [Context Stream DstPtr DstLocation SrcPtr SrcLocation Size];
+    CudaMemcpyToSymbolAsync "cudaMemcpyToSymbolAsync" 0 Status Enqueue(Copy) [Context Stream DstPtr DstLocation SrcPtr SrcLocation Size];
+    CudaMemcpyFromSymbol "cudaMemcpyFromSymbol" 0 Status Enqueue(Copy) [Context Stream DstPtr DstLocation SrcPtr SrcLocation Size];
+    CudaMemcpyFromSymbolAsync "cudaMemcpyFromSymbolAsync" 0 Status Enqueue(Copy) [Context Stream DstPtr DstLocation SrcPtr SrcLocation Size];
+    CuMemcpy "cuMemcpy" 0 Status Enqueue(Copy) [Context Stream DstPtr DstLocation SrcPtr SrcLocation Size];
+    CuMemcpyAsync "cuMemcpyAsync" 0 Status Enqueue(Copy) [Context Stream DstPtr DstLocation SrcPtr SrcLocation Size];
+    CuMemcpyHtoD "cuMemcpyHtoD" 0 Status Enqueue(Copy) [Context Stream DstPtr DstLocation SrcPtr SrcLocation Size];
+    CuMemcpyHtoDAsync "cuMemcpyHtoDAsync" 0 Status Enqueue(Copy) [Context Stream DstPtr DstLocation SrcPtr SrcLocation Size];
+    CuMemcpyDtoH "cuMemcpyDtoH" 0 Status Enqueue(Copy) [Context Stream DstPtr DstLocation SrcPtr SrcLocation Size];
+    CuMemcpyDtoHAsync "cuMemcpyDtoHAsync" 0 Status Enqueue(Copy) [Context Stream DstPtr DstLocation SrcPtr SrcLocation Size];
+    CuMemcpyDtoD "cuMemcpyDtoD" 0 Status Enqueue(Copy) [Context Stream DstPtr DstLocation SrcPtr SrcLocation Size];
+    CuMemcpyDtoDAsync "cuMemcpyDtoDAsync" 0 Status Enqueue(Copy) [Context Stream DstPtr DstLocation SrcPtr SrcLocation Size];
+    CuMemcpyPeer "cuMemcpyPeer" 0 Status Enqueue(Copy) [Context Stream DstPtr DstLocation SrcPtr SrcLocation Size];
+    CuMemcpyPeerAsync "cuMemcpyPeerAsync" 0 Status Enqueue(Copy) [Context Stream DstPtr DstLocation SrcPtr SrcLocation Size];
+    CudaMemcpy2D "cudaMemcpy2D" 0 Status Enqueue(Copy) [Context Stream DstPtr DstLocation SrcPtr SrcLocation Region DstRowPitch DstSlicePitch SrcRowPitch SrcSlicePitch];
+    CudaMemcpy2DAsync "cudaMemcpy2DAsync" 0 Status Enqueue(Copy) [Context Stream DstPtr DstLocation SrcPtr SrcLocation Region DstRowPitch DstSlicePitch SrcRowPitch SrcSlicePitch];
+    CudaMemcpy3D "cudaMemcpy3D" 0 Status Enqueue(Copy) [Context Stream DstPtr DstLocation SrcPtr SrcLocation Region DstRowPitch DstSlicePitch SrcRowPitch SrcSlicePitch];
+    CudaMemcpy3DAsync "cudaMemcpy3DAsync" 0 Status Enqueue(Copy) [Context Stream DstPtr DstLocation SrcPtr SrcLocation Region DstRowPitch DstSlicePitch SrcRowPitch SrcSlicePitch];
+    CuMemcpy2D "cuMemcpy2D" 0 Status Enqueue(Copy) [Context Stream DstPtr DstLocation SrcPtr SrcLocation Region DstRowPitch DstSlicePitch SrcRowPitch SrcSlicePitch];
+    CuMemcpy2DAsync "cuMemcpy2DAsync" 0 Status Enqueue(Copy) [Context Stream DstPtr DstLocation SrcPtr SrcLocation Region DstRowPitch DstSlicePitch SrcRowPitch SrcSlicePitch];
+    CuMemcpy3D "cuMemcpy3D" 0 Status Enqueue(Copy) [Context Stream DstPtr DstLocation SrcPtr SrcLocation Region DstRowPitch DstSlicePitch SrcRowPitch SrcSlicePitch];
+    CuMemcpy3DAsync "cuMemcpy3DAsync" 0 Status Enqueue(Copy) [Context Stream DstPtr DstLocation SrcPtr SrcLocation Region DstRowPitch DstSlicePitch SrcRowPitch SrcSlicePitch];
+    CudaMemset "cudaMemset" 0 Status Enqueue(Fill) [Context Stream DstPtr DstLocation Size];
+    CudaMemsetAsync "cudaMemsetAsync" 0 Status Enqueue(Fill) [Context Stream DstPtr DstLocation Size];
+    CuMemset "cuMemset" 0 Status Enqueue(Fill) [Context Stream DstPtr DstLocation Size];
+    CuMemsetAsync "cuMemsetAsync" 0 Status Enqueue(Fill) [Context Stream DstPtr DstLocation Size];
+    CudaMemset2D "cudaMemset2D" 0 Status Enqueue(Fill) [Context Stream DstPtr DstLocation Region DstRowPitch DstSlicePitch];
+    CudaMemset2DAsync "cudaMemset2DAsync" 0 Status Enqueue(Fill) [Context Stream DstPtr DstLocation Region DstRowPitch DstSlicePitch];
+    CuMemsetD2 "cuMemsetD2" 0 Status Enqueue(Fill) [Context Stream DstPtr DstLocation Region DstRowPitch DstSlicePitch];
+    CuMemsetD2Async "cuMemsetD2Async" 0 Status Enqueue(Fill) [Context Stream DstPtr DstLocation Region DstRowPitch DstSlicePitch];
+    CudaMemPrefetchAsync "cudaMemPrefetchAsync" 0 Status Enqueue(Migrate) [Context Stream Address Size];
+    CuMemPrefetchAsync "cuMemPrefetchAsync" 0 Status Enqueue(Migrate) [Context Stream Address Size];
+    CudaLaunchKernel "cudaLaunchKernel" 0 Status Enqueue(Launch) [Context Stream Kernel Grid Block SharedBytes Pointers EmbeddedPointers];
+    CuLaunchKernel "cuLaunchKernel" 0 Status Enqueue(Launch) [Context Stream Kernel Grid Block SharedBytes Pointers EmbeddedPointers];
+    CudaLaunchHostFunc "cudaLaunchHostFunc" 0 Status Enqueue(HostFunction) [Context Stream Callback];
+    CudaStreamAddCallback "cudaStreamAddCallback" 0 Status Enqueue(HostFunction) [Context Stream Callback];
+    CuLaunchHostFunc "cuLaunchHostFunc" 0 Status Enqueue(HostFunction) [Context Stream Callback];
+    CuStreamAddCallback "cuStreamAddCallback" 0 Status Enqueue(HostFunction) [Context Stream Callback];
+    CudaGraphInstantiate "cudaGraphInstantiate" 0 Status Create(Graph) [Context Created];
+    CuGraphInstantiate "cuGraphInstantiate" 0 Status Create(Graph) [Context Created];
+    /// Empties the graph. Its nodes follow again.
+    CudaGraphExecUpdate "cudaGraphExecUpdate" 0 Status Special [Context Graph];
+    CuGraphExecUpdate "cuGraphExecUpdate" 0 Status Special [Context Graph];
+    /// These four are not calls of the program. They list the nodes of an instantiated graph.
+    CudaGraphAddKernelNode "cudaGraphAddKernelNode" 0 Status Record(Launch) [Context Graph Kernel Grid Block SharedBytes Pointers EmbeddedPointers];
+    CudaGraphAddMemcpyNode "cudaGraphAddMemcpyNode" 0 Status Record(Copy) [Context Graph DstPtr DstLocation SrcPtr SrcLocation Region DstRowPitch DstSlicePitch SrcRowPitch SrcSlicePitch];
+    CudaGraphAddMemsetNode "cudaGraphAddMemsetNode" 0 Status Record(Fill) [Context Graph DstPtr DstLocation Region DstRowPitch DstSlicePitch];
+    CudaGraphAddNode "cudaGraphAddNode" 0 Status Record(Other) [Context Graph];
+    CudaGraphLaunch "cudaGraphLaunch" 0 Status Enqueue(Replay) [Context Stream Graph];
+    CuGraphLaunch "cuGraphLaunch" 0 Status Enqueue(Replay) [Context Stream Graph];
+    CudaGraphExecDestroy "cudaGraphExecDestroy" 0 Status Release(Graph) [Context Graph];
+    CuGraphExecDestroy "cuGraphExecDestroy" 0 Status Release(Graph) [Context Graph];
+    CuModuleLoad "cuModuleLoad" 0 Status Create(Program) [Context Options Created];
+    CuModuleLoadData "cuModuleLoadData" 0 Status Create(Program) [Context Options Created];
+    CuLibraryLoadData "cuLibraryLoadData" 0 Status Create(Program) [Context Options Created];
+    CuModuleUnload "cuModuleUnload" 0 Status Release(Program) [Context Program];
+    CuLibraryUnload "cuLibraryUnload" 0 Status Release(Program) [Context Program];
+    CublasCreate "cublasCreate" 0 Status Create(cuda::BLAS) [Context Created];
+    CublasDestroy "cublasDestroy" 0 Status Release(cuda::BLAS) [Context Resource];
+    CublasLtCreate "cublasLtCreate" 0 Status Create(cuda::BLAS_LT) [Context Created];
+    CublasLtDestroy "cublasLtDestroy" 0 Status Release(cuda::BLAS_LT) [Context Resource];
+    CudnnCreate "cudnnCreate" 0 Status Create(cuda::DNN) [Context Created];
+    CudnnDestroy "cudnnDestroy" 0 Status Release(cuda::DNN) [Context Resource];
+    CusolverDnCreate "cusolverDnCreate" 0 Status Create(cuda::SOLVER) [Context Created];
+    CusolverDnDestroy "cusolverDnDestroy" 0 Status Release(cuda::SOLVER) [Context Resource];
+    CusparseCreate "cusparseCreate" 0 Status Create(cuda::SPARSE) [Context Created];
+    CusparseDestroy "cusparseDestroy" 0 Status Release(cuda::SPARSE) [Context Resource];
+    CufftPlan1d "cufftPlan1d" 0 Status Create(cuda::FFT_PLAN) [Context Created];
+    CufftPlan2d "cufftPlan2d" 0 Status Create(cuda::FFT_PLAN) [Context Created];
+    CufftPlan3d "cufftPlan3d" 0 Status Create(cuda::FFT_PLAN) [Context Created];
+    CufftPlanMany "cufftPlanMany" 0 Status Create(cuda::FFT_PLAN) [Context Created];
+    CufftDestroy "cufftDestroy" 0 Status Release(cuda::FFT_PLAN) [Context Resource];
+    /// A CUDA call that has no row, and may order or touch anything. The record keeps its name.
+    CudaOther "(unknown CUDA call)" 0 Status Special [];
 
     [OpenCl]
     /// An OpenCL call that has no row. The record keeps its name and any handles it was given.

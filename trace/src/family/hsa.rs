@@ -6,8 +6,8 @@ use crate::Call;
 use crate::api::constants::{HSA_STATUS_ERROR_INVALID_ARGUMENT, HSA_STATUS_INFO_BREAK};
 use crate::api::{Api, Arg, Effect, ObjectKind, Status};
 use crate::operation::{
-    Base, Creation, Description, Enqueue, Extent, Grid, KernelRef, Layout, Operation, Side, Target,
-    Work, product,
+    Base, Creation, Description, Enqueue, Extent, Grid, KernelRef, Layout, Operation, ReleaseWait,
+    Side, Target, Work, product,
 };
 
 pub const RUNTIME: ObjectKind = ObjectKind::Resource(0);
@@ -56,7 +56,7 @@ pub(super) fn lower<'a>(call: &Call<'a>) -> Operation<'a> {
             description: Description::Plain,
         }),
         Effect::Release(kind) => handle(kind).map_or(Operation::Nothing, |handle| {
-            Operation::Release { object: (kind, handle), waits: false }
+            Operation::Release { object: (kind, handle), waits: ReleaseWait::Nothing }
         }),
         Effect::Enqueue(_) | Effect::Pseudo => {
             command(call).map_or(Operation::Nothing, Operation::Enqueue)
@@ -85,7 +85,7 @@ fn command<'a>(call: &Call<'a>) -> Option<Enqueue<'a>> {
         }
     };
     let queue = Target::Device { name, source: call.text(Arg::SrcAgent) };
-    Some(Enqueue { queue, work, blocks: false, wait_list: Some(&[]), event: None })
+    Some(Enqueue::plain(queue, work))
 }
 
 /// A callback ends an iteration with `HSA_STATUS_INFO_BREAK`, which is no error.

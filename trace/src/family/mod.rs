@@ -1,6 +1,7 @@
 //! The API families. Each lowers its calls to [`Operation`]s, and owns its status codes and the
 //! words that advice uses.
 
+pub mod cuda;
 pub mod hsa;
 pub mod opencl;
 mod vocabulary;
@@ -18,6 +19,7 @@ use crate::{Call, Place};
 pub enum Family {
     OpenCl,
     Hsa,
+    Cuda,
 }
 
 /// What an error code says about a call.
@@ -39,6 +41,8 @@ pub enum Failure {
     UnsetArguments,
     /// A command that the call waited for ended with an error.
     CommandFailed,
+    /// A kernel has faulted, and every later call in its context fails too.
+    ContextLost,
     Other,
 }
 
@@ -69,13 +73,16 @@ impl<'m> Explanation<'m> {
 }
 
 impl Family {
-    pub const ALL: &[Self] = &[Self::OpenCl, Self::Hsa];
+    pub const ALL: &[Self] = &[Self::OpenCl, Self::Hsa, Self::Cuda];
+    /// Those whose traces show commands with their memory and their order, as most rules need.
+    pub const WITH_COMMANDS: &[Self] = &[Self::OpenCl, Self::Cuda];
 
     /// As in the JSON report.
     pub fn id(self) -> &'static str {
         match self {
             Self::OpenCl => "opencl",
             Self::Hsa => "hsa",
+            Self::Cuda => "cuda",
         }
     }
 
@@ -83,13 +90,14 @@ impl Family {
         match self {
             Self::OpenCl => "OpenCL",
             Self::Hsa => "HSA",
+            Self::Cuda => "CUDA",
         }
     }
 
     /// What a program creates first and releases last.
     pub(crate) fn outermost_object(self) -> ObjectKind {
         match self {
-            Self::OpenCl => ObjectKind::Context,
+            Self::OpenCl | Self::Cuda => ObjectKind::Context,
             Self::Hsa => hsa::RUNTIME,
         }
     }
@@ -98,6 +106,7 @@ impl Family {
         let names = match self {
             Self::OpenCl => crate::api::constants::STATUSES,
             Self::Hsa => crate::api::constants::HSA_STATUSES,
+            Self::Cuda => crate::api::constants::CUDA_STATUSES,
         };
         match names.name(status.0) {
             Some(name) => name.into(),
@@ -112,6 +121,7 @@ impl Api {
         match self.family() {
             Family::OpenCl => opencl::vocabulary(self),
             Family::Hsa => &Vocabulary::PLAIN,
+            Family::Cuda => cuda::vocabulary(self),
         }
     }
 
@@ -125,11 +135,12 @@ impl Api {
             ObjectKind::Memory => "memory object",
             ObjectKind::Allocation => self.vocabulary().allocation,
             ObjectKind::Sampler => "sampler",
-            ObjectKind::Program => "program",
+            ObjectKind::Program => self.vocabulary().program,
             ObjectKind::Kernel => "kernel",
             ObjectKind::Event => "event",
             ObjectKind::Graph => self.vocabulary().graph,
             ObjectKind::File => "SSG file",
+            ObjectKind::Resource(_) if self.family() == Family::Cuda => cuda::noun(kind),
             ObjectKind::Resource(number) => hsa::NOUNS[usize::from(number)],
         }
     }
@@ -139,6 +150,7 @@ impl Api {
         let paired = match self.family() {
             Family::OpenCl => opencl::releaser(self),
             Family::Hsa => hsa::releaser(self),
+            Family::Cuda => cuda::releaser(self),
         };
         let releases =
             |api: &Self| api.family() == self.family() && api.effect() == Effect::Release(kind);
@@ -156,12 +168,17 @@ impl<'a> Call<'a> {
             (Api::MarkerEnd, _) => Operation::EndRange(range_name()),
             (_, Family::OpenCl) => opencl::lower(self),
             (_, Family::Hsa) => hsa::lower(self),
+            (_, Family::Cuda) => cuda::lower(self),
         }
     }
 
     /// Whether it returned an error. A call that never returned has neither failed nor succeeded.
     pub fn failed(&self) -> bool {
-        let is_error = || self.api().family() != Family::Hsa || hsa::is_error(self.status);
+        let is_error = || match self.api().family() {
+            Family::OpenCl => true,
+            Family::Hsa => hsa::is_error(self.status),
+            Family::Cuda => cuda::is_error(self.status),
+        };
         self.status != Status::SUCCESS && self.returned && is_error()
     }
 
@@ -170,19 +187,25 @@ impl<'a> Call<'a> {
     }
 
     pub fn status_name(&self) -> Cow<'static, str> {
-        self.api().family().status_name(self.status)
+        let of_runtime = cuda::runtime_status_name(self).map(Cow::Owned);
+        of_runtime.unwrap_or_else(|| self.api().family().status_name(self.status))
     }
 
     pub fn failure(&self) -> Option<Failure> {
         self.failed().then(|| match self.api().family() {
             Family::OpenCl => opencl::failure(self),
             Family::Hsa => hsa::failure(self),
+            Family::Cuda => cuda::failure(self),
         })
     }
 
     /// Whether the thread can be held up in the call until the device or a compiler is done.
     pub fn can_block(&self) -> bool {
-        self.api().family() == Family::OpenCl && opencl::can_block(self)
+        match self.api().family() {
+            Family::OpenCl => opencl::can_block(self),
+            Family::Hsa => false,
+            Family::Cuda => cuda::can_block(self),
+        }
     }
 
     /// Why the call failed. `model` must not have applied any later call yet.
@@ -190,6 +213,7 @@ impl<'a> Call<'a> {
         match self.api().family() {
             Family::OpenCl => opencl::explain(model, self),
             Family::Hsa => None,
+            Family::Cuda => cuda::explain(model, self),
         }
     }
 }

@@ -6,6 +6,14 @@ pub struct Vocabulary {
     pub queue: &'static str,
     pub allocation: &'static str,
     pub graph: &'static str,
+    pub program: &'static str,
+    /// "The launch has 4 _s, of one _ each."
+    pub work_group: &'static str,
+    pub work_item: &'static str,
+    /// A whole piece of advice: how to order a command after one on another queue.
+    pub order_after: &'static str,
+    /// "Do the work of many launches in one, or _", if there is a cheaper way to launch them.
+    pub launch_together: Option<&'static str>,
     /// "Call _ on the queue."
     pub flush: &'static str,
     /// "Wait for the event with _."
@@ -53,6 +61,11 @@ impl Vocabulary {
         queue: "queue",
         allocation: "allocation",
         graph: "graph",
+        program: "program",
+        work_group: "work-group",
+        work_item: "work-item",
+        order_after: "make this command wait for the earlier one",
+        launch_together: None,
         flush: "a flush",
         wait_for_event: "a blocking wait",
         set_callback: "a callback",

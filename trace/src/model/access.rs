@@ -57,6 +57,8 @@ struct Located {
     /// The address, if the memory is the host's.
     host: Option<u64>,
     layout: Layout,
+    /// It may be any memory.
+    is_hidden: bool,
 }
 
 /// An extent in bytes.
@@ -100,9 +102,10 @@ impl Model<'_> {
                 let is_hosts = allocation.is_none_or(|(id, _)| self.is_pinned(id));
                 (allocation, is_hosts.then_some(address))
             }
+            Base::DevicePointer(address) => (self.allocation_at(address), None),
             Base::Unknown => (None, None),
         };
-        Located { object, host, layout }
+        Located { object, host, layout, is_hidden: matches!(base, Base::Unknown) }
     }
 
     fn is_pinned(&self, id: ObjectId) -> bool {
@@ -152,7 +155,7 @@ impl Model<'_> {
         let sides = [self.access(from, size, READS), self.access(to, size, WRITES)];
         body.accesses.extend(sides.into_iter().flatten());
         body.accesses.sort_by_key(|access| access.role == Role::HostSide);
-        if [from, to].iter().any(|side| side.object.is_none() && side.host.is_none()) {
+        if from.is_hidden || to.is_hidden {
             body.unseen = Unseen::Anything;
         }
         body.host = host.and_then(|side| self.host_access(side, size, kind == CommandKind::Read));
@@ -172,7 +175,7 @@ impl Model<'_> {
         let is_pinned = lender.is_some()
             || side.object.is_some_and(|(allocation, _)| self.is_pinned(allocation))
             || self.mapped_at(start).any(|mapping| self.is_pinned(mapping.object));
-        Some(HostAccess { bytes, is_written, is_pinned })
+        Some(HostAccess { bytes, is_written, is_pinned, is_staged: false })
     }
 
     fn one_sided(
@@ -183,10 +186,12 @@ impl Model<'_> {
         touch: (Touch, Touch),
         call: &Call,
     ) -> Body {
+        let is_followed = !matches!(side.base, Base::DevicePointer(_));
         let side = Located { host: None, ..self.locate(side, call) };
         let size = self.size(extent, &[side]);
         let accesses: Vec<_> = self.access(side, size, touch).into_iter().collect();
-        let unseen = if accesses.is_empty() { Unseen::Anything } else { Unseen::Nothing };
+        let unseen =
+            if accesses.is_empty() && is_followed { Unseen::Anything } else { Unseen::Nothing };
         Body { accesses, unseen, bytes: size.bytes, ..Body::new(kind) }
     }
 
@@ -237,13 +242,18 @@ impl Model<'_> {
             Objects::Unknown => Vec::new(),
         };
         // A function on the host can reach any memory that the host can.
-        if matches!(objects, Objects::Unknown) || kind == CommandKind::HostFunction {
+        let is_unconfined = kind == CommandKind::HostFunction && effect != UseEffect::OnHostMemory;
+        if matches!(objects, Objects::Unknown) || is_unconfined {
             body.unseen = Unseen::Anything;
         }
-        let touch = if effect == UseEffect::MayReadAndWrite { Touch::May } else { Touch::No };
+        let touch = match effect {
+            UseEffect::MayReadAndWrite => (Touch::May, Touch::May),
+            UseEffect::Allocates => WRITES,
+            _ => (Touch::No, Touch::No),
+        };
         body.accesses.extend(
             ids.into_iter()
-                .filter_map(|id| Some(whole(id, self.memory(id)?, (touch, touch), Role::Operand))),
+                .filter_map(|id| Some(whole(id, self.memory(id)?, touch, Role::Operand))),
         );
         body
     }
@@ -255,8 +265,7 @@ impl Model<'_> {
         let Some(kernel) = object.kernel() else { return body };
         let mut shows_all = self.shows_arguments(object);
         // After a gap, any argument may have been bound anew.
-        let arguments =
-            if self.objects.lived_through_gap(kernel_id) { &[][..] } else { &kernel.arguments };
+        let arguments = if self.may_be_rebound(object) { &[][..] } else { &kernel.arguments };
         for (index, argument) in bound(arguments) {
             let (id, pointer) = match argument.binding {
                 Binding::Plain(_) => continue,
@@ -272,6 +281,10 @@ impl Model<'_> {
             let touch = kernel_touch(memory, kernel.declaration(index));
             let access = whole(id, memory, touch, Role::Argument { index, pointer });
             body.accesses.push(Access { is_part: grid.has_offset, ..access });
+        }
+        for &id in kernel.embedded.iter().filter(|_| shows_all) {
+            let access = |memory| whole(id, memory, (Touch::May, Touch::May), Role::Embedded);
+            body.accesses.extend(self.memory(id).map(access));
         }
         body.unseen = match (shows_all, kernel.has_indirect_access) {
             (false, _) => Unseen::Anything,

@@ -27,6 +27,7 @@ pub(super) enum BlindSpot {
     HiddenOrder,
     HiddenMemory,
     IndirectAccess,
+    EmbeddedPointers,
     HeldCommands,
     Overflow(Overflow),
     TooManyRanges,
@@ -37,7 +38,7 @@ impl BlindSpot {
     fn aspects(self) -> &'static [Aspect] {
         match self {
             Self::UnknownCall(_) => &[Aspect::Order, Aspect::Memory, Aspect::Lifetime],
-            Self::HiddenOrder | Self::Overflow(_) => &[Aspect::Order],
+            Self::HiddenOrder | Self::EmbeddedPointers | Self::Overflow(_) => &[Aspect::Order],
             Self::HiddenMemory | Self::IndirectAccess => &[Aspect::Memory],
             Self::HeldCommands | Self::TooManyRanges => &[Aspect::Contents],
             Self::TooManyReleases => &[Aspect::Lifetime],
@@ -58,6 +59,9 @@ impl BlindSpot {
                 .to_owned(),
             Self::IndirectAccess => "some kernels may follow pointers to any allocation; only \
                                      the memory in their arguments was checked"
+                .to_owned(),
+            Self::EmbeddedPointers => "kernels ran beside other streams with pointers inside a \
+                                       struct, which does not show what they touch"
                 .to_owned(),
             Self::HeldCommands => "what buffers hold is unknown while commands wait for user \
                                    events, since those may run at any time"

@@ -43,6 +43,8 @@ pub enum Role {
     Operand,
     /// The host's side of a transfer, which happens to lie in an allocation.
     HostSide,
+    /// A word inside a larger kernel parameter points into it. The kernel may not use that.
+    Embedded,
     /// A kernel argument. `pointer` is its offset, if it points into an allocation.
     Argument { index: u32, pointer: Option<u64> },
 }
@@ -66,6 +68,7 @@ impl Access {
     /// counts as touching only the byte that its pointer names.
     pub fn sure_bytes(&self) -> Bytes {
         match self.role {
+            Role::Embedded => Bytes::run(0, 0),
             Role::Argument { .. } if self.is_part => self.bytes.somewhere(),
             Role::Argument { pointer: Some(offset), .. } => Bytes::run(offset, 1),
             _ => self.bytes,
@@ -82,6 +85,8 @@ pub struct HostAccess {
     pub is_written: bool,
     /// The driver knows the memory, so the device can reach it directly.
     pub is_pinned: bool,
+    /// The driver has copied the source aside by the time that the call returns.
+    pub is_staged: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -136,6 +141,8 @@ pub struct Command<'a> {
     pub waits_for: &'a [CommandId],
     /// It may wait for more, or less: its wait list is hidden or has an event of unknown origin.
     pub has_unseen_dependencies: bool,
+    /// The legacy default stream makes it wait for unfinished commands of other streams.
+    pub is_serialized: bool,
     /// A user event without a status holds it back.
     pub is_held: bool,
     pub(super) predecessors: &'a Predecessors,

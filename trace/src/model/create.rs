@@ -7,12 +7,14 @@ use rustc_hash::FxBuildHasher;
 use super::graph::Graph;
 use super::object::Data;
 use super::{
-    Code, Context, DeviceId, Event, EventSource, Model, Object, ObjectId, Observer, Program, Queue,
-    Route,
+    Code, Context, Coupling, DeviceId, Event, EventSource, Model, Object, ObjectId, Observer,
+    Program, Queue, Route,
 };
 use crate::Call;
-use crate::api::ObjectKind;
-use crate::operation::{Build, Creation, Description, QueueMode, Target};
+use crate::api::{CommandKind, ObjectKind};
+use crate::operation::{
+    Build, Creation, Description, Enqueue, Handle, Objects, QueueMode, Target, UseEffect, Work,
+};
 
 /// A context of more devices than this counts as having these only.
 const MAX_DEVICES: usize = 1024;
@@ -25,6 +27,7 @@ impl Model<'_> {
         observer: &mut impl Observer,
     ) {
         let kind = creation.kind;
+        self.drop_reset_objects();
         // Legacy traces number queues and contexts by their calls, failed ones included.
         self.queues_created += u32::from(kind == ObjectKind::Queue);
         self.contexts_created += u32::from(kind == ObjectKind::Context);
@@ -44,6 +47,37 @@ impl Model<'_> {
             }
             let (owner, data) = self.describe(creation, context, position, call);
             self.add_object((kind, handle), owner, data, call, observer);
+            self.complete_creation(&creation.description, (kind, handle), call, observer);
+        }
+    }
+
+    fn complete_creation(
+        &mut self,
+        description: &Description,
+        handle: Handle,
+        call: &Call,
+        observer: &mut impl Observer,
+    ) {
+        match description {
+            Description::PrimaryContext { .. } => {
+                self.objects
+                    .find_mut(handle)
+                    .into_iter()
+                    .for_each(|context| context.is_exempt = true);
+            }
+            Description::LibraryHandle => {
+                self.objects.note_unseen_creation(Some(ObjectKind::Allocation), self.call)
+            }
+            Description::QueuedMemory(_, queue) => {
+                let objects = Objects::Pointers(&[handle.1]);
+                let work = Work::Use {
+                    kind: CommandKind::Allocate,
+                    objects,
+                    effect: UseEffect::Allocates,
+                };
+                self.enqueue(&Enqueue::plain(queue.clone(), work), call, observer);
+            }
+            _ => {}
         }
     }
 
@@ -59,21 +93,26 @@ impl Model<'_> {
             Description::Plain if creation.kind == ObjectKind::Event => {
                 Data::Event(Event::new(EventSource::Foreign))
             }
-            Description::Plain => Data::None,
+            Description::Plain | Description::LibraryHandle => Data::None,
+            Description::RecordableEvent => Data::Event(Event::new(EventSource::Unrecorded)),
+            Description::Stream { is_blocking: true } => {
+                self.new_stream(context, Coupling::Blocking)
+            }
+            Description::Stream { is_blocking: false } => {
+                self.new_stream(context, Coupling::NonBlocking)
+            }
+            Description::PrimaryContext { device } => self.new_context(&[device], false),
             Description::UserEvent => {
                 Data::Event(Event::new(EventSource::User(self.order.new_user_event())))
             }
             Description::Context { devices, has_user_sync } => {
-                let devices = devices.iter().take(MAX_DEVICES);
-                let devices = devices.map(|&handle| self.devices.with_handle(handle)).collect();
-                let number = self.contexts_created - 1;
-                Data::Context(Box::new(Context { number, devices, has_user_sync }))
+                self.new_context(devices, has_user_sync)
             }
             Description::Queue { device, mode } => self.new_queue(context, device, mode),
             Description::Program { is_from_source } => {
                 Data::Program(Box::new(new_program(context, is_from_source, call)))
             }
-            Description::Memory(new) => {
+            Description::Memory(new) | Description::QueuedMemory(new, _) => {
                 let memory = self.new_memory(new, context, call.place);
                 return (memory.parent.or(context), Data::Memory(Box::new(memory)));
             }
@@ -87,10 +126,17 @@ impl Model<'_> {
             }
             Description::Graph { queue, can_overlap } => {
                 let queue = queue.map(|queue| self.queue_of(&Target::Queue(queue), call));
-                return (queue, Data::Graph(Box::new(Graph::new(queue, can_overlap))));
+                return (queue.or(context), Data::Graph(Box::new(Graph::new(queue, can_overlap))));
             }
         };
         (context, data)
+    }
+
+    fn new_context(&mut self, devices: &[u64], has_user_sync: bool) -> Data {
+        let devices = devices.iter().take(MAX_DEVICES);
+        let devices = devices.map(|&handle| self.devices.with_handle(handle)).collect();
+        let (number, streams) = (self.contexts_created - 1, Default::default());
+        Data::Context(Box::new(Context { number, devices, has_user_sync, streams }))
     }
 
     fn new_queue(
@@ -112,7 +158,7 @@ impl Model<'_> {
         self.open_queue(route, context, device, mode)
     }
 
-    fn open_queue(
+    pub(super) fn open_queue(
         &mut self,
         route: Route,
         context: Option<ObjectId>,
@@ -121,7 +167,9 @@ impl Model<'_> {
     ) -> Data {
         let id = self.order.open(mode.is_none_or(|mode| mode.is_in_order), context);
         let (is_shared, last_launch, thread) = (false, None, None);
-        let queue = Queue { id, route, context, device, mode, is_shared, last_launch, thread };
+        let coupling = Coupling::None;
+        let queue =
+            Queue { id, route, context, device, mode, coupling, is_shared, last_launch, thread };
         Data::Queue(Box::new(queue))
     }
 
@@ -129,6 +177,9 @@ impl Model<'_> {
     pub(super) fn queue_of(&mut self, target: &Target, call: &Call) -> ObjectId {
         let handle = match *target {
             Target::Queue(handle) => handle,
+            Target::Stream { context, stream } => {
+                return self.stream_of(context, stream, call.place);
+            }
             Target::QueueOfGraph(graph) => {
                 match self.find(ObjectKind::Graph, graph).and_then(|graph| graph.graph()?.queue) {
                     Some(queue) => return queue,

@@ -6,11 +6,11 @@ use super::in_flight::Use;
 use super::object::Data;
 use super::order::Dependencies;
 use super::{
-    AccessClass, Argument, Command, CommandId, Event, EventSource, InFlight, LIMIT, Launch,
-    Mapping, Model, Object, ObjectId, Observer, Overflow, PastAccess, Queue, WaitKind,
+    Access, AccessClass, Argument, Command, CommandId, Event, EventSource, InFlight, LIMIT, Launch,
+    Mapping, Model, Object, ObjectId, Observer, Overflow, PastAccess, Queue, Role, WaitKind,
 };
 use crate::api::{CommandKind, ObjectKind};
-use crate::operation::{Enqueue, Target, UseEffect, Work};
+use crate::operation::{Enqueue, Staging, Target, UseEffect, Work};
 use crate::{Call, Place};
 
 /// How work gets onto its queue.
@@ -20,6 +20,7 @@ pub(super) struct Submission<'a> {
     pub blocks: bool,
     pub has_event: bool,
     pub has_unseen_dependencies: bool,
+    pub is_serialized: bool,
     /// For a command of a graph, the kernel arguments that it was recorded with.
     pub recorded: Option<&'a [Option<Argument>]>,
 }
@@ -50,7 +51,8 @@ impl Model<'_> {
             Some([]) if is_marker => (self.order.whole_queue(queue_id), true),
             wait_list => self.dependencies(wait_list, Some(queue_id), call.place),
         };
-        if enqueue.wait_list != Some(&[]) {
+        let is_serialized = self.add_coupled(queue, &mut waits);
+        if enqueue.wait_list != Some(&[]) || is_serialized {
             self.reliance.rely_on_events_of(call.place, call.place);
         }
         let event = enqueue.event.filter(|_| call.returned);
@@ -59,13 +61,20 @@ impl Model<'_> {
             blocks: enqueue.blocks,
             has_event: event.is_some(),
             has_unseen_dependencies: !are_known,
+            is_serialized,
             recorded: None,
         };
         let mut body = self.resolve(&enqueue.work, call);
+        if let Some(host) = body.host.as_mut().filter(|host| !host.is_written) {
+            host.is_staged = enqueue.staging.is_some();
+        }
+        let before = (enqueue.staging == Some(Staging::UploadAfterWait))
+            .then(|| self.all_of_queue(queue, queue_id));
         if let Work::Replay { graph } = enqueue.work {
             body.unseen = self.replay(graph, submission, &mut waits, call, observer);
         }
         let Some(id) = self.submit(&body, submission, &mut waits, call, observer) else { return };
+        self.note_stream_command(queue, call.place.thread);
         self.free_operands(&body, call, observer);
         if let Work::Replay { graph } = enqueue.work {
             self.note_replay(graph, id);
@@ -77,12 +86,17 @@ impl Model<'_> {
         }
         if enqueue.blocks {
             self.order.flush(queue_id);
-            let own = Dependencies::on(id, predecessors.clone());
+            let mut own = Dependencies::on(id, predecessors.clone());
+            own.indirect.is_assumed |= enqueue.staging.is_some();
             self.conclude(WaitKind::Command(id, body.kind), &own, None, call, observer);
+        } else if let Some(before) = before {
+            self.conclude(WaitKind::Command(id, body.kind), &before, None, call, observer);
         } else if matches!(enqueue.queue, Target::Device { .. }) {
             self.order.complete(&Dependencies::on(id, predecessors.clone()));
         }
-        if let Some(handle) = event {
+        if let Some(handle) = enqueue.records {
+            self.record_event(handle, EventSource::Command(id, predecessors));
+        } else if let Some(handle) = event {
             self.reliance.note_event(call.place);
             let event = Data::Event(Event::new(EventSource::Command(id, predecessors)));
             self.add_object((ObjectKind::Event, handle), Some(queue), event, call, observer);
@@ -142,13 +156,15 @@ impl Model<'_> {
             times: call.execution.and_then(|seen| seen.times).filter(|_| !is_replayed),
             waits_for: &waits.direct,
             has_unseen_dependencies: how.has_unseen_dependencies,
+            is_serialized: how.is_serialized,
             is_held,
             predecessors: &waits.indirect,
         };
         observer.command(self, call, &command);
 
         let has_no_atomics = launch.is_some_and(|launch| launch.kernel.code.has_no_atomics);
-        for &access in command.touching().filter(|_| !how.blocks) {
+        let can_race = |access: &&Access| !how.blocks && access.role != Role::Embedded;
+        for &access in command.touching().filter(can_race) {
             let (kind, place, kernel) = (body.kind, call.place, kernel_name);
             let key = (access.root, AccessClass::of(kind, &access), access.sure_bytes().span());
             let past = PastAccess { access, kind, place, kernel, has_no_atomics };
@@ -198,10 +214,16 @@ impl Model<'_> {
         if body.unseen != Unseen::Nothing {
             self.reliance.rely_on_all(at);
         }
+        let has_embedded = body.accesses.iter().any(|access| access.role == Role::Embedded);
+        if has_embedded && self.order.independent_commands() > 1 {
+            self.blind_spots.insert(BlindSpot::EmbeddedPointers);
+        }
         let mut is_first_use = false;
         for access in &body.accesses {
             let Some(usage) = self.usage_mut(access.root) else { continue };
-            is_first_use |= !std::mem::replace(&mut usage.is_used, true);
+            if body.kind != CommandKind::Allocate {
+                is_first_use |= !std::mem::replace(&mut usage.is_used, true);
+            }
             usage.is_divided |= body.launch.is_some_and(|(_, grid)| grid.has_offset);
             usage.maps = usage.maps.saturating_add((body.kind == CommandKind::Map).into());
             // Only the host's waits may order the two queues: the next for that use, and the
@@ -218,8 +240,10 @@ impl Model<'_> {
 
     /// Whether the host, or another API, can see what the work does without a further command.
     fn is_visible_outside(&self, body: &Body) -> bool {
-        use CommandKind::{Copy, Fill, Launch, Replay};
-        !matches!(body.kind, Launch | Copy | Fill | Replay)
+        use CommandKind::{Allocate, Copy, Fill, Launch, Replay};
+        let is_staged = body.host.is_some_and(|host| host.is_staged);
+        !(is_staged || matches!(body.kind, Launch | Copy | Fill | Replay | Allocate))
+            || (body.kind == Launch && self.has_exposed_host_memory)
             || body.unseen != Unseen::Nothing
             || body.accesses.iter().any(|access| {
                 self.memory(access.object).is_none_or(|memory| memory.is_visible_outside())

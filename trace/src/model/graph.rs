@@ -7,7 +7,7 @@ use super::enqueue::Submission;
 use super::order::Dependencies;
 use super::{Argument, CommandId, Model, Object, ObjectId, Observer};
 use crate::Call;
-use crate::api::ObjectKind;
+use crate::api::{CommandKind, ObjectKind};
 use crate::operation::Work;
 
 #[derive(Debug)]
@@ -50,9 +50,16 @@ impl Model<'_> {
         let kernel = body.launch.and_then(|(kernel, _)| self.object(kernel)?.kernel());
         let node = Node { arguments: kernel.map_or(Vec::new(), |it| it.arguments.clone()), body };
         let Some(graph) = self.graph_mut(graph) else { return };
+        // Such a node can record an event, or wait for one.
+        graph.is_incomplete |= node.body.kind == CommandKind::Other;
         let objects: Vec<_> = node.objects().collect();
         Rc::make_mut(&mut graph.nodes).push(node);
         objects.into_iter().for_each(|id| self.objects.hold(id));
+    }
+
+    pub(super) fn clear_graph(&mut self, handle: u64) {
+        self.graph_mut(handle).into_iter().for_each(|graph| graph.is_incomplete = false);
+        self.id_of(ObjectKind::Graph, handle).into_iter().for_each(|id| self.forget_graph(id));
     }
 
     pub(super) fn forget_graph(&mut self, id: ObjectId) {
@@ -74,6 +81,7 @@ impl Model<'_> {
         let object = self.find(ObjectKind::Graph, handle);
         let object = object.filter(|it| it.is_live() && !self.objects.lived_through_gap(it.id));
         let Some(graph) = object.and_then(Object::graph).filter(|it| !it.is_incomplete) else {
+            self.order.assume_everything(waits);
             return Unseen::Anything;
         };
         let nodes = graph.nodes.clone();

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::object::Data;
 use super::{Code, CommandId, Model, Name, Object, ObjectId, Observer};
 use crate::api::{Effect, ObjectKind};
-use crate::operation::{ArgumentValue, KernelFact, KernelRef};
+use crate::operation::{ArgumentValue, KernelFact, KernelRef, Pointers};
 use crate::{AddressSpace, ArgumentFacts, Call, KernelFacts, Place};
 
 /// Later arguments count as unseen, so that an index in a damaged file cannot claim much memory.
@@ -66,6 +66,10 @@ pub struct Kernel {
     pub(super) has_unseen_arguments: bool,
     /// It may follow pointers to allocations that are not among its arguments.
     pub(super) has_indirect_access: bool,
+    /// Each launch brings all of its arguments.
+    is_bound_at_launch: bool,
+    /// The allocations that words inside its larger parameters point into.
+    pub(super) embedded: Vec<ObjectId>,
     facts: Option<Arc<KernelFacts>>,
 }
 
@@ -92,8 +96,50 @@ impl Kernel {
 impl Model<'_> {
     /// Whether the trace shows every argument that was set on this kernel.
     pub fn shows_arguments(&self, kernel: &Object) -> bool {
-        !self.objects.lived_through_gap(kernel.id)
+        !self.may_be_rebound(kernel)
             && kernel.kernel().is_some_and(|kernel| !kernel.has_unseen_arguments)
+    }
+
+    /// Whether calls that were lost may have set its arguments anew.
+    pub(super) fn may_be_rebound(&self, kernel: &Object) -> bool {
+        self.objects.lived_through_gap(kernel.id)
+            && kernel.kernel().is_none_or(|kernel| !kernel.is_bound_at_launch)
+    }
+
+    /// Sets the arguments that a launch brings. The trace describes the kernel with the launch.
+    pub(super) fn bind_pointers(&mut self, handle: u64, pointers: Option<Pointers>, call: &Call) {
+        let id = self.find_or_adopt((ObjectKind::Kernel, handle), call.place, |model| {
+            let kernel = model.new_kernel(None, None, 0, call);
+            Data::Kernel(Box::new(Kernel { is_bound_at_launch: true, ..kernel }))
+        });
+        let Pointers { parameters, embedded } = pointers.unwrap_or_default();
+        let mut embedded: Vec<_> = embedded
+            .iter()
+            .filter_map(|&[_, address]| Some(self.allocation_at(address)?.0))
+            .collect();
+        embedded.sort_unstable();
+        embedded.dedup();
+        let parameters = parameters.iter().filter(|&&[index, _]| index < MAX_ARGUMENTS);
+        let bindings: Vec<_> =
+            parameters.map(|&[index, address]| (index, self.bind_pointer(address))).collect();
+        let Some(kernel) = self.objects.get_mut(id).and_then(Object::kernel_mut) else { return };
+        kernel.arguments.clear();
+        (kernel.embedded, kernel.has_unseen_arguments) = (embedded, pointers.is_none());
+        for (index, binding) in bindings {
+            *slot(kernel, index as u32) = Some(Argument { binding, set_at: call.place });
+        }
+    }
+
+    /// An address in no allocation is in memory that the model does not follow, such as a global.
+    fn bind_pointer(&self, address: u64) -> Binding {
+        let freed = || {
+            self.find(ObjectKind::Allocation, address)
+                .filter(|freed| self.is_surely_released(freed))
+        };
+        match self.allocation_at(address).or_else(|| Some((freed()?.id, 0))) {
+            Some((allocation, offset)) => Binding::Pointer { allocation, offset },
+            None => Binding::Plain(None),
+        }
     }
 
     /// `position` counts the kernels of one call.
@@ -140,7 +186,9 @@ impl Model<'_> {
     /// The kernel of a launch. From now on it has a name.
     pub(super) fn launched_kernel(&mut self, kernel: &KernelRef, call: &Call) -> ObjectId {
         let id = match kernel {
-            KernelRef::Handle(handle) => self.kernel_of(*handle, call.place),
+            KernelRef::Handle(handle) | KernelRef::WithPointers(handle, _) => {
+                self.kernel_of(*handle, call.place)
+            }
             KernelRef::Name(name) => {
                 let name = self.names.intern(name);
                 // No driver's handle is that high.

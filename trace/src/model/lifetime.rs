@@ -2,9 +2,9 @@
 
 use super::blind_spot::BlindSpot;
 use super::object::Data;
-use super::{Model, Object, ObjectId, Observer};
+use super::{Model, Object, ObjectId, Observer, WaitKind};
 use crate::api::{CommandKind, Effect, ObjectKind};
-use crate::operation::{Handle, Operation};
+use crate::operation::{Handle, Operation, ReleaseWait};
 use crate::{Call, Place};
 
 impl Model<'_> {
@@ -81,6 +81,37 @@ impl Model<'_> {
         object.recount = Some(Box::new((at, self.call)));
     }
 
+    pub(super) fn wait_before_release(
+        &mut self,
+        handle: Handle,
+        waits: ReleaseWait,
+        call: &Call,
+        observer: &mut impl Observer,
+    ) {
+        let object = self.objects.find(handle);
+        let allocation =
+            object.filter(|_| handle.0 == ObjectKind::Allocation).and_then(Object::memory);
+        let is_queued = allocation.is_some_and(|memory| memory.properties.is_queued);
+        let last_use = allocation.and_then(|memory| memory.usage.last_use);
+        if handle.0 == ObjectKind::Context && waits == ReleaseWait::Everything {
+            self.reset_contexts.extend(object.map(|context| context.id));
+        }
+        match waits {
+            ReleaseWait::Uses => return self.complete_uses(handle),
+            ReleaseWait::Everything if !is_queued => {
+                return self.wait_for_everything(call, observer);
+            }
+            ReleaseWait::Everything => {
+                self.conclude(WaitKind::SideEffect, &Default::default(), None, call, observer);
+            }
+            ReleaseWait::Nothing => {}
+        }
+        // The driver frees it at once, whatever still uses it.
+        if let Some((command, _)) = last_use {
+            self.reliance.rely_on(&self.order, command, call.place);
+        }
+    }
+
     pub(super) fn release(&mut self, handle: Handle, call: &Call, observer: &mut impl Observer) {
         let Some(object) = self.objects.find_mut(handle) else { return };
         if let Some(queue) = object.queue() {
@@ -100,9 +131,14 @@ impl Model<'_> {
     fn end_life(&mut self, id: ObjectId, call: &Call, observer: &mut impl Observer) {
         let Some(object) = self.objects.get(id) else { return };
         observer.released(self, call, object);
-        match object.data {
-            Data::Memory(_) => self.forget_memory(id),
-            Data::Graph(_) => self.forget_graph(id),
+        self.forget_object(id);
+    }
+
+    pub(super) fn forget_object(&mut self, id: ObjectId) {
+        match self.objects.get(id).map(|object| &object.data) {
+            Some(Data::Memory(_)) => self.forget_memory(id),
+            Some(Data::Graph(_)) => self.forget_graph(id),
+            Some(Data::Context(_)) => self.contexts.retain(|&other| other != id),
             _ => {}
         }
         self.index_low_half(id);
@@ -129,6 +165,7 @@ impl Model<'_> {
         let object = self.objects.insert(handle, call.place, owner, data);
         (object.is_exempt, object.launches_before) = (is_exempt, self.launches);
         let id = object.id;
+        self.contexts.extend((handle.0 == ObjectKind::Context).then_some(id));
         self.register_memory(id);
         self.index_low_half(id);
         self.note_initial_content(id, call);
@@ -220,6 +257,7 @@ impl Model<'_> {
         self.reliance.note_unknown_call(at);
         self.order.assume_all_complete();
         self.forget_contents();
+        self.forget_context_waits();
         observer.gap(self);
     }
 }

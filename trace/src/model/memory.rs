@@ -4,6 +4,7 @@ use std::cell::{Cell, OnceCell};
 use std::ops::Range;
 use std::rc::Rc;
 
+use super::blind_spot::BlindSpot;
 use super::object::Data;
 use super::{Bytes, CommandId, Model, Object, ObjectId};
 use crate::Place;
@@ -191,6 +192,16 @@ impl Model<'_> {
             Some(range) => self.borrowed.insert(range, id, ()),
             None => {}
         }
+    }
+
+    /// From now on any kernel may use the allocation at this address, with no argument to show it.
+    pub(super) fn expose(&mut self, address: u64) {
+        let Some((id, _)) = self.allocation_at(address) else { return };
+        let Some(memory) = self.objects.get_mut(id).and_then(Object::memory_mut) else { return };
+        (memory.properties.is_external, memory.usage.is_used) = (true, true);
+        self.has_exposed_host_memory |= memory.properties.is_host_visible;
+        self.contents.forget(id);
+        self.blind_spots.insert(BlindSpot::IndirectAccess);
     }
 
     pub(super) fn forget_memory(&mut self, id: ObjectId) {

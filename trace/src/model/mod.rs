@@ -28,6 +28,7 @@ mod objects;
 mod observer;
 mod order;
 mod reliance;
+mod streams;
 mod sweeps;
 mod wait;
 
@@ -50,12 +51,13 @@ pub use object::{Code, Context, Event, EventSource, Object, ObjectId, Program, Q
 pub use observer::Observer;
 pub use order::{CommandId, Order, PerQueue, QueueId};
 pub use reliance::Reliances;
+pub use streams::Coupling;
 pub use sweeps::Sweeps;
 pub use wait::{Wait, WaitKind};
 
 use crate::api::{Arg, ObjectKind};
 use crate::family::Failure;
-use crate::operation::{Enqueue, Fact, Operation, Target};
+use crate::operation::{Enqueue, Fact, KernelRef, Operation, Target, Work};
 use crate::{Call, TraceInfo};
 
 /// Counts the calls of all threads, in the order in which they take effect.
@@ -93,6 +95,11 @@ pub struct Model<'t> {
     /// The latest call set up an object before the recorded window began.
     is_before_window: bool,
     launches: u32,
+    contexts: Vec<ObjectId>,
+    /// Those whose objects are destroyed, but still count as live.
+    reset_contexts: Vec<ObjectId>,
+    /// A kernel may find a pointer to memory that the host can use directly.
+    has_exposed_host_memory: bool,
     queues_created: u32,
     contexts_created: u32,
 }
@@ -121,6 +128,9 @@ impl<'t> Model<'t> {
             has_cancelled: false,
             is_before_window: false,
             launches: 0,
+            contexts: Vec::new(),
+            reset_contexts: Vec::new(),
+            has_exposed_host_memory: false,
             queues_created: 0,
             contexts_created: 0,
         }
@@ -135,12 +145,18 @@ impl<'t> Model<'t> {
             self.open_window(call.place, observer);
         }
         let operation = &call.operation();
+        if let Operation::Enqueue(Enqueue { work, .. }) | Operation::Record { work, .. } = operation
+            && let Work::Launch { kernel: KernelRef::WithPointers(kernel, pointers), .. } = *work
+        {
+            self.bind_pointers(kernel, pointers, call);
+        }
         self.check_handles(call, operation, observer);
         observer.call(self, call);
         match *operation {
             Operation::Create(ref creation) => self.create(creation, call, observer),
             _ if call.failed() => self.apply_failed(operation, call),
-            Operation::WaitForQueue { queue } => self.wait_for_queue(queue, call, observer),
+            Operation::WaitForQueue(ref queue) => self.wait_for_queue(queue, call, observer),
+            Operation::WaitForContext { context } => self.wait_for_context(context, call, observer),
             Operation::WaitForEvents(events) => self.wait_for_events(events, call, observer),
             // A blocking call that never returned has still enqueued its command.
             Operation::Enqueue(ref enqueue) if call.returned || enqueue.blocks => {
@@ -149,6 +165,9 @@ impl<'t> Model<'t> {
             _ if call.returned => self.apply_returned(operation, call, observer),
             _ => {}
         }
+        if let Some(details) = call.details {
+            details.escapes.iter().for_each(|&address| self.expose(address));
+        }
     }
 
     fn apply_returned(&mut self, operation: &Operation, call: &Call, observer: &mut impl Observer) {
@@ -156,15 +175,7 @@ impl<'t> Model<'t> {
         match *operation {
             Operation::Retain(object) => self.retain(object, at),
             Operation::Release { object, waits } => {
-                if waits {
-                    self.complete_uses(object);
-                } else if object.0 == ObjectKind::Allocation
-                    && let Some((command, _)) =
-                        self.objects.find(object).and_then(|it| it.memory()?.usage.last_use)
-                {
-                    // The driver frees it at once, whatever still uses it.
-                    self.reliance.rely_on(&self.order, command, at);
-                }
+                self.wait_before_release(object, waits, call, observer);
                 self.release(object, call, observer);
             }
             Operation::Build(ref build) => self.build(build, call),
@@ -175,6 +186,14 @@ impl<'t> Model<'t> {
                 self.kernel_mut(kernel).into_iter().for_each(|it| it.has_indirect_access = true);
             }
             Operation::Record { graph, ref work } => self.record(graph, work, call),
+            Operation::ClearGraph { graph } => self.clear_graph(graph),
+            Operation::Reset { context } => {
+                self.wait_for_everything(call, observer);
+                self.reset_contexts.extend(self.id_of(ObjectKind::Context, context));
+            }
+            Operation::PollQueue { ref queue, answer } => {
+                self.poll_queue(queue, answer, call, observer)
+            }
             Operation::Flush { queue } => {
                 self.queue_id(queue).into_iter().for_each(|queue| self.order.flush(queue));
             }
@@ -202,10 +221,12 @@ impl<'t> Model<'t> {
         let (at, failure) = (call.place, call.failure());
         let has_waited = !matches!(failure, Some(Failure::Invalid(_)));
         match *operation {
+            // Nothing runs in the context any more.
+            _ if failure == Some(Failure::ContextLost) => self.order.assume_all_complete(),
             Operation::Build(ref build) => self.build(build, call),
             Operation::SetArgument { kernel, index, .. } => self.refuse_argument(kernel, index, at),
             Operation::Poll { event, .. } => self.watch_event(event, at),
-            Operation::WaitForQueue { queue } if has_waited => {
+            Operation::WaitForQueue(Target::Queue(queue)) if has_waited => {
                 self.end_with_error(Some(queue), Some(&[]), at)
             }
             Operation::WaitForEvents(events) if has_waited => self.end_with_error(None, events, at),

@@ -4,7 +4,8 @@ use std::num::NonZeroU32;
 
 use super::graph::Graph;
 use super::order::Predecessors;
-use super::{CallId, CommandId, DeviceId, Kernel, Memory, Name, QueueId};
+use super::streams::Streams;
+use super::{CallId, CommandId, Coupling, DeviceId, Kernel, Memory, Name, QueueId};
 use crate::Place;
 use crate::api::ObjectKind;
 use crate::operation::{QueueMode, Shape};
@@ -67,6 +68,7 @@ pub struct Context {
     pub devices: Vec<DeviceId>,
     /// The program itself orders its commands against the graphics API.
     pub has_user_sync: bool,
+    pub(super) streams: Streams,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -77,6 +79,7 @@ pub struct Queue {
     pub device: DeviceId,
     /// `None` where the trace does not show it. Such a queue is taken to be in-order.
     pub mode: Option<QueueMode>,
+    pub coupling: Coupling,
     /// More than one thread has enqueued on it.
     pub is_shared: bool,
     pub last_launch: Option<(Name, Place)>,
@@ -131,7 +134,9 @@ pub enum EventSource {
     Command(CommandId, Predecessors),
     /// The program sets its status. See [`super::Order::is_set`].
     User(CommandId),
-    /// Another API does.
+    /// It has not been recorded yet, so a wait for it returns at once.
+    Unrecorded,
+    /// Another API sets its status.
     Foreign,
 }
 

@@ -83,6 +83,11 @@ impl Dependencies {
     pub fn on(command: CommandId, predecessors: Predecessors) -> Self {
         Self { direct: vec![command], indirect: predecessors }
     }
+
+    pub fn add(&mut self, other: Self) {
+        self.direct.extend(other.direct);
+        self.indirect.join(&other.indirect);
+    }
 }
 
 #[derive(Default)]

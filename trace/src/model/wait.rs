@@ -13,7 +13,11 @@ use crate::{Call, Place};
 pub enum WaitKind {
     /// For all commands of this queue.
     Queue(ObjectId),
+    /// For all commands of a context.
+    Context,
     Events,
+    /// A call that is made for another purpose, such as a free, waits for the device.
+    SideEffect,
     /// A blocking read, write or map.
     Command(CommandId, CommandKind),
     /// A query that showed a command to be complete.
@@ -29,7 +33,7 @@ impl WaitKind {
 
     /// Whether the call does nothing but wait.
     pub fn is_plain(self) -> bool {
-        matches!(self, Self::Queue(_) | Self::Events)
+        matches!(self, Self::Queue(_) | Self::Context | Self::Events)
     }
 }
 
@@ -68,6 +72,7 @@ impl Model<'_> {
                         self.reliance.rely_on(&self.order, id, at);
                     }
                 }
+                Some(EventSource::Unrecorded) => {}
                 Some(EventSource::User(id)) if self.order.is_set(id) => {}
                 Some(EventSource::User(id)) => waits.indirect.add_user_event(id),
                 Some(EventSource::Foreign) | None => are_known = false,
@@ -106,6 +111,14 @@ impl Model<'_> {
     pub(super) fn watch_event(&mut self, handle: u64, by: Place) {
         if let Some(EventSource::Command(id, _)) = self.use_event(handle, by) {
             self.reliance.rely_on(&self.order, id, by);
+        }
+    }
+
+    /// The event stands for this command from now on.
+    pub(super) fn record_event(&mut self, handle: u64, source: EventSource) {
+        let event = self.objects.find_mut((ObjectKind::Event, handle)).and_then(Object::event_mut);
+        if let Some(event) = event.filter(|event| !matches!(event.source, EventSource::Foreign)) {
+            event.source = source;
         }
     }
 
@@ -159,16 +172,42 @@ impl Model<'_> {
 
     pub(super) fn wait_for_queue(
         &mut self,
-        handle: u64,
+        target: &Target,
         call: &Call,
         observer: &mut impl Observer,
     ) {
-        let id = self.queue_of(&Target::Queue(handle), call);
+        let id = self.queue_of(target, call);
         let Some(queue) = self.queue(id).map(|queue| queue.id) else { return };
         self.order.flush(queue);
         let covered_at = self.order.newest(queue).and_then(|newest| self.order.awaited_at(newest));
-        let waits = self.order.whole_queue(queue);
+        let waits = self.all_of_queue(id, queue);
+        let covered_at = covered_at.filter(|_| !waits.indirect.is_assumed);
         self.conclude(WaitKind::Queue(id), &waits, covered_at, call, observer);
+    }
+
+    /// A wait for a stream may well cover the streams that are coupled to it, too.
+    pub(super) fn all_of_queue(&mut self, id: ObjectId, queue: QueueId) -> Dependencies {
+        let mut waits = self.order.whole_queue(queue);
+        waits.indirect.is_assumed |= self.add_coupled(id, &mut waits);
+        waits
+    }
+
+    pub(super) fn poll_queue(
+        &mut self,
+        target: &Target,
+        answer: Answer,
+        call: &Call,
+        observer: &mut impl Observer,
+    ) {
+        let id = self.queue_of(target, call);
+        let Some(queue) = self.queue(id).map(|queue| queue.id) else { return };
+        if let Some(newest) = self.order.newest(queue) {
+            self.reliance.rely_on(&self.order, newest, call.place);
+        }
+        if answer == Answer::Complete {
+            let waits = self.all_of_queue(id, queue);
+            self.conclude(WaitKind::Poll, &waits, None, call, observer);
+        }
     }
 
     pub(super) fn wait_for_events(

@@ -66,6 +66,12 @@ pub(super) fn status(text: &[u8]) -> Parsed<'_, Status> {
     .parse(text)
 }
 
+/// A name such as `CUDA_ERROR_NOT_READY`, or the number of a code that has none.
+pub(super) fn cuda_status(text: &[u8]) -> Parsed<'_, Status> {
+    let named = preceded(peek(tag("CUDA_")), word).map_opt(constants::value_of);
+    alt((named.map(|code| code as i32), character::i32)).map(Status).parse(text)
+}
+
 /// Splits at the first `separator`.
 pub(super) fn split_once<'a>(text: &'a [u8], separator: &[u8]) -> Option<(&'a [u8], &'a [u8])> {
     memchr::memmem::find(text, separator).map(|at| (&text[..at], &text[at + separator.len()..]))

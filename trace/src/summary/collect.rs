@@ -156,7 +156,7 @@ impl Summarizer {
 impl Observer for Summarizer {
     fn call(&mut self, model: &Model, call: &Call) {
         let (calls, failures) = match call.api() {
-            Api::Unknown | Api::HsaOther => self.other_apis.row(call.name().into_owned()),
+            api if api.is_catch_all() => self.other_apis.row(call.name().into_owned()),
             _ if !call.is_record() => return,
             api => &mut self.apis[api as usize],
         };

@@ -53,6 +53,8 @@ pub(super) fn enqueue<'a>(kind: CommandKind, call: &Call<'a>) -> Enqueue<'a> {
         blocks: call.number(Arg::Blocking).is_some_and(|flag| flag != 0),
         wait_list: if call.api().has(Arg::WaitList) { call.list(Arg::WaitList) } else { Some(&[]) },
         event: call.handle(Arg::EventOut),
+        records: None,
+        staging: None,
     }
 }
 

@@ -39,6 +39,7 @@ fn properties(flags: u64) -> MemoryProperties {
         has_atomics: has(CL_MEM_SVM_ATOMICS),
         interop: None,
         is_external: has(VENDOR_FLAGS),
+        is_queued: false,
         flags,
     }
 }

@@ -16,7 +16,9 @@ pub(super) use vocabulary::vocabulary;
 use crate::Call;
 use crate::api::constants::*;
 use crate::api::{Api, Arg, Effect, ObjectKind};
-use crate::operation::{Answer, ArgumentValue, Build, CallbackFor, Handle, Operation};
+use crate::operation::{
+    Answer, ArgumentValue, Build, CallbackFor, Handle, Operation, ReleaseWait, Target,
+};
 
 pub(super) fn lower<'a>(call: &Call<'a>) -> Operation<'a> {
     let number = |arg| call.number(arg).unwrap_or(0);
@@ -30,7 +32,8 @@ pub(super) fn lower<'a>(call: &Call<'a>) -> Operation<'a> {
         Effect::Create(kind) => Operation::Create(objects::creation(kind, call)),
         Effect::Retain(kind) => Operation::Retain(counted(kind, call)),
         Effect::Release(kind) => {
-            let waits = call.api() == Api::MemBlockingFreeINTEL;
+            let blocks = call.api() == Api::MemBlockingFreeINTEL;
+            let waits = if blocks { ReleaseWait::Uses } else { ReleaseWait::Nothing };
             Operation::Release { object: counted(kind, call), waits }
         }
         Effect::Build => Operation::Build(build(call)),
@@ -42,7 +45,7 @@ pub(super) fn lower<'a>(call: &Call<'a>) -> Operation<'a> {
         },
         Effect::Flush => Operation::Flush { queue: number(Arg::Queue) },
         Effect::Wait if call.api() == Api::Finish => {
-            Operation::WaitForQueue { queue: number(Arg::Queue) }
+            Operation::WaitForQueue(Target::Queue(number(Arg::Queue)))
         }
         Effect::Wait => Operation::WaitForEvents(call.list(Arg::WaitList)),
         Effect::SetUserEvent => {

@@ -7,6 +7,8 @@ const BUFFERS: Vocabulary = Vocabulary {
     queue: "command queue",
     allocation: "SVM allocation",
     graph: "command buffer",
+    order_after: "put the earlier command's event in this one's wait list, and `clFlush` the \
+                  earlier command's queue",
     flush: "`clFlush`",
     wait_for_event: "`clWaitForEvents`",
     set_callback: "`clSetEventCallback`",
@@ -34,6 +36,7 @@ const BUFFERS: Vocabulary = Vocabulary {
                       which keeps the bytes between the rows, produce the data in place once the \
                       map is complete, and unmap it before the next kernel",
     strided_transfers: Some(["`clEnqueueReadBufferRect`", "`clEnqueueWriteBufferRect`"]),
+    ..Vocabulary::PLAIN
 };
 
 const SVM: Vocabulary = Vocabulary {

@@ -72,6 +72,11 @@ fn detail_line(line: &[u8]) -> Option<DetailLine> {
             b"failed" => {
                 details.failed = whole(token::status, value).filter(|&s| s != Status::SUCCESS)
             }
+            b"escapes" => {
+                let addresses = value.split(|&byte| byte == b',');
+                details.escapes =
+                    addresses.map(|text| whole(token::hex, text)).collect::<Option<_>>()?;
+            }
             b"log" => details.log = id(value),
             b"running" => line.running = true,
             _ => {}

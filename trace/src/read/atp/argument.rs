@@ -14,7 +14,7 @@ use crate::read::token::{self, Parsed, decimal, hex, signed, whole, word};
 
 /// `text` is what stands between the call's parentheses.
 pub(super) fn all(api: Api, mut text: &[u8]) -> Option<Vec<Argument>> {
-    if api == Api::Unknown {
+    if api.is_catch_all() {
         // Its numbers are kept, since they may be handles that the call changed.
         let fields = text.split(|&byte| byte == b';').filter(|field| !field.is_empty());
         return Some(

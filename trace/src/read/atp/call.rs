@@ -10,6 +10,7 @@ use super::argument;
 use super::column::{column, padding};
 use crate::api::{Api, Arg, Effect, Returns, Status};
 use crate::device::DeviceKind;
+use crate::family::Family;
 use crate::read::record::{Argument, Invocation};
 use crate::read::token::{self, Parsed, decimal, hex, leading, whole, word};
 
@@ -21,7 +22,7 @@ pub(super) fn line(line: &[u8]) -> Option<Invocation> {
         api = Api::Unknown;
     }
     let mut call = Invocation::new(api, argument::all(api, arguments)?);
-    if api == Api::Unknown {
+    if api.is_catch_all() {
         call.own_name = name.to_vec();
     }
     (call.result, call.status) = result_and_status(&call, result)?;
@@ -50,6 +51,7 @@ pub(super) fn api_named(name: &[u8]) -> Option<Api> {
     Api::from_name(name).or(match name {
         // The legacy writer has no name for this call.
         b"Unknown_function_type" => Some(Api::EnqueueSVMMigrateMem),
+        [b'c', b'u', ..] => Some(Api::CudaOther),
         [first, ..] if first.is_ascii_alphabetic() => Some(Api::Unknown),
         _ => None,
     })
@@ -71,6 +73,9 @@ fn result_and_status(call: &Invocation, result: &[u8]) -> Option<(u64, Status)> 
             Some(status) => (0, status),
             None => (whole(hex, result).unwrap_or(0), Status::SUCCESS),
         }),
+        Returns::Status if call.api.family() == Family::Cuda => {
+            Some((0, whole(token::cuda_status, result)?))
+        }
         Returns::Status => Some((0, whole(token::status, result)?)),
         Returns::Nothing => Some((0, Status::SUCCESS)),
         Returns::Pointer => {
@@ -95,7 +100,7 @@ fn pointer(text: &[u8]) -> Parsed<'_, u64> {
 /// A poll can end in `/*812 consecutive calls*/`, and a map in `/* Device type = APU;... */`.
 fn split_comment(api: Api, arguments: &[u8]) -> (&[u8], &[u8]) {
     let may_have_one =
-        matches!(api, Api::GetEventInfo | Api::EnqueueMapBuffer | Api::EnqueueMapImage);
+        api.effect() == Effect::Poll || matches!(api, Api::EnqueueMapBuffer | Api::EnqueueMapImage);
     let unclosed = arguments.strip_suffix(b"*/").filter(|_| may_have_one);
     unclosed.and_then(|text| token::rsplit_once(text, b" /*")).unwrap_or((arguments, &[]))
 }
