@@ -128,7 +128,7 @@ fn accesses(call: &Call, node: Node) -> (Vec<Cell>, Vec<Cell>) {
     let whole = |memory| cells(memory, 0..2);
     let command_buffer = (Memory { kind: Kind::CommandBuffer, number: 0 }, 0);
     let work = call.command().map(|command| &command.work);
-    if node % 2 == 0 {
+    if node == host(node / 2) {
         return match (&call.action, work) {
             (Action::HostRead(memory), _) => (whole(*memory), Vec::new()),
             // A buffer lives on until its commands are complete.
