@@ -195,6 +195,11 @@ mod tests {
     }
 
     #[test]
+    fn a_wait_for_an_unknown_event_may_not_free_the_source() {
+        silent(&META, &rounds("Host", &format!("{LAUNCH}\nWaitForEvents wait_list=Foreign")));
+    }
+
+    #[test]
     fn an_out_of_order_queue_needs_it() {
         let queue = "Q = CreateCommandQueue properties=CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE";
         silent(&META, &format!("{queue}\n{}", rounds(NEXT_BLOCK, LAUNCH)));

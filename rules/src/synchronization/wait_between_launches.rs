@@ -246,6 +246,17 @@ mod tests {
     }
 
     #[test]
+    fn a_wait_for_an_unknown_event_may_not_cover_a_transfer() {
+        let rest = "EnqueueWriteBuffer memory=B
+            WaitForEvents wait_list=Foreign
+            EnqueueTask
+            Finish took=100000
+            EnqueueTask
+            Finish";
+        silent(&META, &rounds(rest));
+    }
+
+    #[test]
     fn a_wait_that_is_needed_at_times_is_not_to_be_left_out() {
         let last_use = "EnqueueReadBuffer queue=Q2 blocking=1";
         let finding = fires(&META, &format!("{}\n{last_use}", rounds(WAIT)));

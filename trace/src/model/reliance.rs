@@ -108,6 +108,11 @@ impl Reliance {
         news: &[CommandId],
         is_sure: bool,
     ) -> Option<Place> {
+        // It may have completed nothing, so what is watched stays so until the next wait.
+        if !is_sure && !news.is_empty() {
+            self.mark(at, at);
+            return None;
+        }
         let mut relied_on_by = None;
         for newest in news {
             let queue = self.queues.of(newest.queue);
@@ -123,7 +128,7 @@ impl Reliance {
         }
         let only = match *news {
             [] => return None,
-            [only] if is_sure && order.is_in_order(only.queue) => only,
+            [only] if order.is_in_order(only.queue) => only,
             // Queues that depend on each other, or an order that is not the queue's own.
             _ => {
                 self.mark(at, at);
