@@ -9,6 +9,7 @@ mod devices;
 mod endings;
 mod extensions;
 mod harmless;
+mod in_flight;
 mod loaders;
 mod python;
 mod runs;

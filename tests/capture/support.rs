@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 use std::time::{Duration, Instant};
 
+use serde_json::Value;
 use tempfile::TempDir;
 use trace_lint_trace::Trace;
 
@@ -81,6 +82,15 @@ impl Bench {
         self.command("bash").args(["-c", script, BINARY]).output().unwrap()
     }
 
+    /// Runs `PREFIX trace-lint run ARGUMENTS` in a shell, and returns the JSON report.
+    pub fn report(&self, prefix: &str, arguments: &str) -> (Value, Output) {
+        let run = "run --no-measure --format json -o report.json";
+        let output = self.shell(&format!("rm -f report.json; {prefix} \"$0\" {run} {arguments}"));
+        let report = fs::read(self.path("report.json"));
+        let report = report.unwrap_or_else(|_| panic!("{}", stderr(&output)));
+        (serde_json::from_slice(&report).unwrap(), output)
+    }
+
     /// Records a command that succeeds.
     pub fn record(&self, command: &str) -> Atp {
         let output = self.run(&format!("record -o out.atp {command}"));
@@ -128,6 +138,21 @@ pub fn stderr(output: &Output) -> String {
 pub fn assert_fails(output: &Output, cause: &str) {
     assert_eq!(output.status.code(), Some(2), "{}", stderr(output));
     assert!(stderr(output).contains(cause), "{}", stderr(output));
+}
+
+/// The line and the message of each finding, by line.
+pub fn findings(report: &Value) -> Vec<(usize, String)> {
+    let place = |it: &Value| Some((it["line"].as_u64()? as usize, it["message"].as_str()?.into()));
+    let mut all: Vec<_> = report["findings"].as_array().unwrap().iter().flat_map(place).collect();
+    all.sort();
+    all
+}
+
+/// All the reasons for which the rule did not check everything.
+pub fn unchecked(report: &Value, rule: &str) -> String {
+    let entries = report["traces"][0]["unchecked"].as_array().unwrap().iter();
+    let own = entries.filter(|entry| entry["rules"].as_array().unwrap().contains(&rule.into()));
+    own.map(|entry| entry["reason"].as_str().unwrap()).collect()
 }
 
 /// A trace as text, so that these tests hold the format and not only what the reader makes of it.

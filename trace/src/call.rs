@@ -157,6 +157,12 @@ pub struct Details {
     pub has_no_atomics: bool,
     /// The transfer has no hash because a sample showed that no recent one had the same bytes.
     pub is_new_data: bool,
+    /// The id under which the recorder watched the host memory of a non-blocking transfer.
+    pub watch: Option<u64>,
+    /// The recorder should have watched that memory, and could not.
+    pub is_unwatched: bool,
+    /// It could not look for a change in the upload's source.
+    pub is_uncompared: bool,
     /// The command's device times are an estimate.
     pub has_estimated_times: bool,
     /// An exception or a `longjmp` left the call, so its result is the recorder's guess.

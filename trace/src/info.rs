@@ -41,6 +41,8 @@ pub struct TraceInfo {
     pub window: Option<Window>,
     /// The version of a Python interpreter whose frames the recorder could not read.
     pub unknown_interpreter: Option<String>,
+    /// The file name of a module that frees memory where the recorder cannot see it.
+    pub hidden_allocator: Option<String>,
     /// The signal, such as `SIGSEGV`, if a fault of the program's own ended it.
     pub crash: Option<&'static str>,
     pub coverage: Coverage,
@@ -118,6 +120,8 @@ pub struct Coverage {
     pub whole_arguments: bool,
     pub data_hashes: bool,
     pub callbacks: bool,
+    /// What the program does to the host memory of unfinished transfers.
+    pub host_memory: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -16,7 +16,7 @@ pub struct Arrival<'a> {
     /// The address of the arguments that are not in registers.
     stack_pointer: u64,
     from: Running,
-    time: u64,
+    pub time: u64,
     errno: c_int,
     _back: SwitchBack,
 }
@@ -36,6 +36,15 @@ impl Arrival<'_> {
 
     pub fn return_address(&self) -> u64 {
         self.saved.return_address
+    }
+
+    #[inline]
+    pub fn caller(&self) -> Registers {
+        Registers {
+            return_address: self.saved.return_address,
+            stack_pointer: self.stack_pointer,
+            frame_pointer: Input { value: self.saved.frame_pointer, address: 0 },
+        }
     }
 
     /// The first `count` arguments, and zeros or garbage after them.
@@ -84,7 +93,7 @@ pub struct OpenCall<'a> {
     pub destination: Destination,
     /// The id of its stack.
     pub call_site: u64,
-    arrival: &'a Arrival<'a>,
+    pub arrival: &'a Arrival<'a>,
     api: u16,
     entry: Slot,
     exit: Slot,
@@ -113,12 +122,7 @@ impl<'a> OpenCall<'a> {
         let mut call =
             Self { thread, destination, call_site, arrival, api, entry, exit, end, errno };
         if destination != Destination::Nowhere {
-            let caller = Registers {
-                return_address: arrival.saved.return_address,
-                stack_pointer: arrival.stack_pointer,
-                frame_pointer: Input { value: arrival.saved.frame_pointer, address: 0 },
-            };
-            call.call_site = thread.stacks.borrow_mut().id(&thread.writer, caller);
+            call.call_site = thread.stacks.borrow_mut().id(&thread.writer, arrival.caller());
             let fields: [u64; enter::ARGUMENTS - 1] = [arrival.time, 0, call.call_site];
             let mut record = thread.writer.record(kind::ENTER, api, &fields);
             describe(&mut record);

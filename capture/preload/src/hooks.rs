@@ -4,13 +4,14 @@
 
 use std::ffi::{c_char, c_int};
 
-use crate::os::{self, arch, linker};
-use crate::{opencl, process};
+use crate::os::{self, allocator, arch, linker};
+use crate::{opencl, process, watch};
 
 #[cfg_attr(injected, used, unsafe(link_section = ".init_array"))]
 static CONSTRUCTOR: extern "C" fn() = {
     extern "C" fn load() {
         let errno = os::errno();
+        allocator::look_up();
         process::initialize();
         os::set_errno(errno);
     }
@@ -45,6 +46,33 @@ unsafe extern "C" fn dlclose(handle: usize) -> c_int {
     opencl::forget_unloaded_modules();
     linker::note_unload();
     status
+}
+
+/// While no transfer is watched, a replaced function only jumps to the one that it replaces.
+macro_rules! replace {
+    ($name:ident, $number:literal) => {
+        // SAFETY: both ways leave the arguments and the return address as the caller set them.
+        #[unsafe(naked)]
+        #[cfg_attr(injected, unsafe(no_mangle))]
+        unsafe extern "C" fn $name() {
+            std::arch::naked_asm!(
+                arch::shortcut!($number),
+                arch::stub!($number),
+                shortcuts = sym allocator::SHORTCUTS,
+                entry = sym free_entry_point,
+            )
+        }
+    };
+}
+
+replace!(free, 0);
+replace!(realloc, 1);
+replace!(munmap, 2);
+
+// SAFETY: only the replaced functions jump here, with the registers of a C call.
+#[unsafe(naked)]
+unsafe extern "C" fn free_entry_point() {
+    arch::entry_point!(watch::enter_free)
 }
 
 /// Python's workers, among others, end this way, which runs no exit handler.

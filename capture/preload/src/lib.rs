@@ -16,6 +16,7 @@
 //! | `sampling` | Chooses the launches to time |
 //! | `process` | The state of the process and its threads |
 //! | `call` | Logs a call or a callback of any API |
+//! | `watch` | Sees what the program does to the host memory of unfinished transfers |
 //! | `opencl` | The front end for OpenCL |
 //! | `hooks` | The functions of glibc that the library replaces |
 //!
@@ -44,6 +45,8 @@ mod sampling;
 mod settings;
 #[cfg(recorder)]
 mod stack;
+#[cfg(recorder)]
+mod watch;
 
 /// The bytes of the shared library. `None` on a system where it cannot be built.
 #[cfg(not(injected))]

@@ -100,6 +100,22 @@ pub mod kind {
     pub const UNKNOWN_INTERPRETER: u8 = 12;
     /// Id, then the ids of a `STACK` and of `PYTHON_FRAMES`.
     pub const MIXED_STACK: u8 = 13;
+    /// Time, stack id, watch id. Its `api` is one of [`super::observation`].
+    pub const OBSERVATION: u8 = 14;
+    /// The file name of a module that frees memory unseen, as a blob.
+    pub const HIDDEN_ALLOCATOR: u8 = 15;
+}
+
+/// What the program did to the host memory of a watched transfer.
+pub mod observation {
+    pub const FREE: u16 = 0;
+    pub const REALLOC: u16 = 1;
+    pub const MUNMAP: u16 = 2;
+    pub const RETURN: u16 = 3;
+    pub const CHANGE: u16 = 4;
+
+    /// As a trace spells them.
+    pub const NAMES: [&str; 5] = ["free", "realloc", "munmap", "return", "change"];
 }
 
 /// Bits of [`Head::flags`], for `LEAVE` records.
@@ -150,12 +166,21 @@ pub mod outcome {
     pub const ESTIMATE: usize = 6;
     /// Queued, submitted, started and ended, on the device's clock.
     pub const TIMES: usize = 7;
-    pub const WORDS: usize = 11;
+    /// Only a call that moves host memory has the words from here on.
+    pub const COMMAND_WORDS: usize = 11;
+    /// The id of the watch on that memory, or 0.
+    pub const WATCH: usize = 11;
+    pub const WATCH_FLAGS: usize = 12;
+    pub const WORDS: usize = 13;
 
     pub const UNIFORM: u64 = 1;
     pub const NEW_DATA: u64 = 2;
     pub const INCLUDES: u64 = 4;
     pub const NO_ATOMICS: u64 = 8;
+
+    /// Values of `WATCH_FLAGS`.
+    pub const UNWATCHED: u64 = 1;
+    pub const UNCOMPARED: u64 = 2;
 }
 
 /// Tags of blobs that are no argument.

@@ -3,6 +3,7 @@
 mod aliased_kernel_arguments;
 mod blocking_call_in_callback;
 mod failed_call;
+mod host_memory_changed_in_flight;
 mod host_memory_reused_in_flight;
 mod kernel_argument_race;
 mod map_conflicts_with_flags;
@@ -21,6 +22,7 @@ crate::engine::rules! {
     aliased_kernel_arguments::AliasedKernelArguments,
     blocking_call_in_callback::BlockingCallInCallback,
     failed_call::FailedCall,
+    host_memory_changed_in_flight::HostMemoryChangedInFlight,
     host_memory_reused_in_flight::HostMemoryReusedInFlight,
     kernel_argument_race::KernelArgumentRace,
     map_conflicts_with_flags::MapConflictsWithFlags,

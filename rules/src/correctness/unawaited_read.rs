@@ -1,23 +1,29 @@
+mod overwritten;
+
 use std::ops::Range;
 
-use trace_lint_trace::api::CommandKind;
-use trace_lint_trace::model::{AddressMap, Command, CommandId, LIMIT, limit_reached};
+use trace_lint_trace::api::{Api, CommandKind, Effect};
+use trace_lint_trace::model::{AddressMap, Command, CommandId, LIMIT, Role, limit_reached};
 use trace_lint_trace::{Call, Place};
 
-use crate::{Category, Cause, Context, Diagnostic, Example, Meta, Need, Rule, Severity};
+use self::overwritten::LatestReads;
+use crate::patterns::as_tuner;
+use crate::{Category, Cause, Context, Diagnostic, Example, Groups, Meta, Need, Rule, Severity};
 
 pub static META: Meta = Meta {
     id: "unawaited-read",
     category: Category::Correctness,
     severity: Severity::Warning,
     needs: &[Need::WholeRun, Need::Ordering],
-    summary: "The program never waits for a non-blocking read or read map.",
+    summary: "The program never waits for a non-blocking read or read map, or reads into the same \
+              memory again before it has waited.",
     why: "The host cannot know when the data has arrived. Either it uses the memory too early, or \
           the read is not needed.",
     fix: "Make the call blocking, or wait for its event before the data is used.",
     silent_when: "Any wait, poll or callback covers it; it only feeds a later, ordered upload; or \
                   the program died. Where a legacy trace may lack its last calls, the finding is a \
-                  note.",
+                  note. A second read is left alone in a benchmark, and if a poll, a callback or a \
+                  command may have used the first one's bytes.",
     basis: "OpenCL specification, `clEnqueueReadBuffer` and `clEnqueueMapBuffer`.",
     example: Some(Example {
         before: "
@@ -39,14 +45,40 @@ pub struct UnawaitedRead {
     reads: AddressMap<CommandId, (CommandId, Range<u64>, Place)>,
     /// When there are this many, the complete ones are dropped.
     sweep_at: usize,
+    latest: LatestReads,
+    /// With the read that replaces the bytes.
+    overwritten: Groups<Place>,
 }
 
+impl UnawaitedRead {
+    fn check_overwrite(&mut self, cx: &mut Context, command: &Command) {
+        let mut on_device = command.touching().filter(|access| access.role != Role::HostSide);
+        let reaches_host = on_device
+            .any(|access| cx.model.memory(access.root).is_none_or(|it| it.is_visible_outside()));
+        self.latest.possible_uses += u64::from(reaches_host || command.has_unseen_accesses);
+        let Some(host) = command.host.filter(|host| host.is_written) else { return };
+        // It is no longer among the reads if it has fed an upload.
+        if let Some(read) = self.latest.replace(cx.model, command, host.bytes)
+            && self.reads.remove(read.bytes.span(), read.id).is_some()
+        {
+            self.overwritten.add(cx, Cause::at(read.place), || command.place);
+        }
+    }
+}
+
+const HELP: &str = "make it blocking, or wait for its event before the data is used";
+
 impl Rule for UnawaitedRead {
-    fn follows(&self, kind: CommandKind) -> bool {
-        kind.is_transfer() || kind == CommandKind::Map
+    fn watches(&self, api: Api) -> bool {
+        matches!(api.effect(), Effect::Poll | Effect::SetCallback)
+    }
+
+    fn call(&mut self, _: &mut Context, _: &Call) {
+        self.latest.possible_uses += 1;
     }
 
     fn command(&mut self, cx: &mut Context, _: &Call, command: &Command) {
+        self.check_overwrite(cx, command);
         let order = cx.model.order();
         let host = match (command.kind, command.host, command.mapping) {
             (CommandKind::Write, Some(source), _) => {
@@ -60,7 +92,9 @@ impl Rule for UnawaitedRead {
             }
             _ if command.blocking => return,
             (CommandKind::Read, Some(host), _) => host.bytes.span(),
-            (_, _, Some(mapping)) if mapping.mode.access.reads => mapping.host_range(),
+            (CommandKind::Map, _, Some(mapping)) if mapping.mode.access.reads => {
+                mapping.host_range()
+            }
             _ => return,
         };
         if self.reads.len() >= self.sweep_at {
@@ -76,13 +110,31 @@ impl Rule for UnawaitedRead {
 
     fn finish(&mut self, cx: &mut Context) {
         let (order, may_lack_last_calls) = (cx.model.order(), cx.model.may_lack_last_calls());
+        let mut reported = Vec::new();
+        for group in self.overwritten.drain() {
+            if let Some(reason) = as_tuner(cx.model) {
+                cx.unchecked(reason);
+                continue;
+            }
+            let name = group.cause.place.api.name();
+            let message =
+                format!("the bytes of this `{name}` are overwritten before a wait covers it");
+            let diagnostic =
+                Diagnostic::new(message, format!("{HELP}; if it is not used, drop it"))
+                    .related(group.data, "the same memory is read into again here");
+            reported.push(cx.line_of(group.cause.place.stack));
+            cx.report_group(group, diagnostic);
+        }
         let mut reads: Vec<_> = self.reads.overlapping(0..u64::MAX).map(|(_, read)| read).collect();
         reads.sort_by_key(|(id, ..)| *id);
         for &(_, _, place) in reads.into_iter().filter(|(id, ..)| !order.is_complete(*id)) {
+            if reported.contains(&cx.line_of(place.stack)) {
+                continue;
+            }
             cx.report(Cause::at(place), || {
                 let diagnostic = Diagnostic::new(
                     format!("nothing ever waits for this non-blocking `{}`", place.api.name()),
-                    "make it blocking, or wait for its event before the data is used",
+                    HELP,
                 );
                 if may_lack_last_calls {
                     diagnostic.may_be_among_lost_calls("wait")
@@ -143,6 +195,38 @@ mod tests {
     #[test]
     fn it_may_only_feed_an_upload() {
         silent(&META, "EnqueueReadBuffer\nEnqueueWriteBuffer memory=B");
+    }
+
+    /// Three rounds of a launch, a read and `rest`, with one wait at the end.
+    fn rounds(read: &str, rest: &str) -> String {
+        format!("repeat 3\nEnqueueTask\nEnqueueReadBuffer {read} !\n{rest}\nend\nFinish")
+    }
+
+    #[test]
+    fn a_wait_at_the_end_does_not_help_a_read_that_is_overwritten() {
+        assert_eq!(fires(&META, &rounds("", "Flush")).count, 2);
+        fires(&META, "EnqueueReadBuffer !\nEnqueueTask\nEnqueueReadBuffer blocking=1");
+        silent(&META, &rounds("", "Finish"));
+        silent(&META, &rounds("size=64 host_ptr=Host+$i*32", ""));
+    }
+
+    #[test]
+    fn something_may_use_the_bytes_between_two_reads() {
+        for rest in
+            ["EnqueueWriteBuffer memory=B", "SetEventCallback event=E$i", "EnqueueNativeKernel"]
+        {
+            silent(&META, &rounds("event=E$i", rest));
+        }
+        let borrowing = "M = CreateBuffer flags=CL_MEM_USE_HOST_PTR host_ptr=Host";
+        silent(&META, &format!("{borrowing}\nSetKernelArg value=M\n{}", rounds("", "")));
+        silent(&META, &format!("U = CreateUserEvent\n{}", rounds("wait_list=U", "")));
+    }
+
+    #[test]
+    fn a_benchmark_may_overwrite_its_reads() {
+        silent(&META, "EnqueueTask\nrepeat 3\nEnqueueReadBuffer\nend\nFinish");
+        let profiled = "Q = CreateCommandQueue properties=CL_QUEUE_PROFILING_ENABLE";
+        silent(&META, &format!("{profiled}\n{}", rounds("event=E$i", "")));
     }
 
     #[test]

@@ -24,6 +24,7 @@ pub enum Need {
     DataHashes,
     Qualifiers,
     Callbacks,
+    HostMemory,
 }
 
 impl Need {
@@ -44,6 +45,7 @@ impl Need {
             Self::DataHashes => "hashes of transferred data",
             Self::Qualifiers => "argument qualifiers",
             Self::Callbacks => "callback entry and exit",
+            Self::HostMemory => "observations of host memory",
         }
     }
 
@@ -67,6 +69,7 @@ impl Need {
             Self::DataHashes => coverage.data_hashes,
             Self::Qualifiers => info.shows_qualifiers(),
             Self::Callbacks => coverage.callbacks,
+            Self::HostMemory => coverage.host_memory,
             _ => true,
         };
         let data = self.describe();

@@ -3,6 +3,7 @@
 mod abandoned_user_event;
 mod excess_release;
 mod growing_object_count;
+mod host_memory_freed_in_flight;
 mod leaked_mapping;
 mod leaked_object;
 mod released_kernel_argument;
@@ -18,6 +19,7 @@ crate::engine::rules! {
     abandoned_user_event::AbandonedUserEvent,
     excess_release::ExcessRelease,
     growing_object_count::GrowingObjectCount,
+    host_memory_freed_in_flight::HostMemoryFreedInFlight,
     leaked_mapping::LeakedMapping,
     leaked_object::LeakedObject,
     released_kernel_argument::ReleasedKernelArgument,

@@ -6,6 +6,7 @@ mod exemptions;
 mod recent;
 mod transfers;
 mod uploads;
+mod watches;
 
 pub use advice::{HELD, keeping_order, ordering_fix, severity_of};
 pub use churn::{FirstUses, Spare, Spares, ends_context};
@@ -13,3 +14,4 @@ pub use exemptions::{as_api_test, as_sweep, as_timing_loop, as_tuner};
 pub use recent::Recent;
 pub use transfers::{HOST_BYTES_PER_NS, IDLE_NS, Transfer, Transferred, Transfers};
 pub use uploads::{Upload, Uploads, Volume};
+pub use watches::{note_unwatched, observed_at};

@@ -426,6 +426,13 @@ table! {
     MarkerBegin "(marker begin)" 0 Nothing Pseudo [Name Group];
     /// Closes the thread's latest marker, and renames it if it has a name.
     MarkerEnd "(marker end)" 0 Nothing Pseudo [Name Group];
+    /// What the recorder saw the program do to the host memory of a transfer. `Resource` is the
+    /// transfer's [`crate::Details::watch`].
+    HostFree "free" 0 Nothing Pseudo [Resource];
+    HostRealloc "realloc" 0 Nothing Pseudo [Resource];
+    HostUnmap "munmap" 0 Nothing Pseudo [Resource];
+    FrameReturn "(return)" 0 Nothing Pseudo [Resource];
+    HostChange "(change)" 0 Nothing Pseudo [Resource];
     /// A log names the device behind a handle.
     DeviceNamed "(device)" 0 Nothing Pseudo [Device Name DeviceType];
     /// Calls are missing here, or could not be read.

@@ -174,6 +174,9 @@ impl Model<'_> {
                 identity(old) == identity(new)
             });
         }
+        if let Some(host) = body.host {
+            self.note_watch(id, host, call);
+        }
         if let Some(mapping) = mapping
             && let Some(memory) = self.objects.get(mapping.object).and_then(Object::memory)
         {

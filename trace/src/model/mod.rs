@@ -31,6 +31,7 @@ mod reliance;
 mod streams;
 mod sweeps;
 mod wait;
+mod watches;
 
 use indexmap::IndexSet;
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -54,6 +55,7 @@ pub use reliance::Reliances;
 pub use streams::Coupling;
 pub use sweeps::Sweeps;
 pub use wait::{Wait, WaitKind};
+pub use watches::WatchedTransfer;
 
 use crate::api::{Arg, ObjectKind};
 use crate::family::Failure;
@@ -86,6 +88,7 @@ pub struct Model<'t> {
     unseen_use: contents::UnseenUse,
     reliance: reliance::Reliance,
     callbacks: callbacks::Callbacks,
+    watches: watches::Watches,
     sweeps: Sweeps,
     blind_spots: IndexSet<blind_spot::BlindSpot, FxBuildHasher>,
     /// The live objects that a kernel can be given, for traces that show only half of a handle.
@@ -121,6 +124,7 @@ impl<'t> Model<'t> {
             unseen_use: Default::default(),
             reliance: Default::default(),
             callbacks: Default::default(),
+            watches: Default::default(),
             sweeps: Sweeps::default(),
             blind_spots: IndexSet::default(),
             by_low_half: FxHashMap::default(),

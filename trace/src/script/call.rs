@@ -9,8 +9,8 @@ use crate::api::{Api, Arg, ArgKind, Effect, Returns};
 pub(super) const DEVICE: u64 = 0xDE00;
 const HANDLES: u64 = 0x5500_1000_0000;
 /// The words that go into the `trace-lint Details` section as they are.
-const DETAILS: [&str; 8] =
-    ["own", "hash", "host_hash", "uniform", "includes", "no_atomics", "failed", "running"];
+const DETAILS: &str = "own hash host_hash uniform includes no_atomics failed running watch \
+                       unwatched uncompared";
 
 #[derive(Default)]
 pub(super) struct Thread {
@@ -20,6 +20,7 @@ pub(super) struct Thread {
     pub callbacks: Vec<String>,
     pub markers: Vec<String>,
     pub origins: Vec<usize>,
+    pub observations: Vec<String>,
 }
 
 #[derive(Default)]
@@ -191,7 +192,7 @@ impl Calls {
             if api == Api::CreateKernel { " kernels=1" } else { "" }
         );
         for (key, value) in words.0 {
-            assert!(DETAILS.contains(&key), "{name} has no argument {key}");
+            assert!(DETAILS.split(' ').any(|word| word == key), "{name} has no argument {key}");
             details += &value.map_or(format!(" {key}"), |value| format!(" {key}={value}"));
         }
         let thread = self.threads.entry(thread).or_default();
@@ -216,6 +217,10 @@ impl Calls {
                 thread.markers.push(format!("clBeginPerfMarker {} {time}   Default", words.0[0].0))
             }
             "close" => thread.markers.push(format!("clEndPerfMarker {time}")),
+            "free" | "realloc" | "munmap" | "return" | "change" => {
+                self.stacks.insert(origin, (origin, None));
+                thread.observations.push(format!("{name} {time} {} {origin}", words.0[0].0));
+            }
             "damage" => {
                 thread.calls.push("CL_SUCC#".to_owned());
                 thread.stamps.push(format!("0 clFinish {time} {time}"));

@@ -25,7 +25,10 @@
 //! | `hash=0x1`, `running`, ... | Any word of the `trace-lint Details` section |
 //!
 //! `enter CALL HANDLE` and `exit` bound a callback, `begin NAME` and `close` a marker, and `damage`
-//! is an unreadable line. The script starts with the context `C`, the in-order queues `Q` and `Q2`,
+//! is an unreadable line. `free N`, `change N` and the like are observations of the transfer that
+//! has `watch=N`.
+//!
+//! The script starts with the context `C`, the in-order queues `Q` and `Q2`,
 //! the program `P`, its kernel `K` and the 4096-byte buffers `A` and `B`. Arguments left out are
 //! those, or 0. These lines set the scene:
 //!
@@ -235,6 +238,8 @@ impl Scene {
         }
         _ = write!(text, "=====trace-lint Details=====\n{}", blocks(|thread| &thread.details));
         _ = write!(text, "=====trace-lint Callbacks=====\n{}", blocks(|thread| &thread.callbacks));
+        let observations = blocks(|thread| &thread.observations);
+        _ = write!(text, "=====trace-lint Observations=====\n{observations}");
         (text + "=====trace-lint End=====\n", origins)
     }
 }

@@ -5,6 +5,9 @@ use std::ops::Range;
 use super::hash::{self, Digest, Hasher};
 use crate::os::memory;
 
+/// All addresses.
+pub const EVERYTHING: Range<u64> = 0..u64::MAX;
+
 /// Small enough to stay in the cache between the copy and the hash.
 const PIECE: u64 = 256 << 10;
 /// Up to here, remembering pages or copying is cheaper than a walk of the page tables.
@@ -23,10 +26,12 @@ pub enum Readable {
     /// It was an argument of an earlier call, and a faulty program may have freed it. Or it may be
     /// device memory.
     Perhaps,
+    /// The program may free it at this very moment, in a way that the recorder cannot see.
+    Doubtful,
 }
 
 /// Slices of rows. Only the rows are transferred, and not the gaps between them.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Layout {
     start: u64,
     end: u64,
@@ -76,29 +81,41 @@ impl Layout {
         self.start + row / self.region[1] * self.pitches[1] + row % self.region[1] * self.pitches[0]
     }
 
-    /// Memory that may not be readable is copied through the kernel, which cannot fault.
     pub fn digest(&self, readable: Readable) -> Option<Digest> {
+        let mut hasher = Hasher::new();
+        self.read(readable, |piece| hasher.write(piece)).map(|()| hasher.finish())
+    }
+
+    /// A hash that shows a change: of all bytes up to `limit`, else of a sample.
+    pub fn fingerprint(&self, limit: u64, readable: Readable) -> Option<u64> {
+        // Each row can take a system call.
+        let is_whole = self.bytes() <= limit && self.rows().1 <= SAMPLE_PIECES as u64;
+        if is_whole { self.digest(readable).map(|digest| digest.hash) } else { self.sample() }
+    }
+
+    /// Memory that may not be readable is copied through the kernel, which cannot fault.
+    pub fn read(&self, readable: Readable, mut visit: impl FnMut(&[u8])) -> Option<()> {
         let is_readable = match readable {
             Readable::Surely => true,
+            Readable::Doubtful => false,
             _ if self.end - self.start > SMALL => memory::is_readable(self.range()),
             Readable::Probably => memory::bytes(self.start, self.end - self.start).is_some(),
             Readable::Perhaps => false,
         };
         let (width, rows) = self.rows();
-        let mut hasher = Hasher::new();
         let mut buffer = vec![0; if is_readable { 0 } else { width.min(PIECE) as usize }];
         for start in (0..rows).map(|row| self.row_start(row)) {
             if is_readable {
                 // SAFETY: they are readable, and the program must keep them until the call returns.
-                hasher.write(unsafe { std::slice::from_raw_parts(start as _, width as usize) });
+                visit(unsafe { std::slice::from_raw_parts(start as _, width as usize) });
                 continue;
             }
             for offset in (0..width).step_by(PIECE as usize) {
                 let piece = &mut buffer[..(width - offset).min(PIECE) as usize];
-                memory::gather([start + offset], piece).then(|| hasher.write(piece))?;
+                memory::gather([start + offset], piece).then(|| visit(piece))?;
             }
         }
-        Some(hasher.finish())
+        Some(())
     }
 
     /// A hash of the size and of a few pieces, from the first byte to the last. Equal bytes give

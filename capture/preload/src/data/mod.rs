@@ -8,5 +8,5 @@ mod transfers;
 
 pub use allocations::Location;
 pub use hash::hash;
-pub use layout::{Layout, Readable};
+pub use layout::{EVERYTHING, Layout, Readable};
 pub use transfers::{HostBytes, WriteId, hash_argument, hash_destination, transfers};

@@ -69,6 +69,7 @@ pub struct Transfers {
     pub allocations: Allocations,
     writes: Vec<HostWrite>,
     writes_so_far: u64,
+    launches: u64,
     /// Unfinished writes that did not fit into `writes`.
     unlisted_writes: u64,
     destinations: VecDeque<Destination>,
@@ -130,6 +131,7 @@ impl Transfers {
     /// The same for all memory that a kernel can write.
     #[inline]
     pub fn start_kernel(&mut self) {
+        self.launches += 1;
         let can_write =
             |write: &&mut HostWrite| self.allocations.kernels_can_write(write.range.start);
         self.writes.iter_mut().filter(can_write).for_each(|write| write.download = None);
@@ -147,6 +149,16 @@ impl Transfers {
 
     fn is_being_written(&self, range: &Range<u64>) -> bool {
         self.unlisted_writes > 0 || self.writes.iter().any(|write| overlap(&write.range, range))
+    }
+
+    /// How many kernels have been launched, unless an unfinished command writes these bytes.
+    pub fn launches_if_final(&self, layout: &Layout) -> Option<u64> {
+        (!self.is_being_written(&layout.range())).then_some(self.launches)
+    }
+
+    /// `launches` is an earlier count.
+    pub fn kernels_may_have_written(&self, layout: &Layout, launches: u64) -> bool {
+        self.launches != launches && self.allocations.kernels_can_write(layout.range().start)
     }
 
     fn destination(&mut self, layout: &Layout) -> Option<&mut Destination> {

@@ -2,6 +2,7 @@
 
 use super::arguments::Call;
 use super::table::{Api, Arg};
+use super::watches;
 use crate::os::arch::Arguments;
 use crate::os::memory;
 use crate::process::{self, Running, Thread};
@@ -125,6 +126,7 @@ fn run(registration: Registration, details: [u64; 2], arguments: &Arguments) {
     let _back = process::switch_to(Running::Recorder);
     // The callback may conclude that a download has finished, and free its destination.
     data::transfers().abandon_downloads(|_| true);
+    watches::before_callback(registration.api, details[0]);
     // SAFETY: the program's callback, with the arguments that the driver meant for it.
     unsafe {
         call::run_callback(registration.api.on_wire(), details, registration.function, arguments)

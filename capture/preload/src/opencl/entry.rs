@@ -7,12 +7,15 @@ use super::arguments::{Call, ExtraOutputs};
 use super::queues::{Enqueued, Timing};
 use super::table::{Api, Arg, CALLS, ROWS, UNKNOWN, cl};
 use super::transfers::{Command, Transfer};
-use super::{callbacks, command_buffers, describe, loaders, profiling, queues, setup, transfers};
+use super::{
+    callbacks, command_buffers, describe, loaders, profiling, queues, setup, transfers, watches,
+};
 use crate::call::{Arrival, Destination, OpenCall};
 use crate::log::{Record, Slot};
 use crate::os::arch::{self, MAX_ARGUMENTS, SavedRegisters};
 use crate::os::memory::{self, address_of};
 use crate::process::{Running, Thread};
+use crate::watch;
 use crate::wire::{control, header, outcome, tag};
 
 #[cfg(injected)]
@@ -121,20 +124,20 @@ fn is_from_loader(thread: &Thread, call: &Call, arrival: &Arrival) -> bool {
     call.driver.behind_loader.load(Relaxed)
 }
 
-/// Logs the result, with room for an outcome if `has_outcome`, and returns that room.
+/// Logs the result, with room for an outcome of this many words, and returns that room.
 #[inline]
 fn log_result(
     open: &mut OpenCall,
     result: u64,
-    has_outcome: bool,
+    words: Option<usize>,
     describe: impl FnOnce(&mut Record),
 ) -> Slot {
     let mut start = None;
     let exit = open.log_result(result, |record| {
-        start = has_outcome.then(|| record.word_blob(tag::OUTCOME, &[0; outcome::WORDS]));
+        start = words.map(|words| record.word_blob(tag::OUTCOME, &[0; outcome::WORDS][..words]));
         describe(record);
     });
-    start.map(|start| exit.part(start, outcome::WORDS)).unwrap_or_default()
+    start.zip(words).map(|(start, words)| exit.part(start, words)).unwrap_or_default()
 }
 
 impl<'a> Incoming<'a> {
@@ -146,13 +149,15 @@ impl<'a> Incoming<'a> {
                 record.blob(tag::NAME, self.name.to_bytes());
             }
         };
-        OpenCall::begin(
+        let open = OpenCall::begin(
             self.thread,
             self.arrival,
             logged.api().on_wire(),
             || setup::is_setup(logged),
             describe,
-        )
+        );
+        watch::check_frames(&open);
+        open
     }
 
     /// Returns the call for the driver, with our callback and outputs, and what that points to.
@@ -195,7 +200,8 @@ impl<'a> Incoming<'a> {
         let (mut open, mut call, _native) = self.begin_changed(&mut extra);
         let is_logged = open.destination == Destination::Log;
         let is_hashed = is_logged && thread.records(control::WITH_HASHES);
-        let mut transfer = is_hashed.then(|| Transfer::begin(&call)).flatten();
+        watches::prepare(&open, &call);
+        let mut transfer = is_logged.then(|| Transfer::begin(&call, is_hashed)).flatten();
         let is_exact = thread.records(control::WITH_EXACT_TIMES);
         let timing = if is_logged {
             queues::choose_timing(thread, &call, open.call_site, is_exact)
@@ -210,8 +216,10 @@ impl<'a> Incoming<'a> {
         // SAFETY: the program's call, in which only live variables of ours were substituted.
         let result = unsafe { open.forward(self.function, &call.values, Running::Driver) };
         let succeeded = call.status(result) == cl::CL_SUCCESS;
-        let outcome =
-            &log_result(&mut open, result, succeeded, |record| call.log_outputs(record, succeeded));
+        let words = if transfer.is_some() { outcome::WORDS } else { outcome::COMMAND_WORDS };
+        let outcome = &log_result(&mut open, result, succeeded.then_some(words), |record| {
+            call.log_outputs(record, succeeded);
+        });
 
         // The call is in the log by now, whatever happens during the slow parts.
         if succeeded {
@@ -219,13 +227,16 @@ impl<'a> Incoming<'a> {
             if !outcome.is_empty() {
                 command.measure(transfer.as_mut());
             }
+            watches::add_command(&open, &call, transfer.as_ref(), outcome);
             let host_write = is_hashed.then(|| command.start_write(transfer.as_ref())).flatten();
             queues::add_command(
                 thread,
                 Enqueued { call: &call, timing, is_event_shared, outcome, host_write },
             );
-            transfer.inspect(|transfer| command.hash(transfer));
+            transfer.filter(|_| is_hashed).inspect(|transfer| command.hash(transfer));
             open.keep_as_setup(|| setup::changes(&call, result));
+        } else {
+            watches::follow(&open, &call, false);
         }
         open.finish();
         result
@@ -255,15 +266,16 @@ impl<'a> Incoming<'a> {
         }
         let (is_program, is_copy) =
             (describe::creates_program(call.api()), transfers::copies_at_creation(&call));
-        let outcome =
-            log_result(&mut open, result, succeeded && (is_program || is_copy), |record| {
-                call.log_outputs(record, succeeded);
-                describe::results(thread, &call, result, status, record);
-            });
+        let words = (succeeded && (is_program || is_copy)).then_some(outcome::WORDS);
+        let outcome = log_result(&mut open, result, words, |record| {
+            call.log_outputs(record, succeeded);
+            describe::results(thread, &call, result, status, record);
+        });
         if call.api() == Api::GetEventInfo {
             open.merge_with_last_poll();
         }
 
+        watches::follow(&open, &call, succeeded);
         queues::follow(thread, &call, result, succeeded);
         if succeeded {
             transfers::note_allocation(&call, result);

@@ -15,5 +15,6 @@ mod setup;
 mod source;
 mod table;
 mod transfers;
+mod watches;
 
 pub use loaders::{forget_unloaded_modules, is_function, look_up};

@@ -47,6 +47,7 @@ struct HeldEvent {
 struct Queue {
     driver: &'static Driver,
     program_references: u32,
+    may_be_in_order: bool,
     /// Whether commands finish in the order of `pending`: an in-order queue that one thread uses.
     is_ordered: bool,
     first_thread: Option<u64>,
@@ -206,7 +207,9 @@ pub fn follow(thread: &Thread, call: &Call, result: u64, succeeded: bool) {
             add_queue(call.driver, result);
         }
         SetCommandQueueProperty => {
-            _ = STATE.lock().queues.entry(queue).and_modify(|queue| queue.is_ordered = false)
+            if let Some(queue) = STATE.lock().queues.get_mut(&queue) {
+                (queue.is_ordered, queue.may_be_in_order) = (false, true);
+            }
         }
         RetainEvent => {
             _ = STATE.lock().held.entry(event).and_modify(|held| held.program_references += 1)
@@ -253,6 +256,7 @@ fn add_queue(driver: &'static Driver, handle: u64) {
     let queue = Queue {
         driver,
         program_references: 1,
+        may_be_in_order: is_in_order || flags.is_none(),
         is_ordered: is_in_order && pending.is_empty(),
         first_thread: None,
         may_wait_for_user_event: false,
@@ -264,6 +268,21 @@ fn add_queue(driver: &'static Driver, handle: u64) {
         is_being_collected: false,
     };
     state.queues.insert(handle, queue);
+}
+
+pub fn may_be_in_order(queue: u64) -> bool {
+    STATE.lock().queues.get(&queue).is_none_or(|queue| queue.may_be_in_order)
+}
+
+/// Of a command that the driver has accepted.
+#[inline]
+pub fn queue_of(call: &Call) -> Option<u64> {
+    if call.has(Arg::Queue) {
+        return Some(call.get(Arg::Queue));
+    }
+    // A command buffer may run on the queue that it was created for, which its call does not name.
+    let event = memory::word(call.get(Arg::EventOut)).filter(|&event| event != 0)?;
+    call.driver.value(Api::GetEventInfo, &[event, cl::CL_EVENT_COMMAND_QUEUE])
 }
 
 /// A command that the driver has accepted.
@@ -281,10 +300,7 @@ pub fn add_command(thread: &Thread, command: Enqueued) {
     let Enqueued { call, timing, is_event_shared, outcome, host_write } = command;
     let driver = call.driver;
     let event = memory::word(call.get(Arg::EventOut)).filter(|&event| event != 0);
-    // A command buffer may run on the queue that it was created for, which its call does not name.
-    let of_event = |event| driver.value(Api::GetEventInfo, &[event, cl::CL_EVENT_COMMAND_QUEUE]);
-    let named = call.has(Arg::Queue).then(|| call.get(Arg::Queue));
-    let Some(handle) = named.or_else(|| event.and_then(of_event)) else { return };
+    let Some(handle) = queue_of(call) else { return };
     outcome.set(outcome::QUEUE, handle);
     let (event, class) = match timing {
         Timing::Event(class) => (

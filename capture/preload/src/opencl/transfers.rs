@@ -7,24 +7,23 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use super::arguments::Call;
 use super::table::{Api, Arg, cl};
 use super::{layouts, queues};
-use crate::data::{self, HostBytes, Layout, Location, Readable, WriteId, transfers};
+use crate::data::{self, EVERYTHING, HostBytes, Layout, Location, Readable, WriteId, transfers};
 use crate::log::Slot;
 use crate::os::memory;
 use crate::wire::outcome;
 
-const EVERYTHING: Range<u64> = 0..u64::MAX;
-
 /// Set once a command has been enqueued that could write any memory at any time.
 static HAS_UNKNOWN_COMMANDS: AtomicBool = AtomicBool::new(false);
 
-/// An upload or a download that is being enqueued, and is to be hashed.
+/// An upload or a download that is being enqueued.
 pub struct Transfer {
-    is_download: bool,
+    pub is_download: bool,
     /// An image's is known only once the driver has accepted the handle.
-    layout: Option<Layout>,
+    pub layout: Option<Layout>,
     host_hash: Option<u64>,
-    /// Whether nothing but the program could change the host's bytes when the call began.
-    is_final: bool,
+    /// Whether it is hashed, and nothing but the program could change the host's bytes when the
+    /// call began.
+    pub is_final: bool,
 }
 
 /// Comes before every call. `name` is that of a call without a row.
@@ -79,7 +78,7 @@ pub fn note_allocation(call: &Call, result: u64) {
 }
 
 /// The host's side of a transfer, and whether it is the destination.
-fn host_side(call: &Call) -> Option<(u64, bool)> {
+pub fn host_side(call: &Call) -> Option<(u64, bool)> {
     use Api::*;
     let location = |address| transfers().allocations.location(address);
     let (source, destination) = (call.get(Arg::SrcPtr), call.get(Arg::DstPtr));
@@ -105,18 +104,31 @@ fn host_side(call: &Call) -> Option<(u64, bool)> {
 impl Transfer {
     /// Comes before the call.
     #[inline]
-    pub fn begin(call: &Call) -> Option<Self> {
+    pub fn begin(call: &Call, is_hashed: bool) -> Option<Self> {
         let (address, is_download) = host_side(call)?;
         let kernels_can_write = transfers().allocations.kernels_can_write(address);
         let is_in_doubt = HAS_UNKNOWN_COMMANDS.load(Relaxed)
             || queues::may_wait_for_user_event(call)
             || kernels_can_write && queues::may_be_running_kernels();
         let layout = layouts::of_transfer(call, address);
-        let destination = layout.filter(|_| is_download);
+        let destination = layout.filter(|_| is_download && is_hashed);
         let host_hash =
             destination.and_then(|layout| data::hash_destination(&layout, !is_in_doubt));
-        Some(Self { is_download, layout, host_hash, is_final: !is_in_doubt })
+        Some(Self { is_download, layout, host_hash, is_final: is_hashed && !is_in_doubt })
     }
+}
+
+/// What a copy or a fill of memory that is addressed by pointer writes.
+pub fn written_by_pointer(call: &Call) -> Option<Range<u64>> {
+    use Api::*;
+    let start = call.get(match call.api() {
+        EnqueueSVMMemcpy | EnqueueSVMMemcpyAMD | EnqueueMemcpyINTEL => Arg::DstPtr,
+        EnqueueSVMMemFill | EnqueueSVMMemFillAMD | EnqueueMemFillINTEL | EnqueueMemsetINTEL => {
+            Arg::SvmPtr
+        }
+        _ => return None,
+    });
+    Some(start..start.saturating_add(call.get(Arg::Size)))
 }
 
 /// A command that the driver has accepted.
@@ -156,19 +168,13 @@ impl Command<'_> {
         use Api::*;
         let call = self.call;
         let download = transfer.filter(|transfer| transfer.is_download);
-        let from = |start: u64| start..start.saturating_add(call.get(Arg::Size));
         let range = match (download, call.api()) {
             (Some(download), _) => download.layout.map_or(EVERYTHING, |layout| layout.range()),
-            (_, EnqueueSVMMemcpy | EnqueueSVMMemcpyAMD | EnqueueMemcpyINTEL) => {
-                from(call.get(Arg::DstPtr))
+            (_, EnqueueMapBuffer) if !call.blocks() => {
+                self.result..self.result.saturating_add(call.get(Arg::Size))
             }
-            (
-                _,
-                EnqueueSVMMemFill | EnqueueSVMMemFillAMD | EnqueueMemFillINTEL | EnqueueMemsetINTEL,
-            ) => from(call.get(Arg::SvmPtr)),
-            (_, EnqueueMapBuffer) if !call.blocks() => from(self.result),
             (_, EnqueueMapImage | EnqueueNativeKernel) if !call.blocks() => EVERYTHING,
-            _ => return None,
+            _ => written_by_pointer(call)?,
         };
         let mut state = transfers();
         if range != EVERYTHING && state.allocations.location(range.start) == Location::Device {

@@ -80,6 +80,18 @@ mod native {
     }
     pub(crate) use stub;
 
+    /// Goes before a stub, and jumps to the address in `{shortcuts}[$number]` unless that is 0.
+    macro_rules! shortcut {
+        ($number:literal) => {
+            concat!(
+                "mov r11, [rip + {shortcuts} + 8 * ",
+                $number,
+                "]\ntest r11, r11\njz 2f\njmp r11\n2:"
+            )
+        };
+    }
+    pub(crate) use shortcut;
+
     /// The body of a naked entry point, which calls `$enter` with its [`super::SavedRegisters`] and
     /// the stub's number. It keeps the stack aligned, and describes itself to unwinders.
     macro_rules! entry_point {
@@ -136,6 +148,18 @@ mod native {
         };
     }
     pub(crate) use stub;
+
+    /// Goes before a stub, and jumps to the address in `{shortcuts}[$number]` unless that is 0.
+    macro_rules! shortcut {
+        ($number:literal) => {
+            concat!(
+                "adrp x16, {shortcuts}\nadd x16, x16, :lo12:{shortcuts}\nldr x16, [x16, #8 * ",
+                $number,
+                "]\ncbz x16, 2f\nbr x16\n2:"
+            )
+        };
+    }
+    pub(crate) use shortcut;
 
     /// The body of a naked entry point, which calls `$enter` with its [`super::SavedRegisters`] and
     /// the stub's number. It keeps the stack aligned, and describes itself to unwinders.

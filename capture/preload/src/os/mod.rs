@@ -1,5 +1,6 @@
 //! Linux, glibc and the processor, and containers that are safe inside someone else's process.
 
+pub mod allocator;
 pub mod arch;
 pub mod clock;
 pub mod containers;

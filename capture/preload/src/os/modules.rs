@@ -61,6 +61,11 @@ impl Module {
         path.unwrap_or_else(|_| name.to_owned())
     }
 
+    pub fn is_named(&self, prefix: &str) -> bool {
+        let mut parts = self.name.to_bytes().rsplit(|&byte| byte == b'/');
+        parts.next().is_some_and(|name| name.starts_with(prefix.as_bytes()))
+    }
+
     /// The loaded bytes from `address` to the end of its segment.
     ///
     /// # Safety

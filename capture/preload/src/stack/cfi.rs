@@ -100,7 +100,13 @@ impl Rule {
         Some(Self { base, offset, is_indirect, frame_pointer, return_address })
     }
 
-    /// Returns the caller's registers, and adds all that they depend on to `inputs`.
+    /// Whether the function has no caller, like the first of a thread.
+    pub fn is_outermost(&self) -> bool {
+        matches!(self.return_address, Saved::NotOnStack)
+    }
+
+    /// Returns the caller's registers, and adds all that they depend on to `inputs`. The return
+    /// address comes last.
     pub fn apply(&self, now: Registers, inputs: &mut Vec<Input>) -> Option<Registers> {
         let read = |address| Some(Input { value: memory::word(address)?, address });
         let is_near = |saved| matches!(saved, Saved::NearFramePointer(_));

@@ -6,7 +6,7 @@
 use rustc_hash::FxHashMap;
 
 /// A value that a walk depends on.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Input {
     pub value: u64,
     /// Where it was read, or 0 for the register that the walk began with.

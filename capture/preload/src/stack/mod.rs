@@ -8,6 +8,7 @@ mod python;
 
 pub use cfi::Registers;
 pub use memo::Input;
+pub use native::Frame;
 
 use crate::log::Writer;
 
@@ -24,5 +25,10 @@ impl Stacks {
         let native_id =
             self.native.stack_id(writer, caller, |module| python::find_interpreter(writer, module));
         self.python.stack_id(writer, native_id)
+    }
+
+    /// The native frames, innermost first. `None` unless they lead to the start of a thread.
+    pub fn all_frames(&mut self, caller: Registers) -> Option<Vec<Frame>> {
+        self.native.all_frames(caller)
     }
 }

@@ -13,9 +13,16 @@ use crate::wire::kind;
 
 /// Unoptimized C++ wrappers alone can take half of this.
 const MAX_DEPTH: usize = 32;
+const MAX_WHOLE_DEPTH: usize = 512;
 
 /// The modules that have been in a stack. A module's id is its index.
 static MODULES: PerProcess<Mutex<Vec<Module>>> = PerProcess::new();
+
+pub struct Frame {
+    /// Its variables lie below this address.
+    pub end: u64,
+    pub return_address: Input,
+}
 
 #[derive(Default)]
 pub struct Unwinder {
@@ -54,6 +61,23 @@ impl Unwinder {
         id
     }
 
+    pub fn all_frames(&mut self, mut registers: Registers) -> Option<Vec<Frame>> {
+        let (mut frames, mut inputs) = (Vec::new(), Vec::new());
+        while frames.len() < MAX_WHOLE_DEPTH {
+            let rule = self.rule(registers.return_address)?;
+            if rule.is_outermost() {
+                return Some(frames);
+            }
+            registers = rule.apply(registers, &mut inputs)?;
+            frames.push(Frame { end: registers.stack_pointer, return_address: inputs.pop()? });
+        }
+        None
+    }
+
+    fn rule(&mut self, return_address: u64) -> Option<&Rule> {
+        self.rules.entry(return_address).or_insert_with(|| Rule::at(return_address)).as_ref()
+    }
+
     /// Returns the return addresses, and what they depend on.
     #[cold]
     fn walk(&mut self, mut registers: Registers) -> (Vec<u64>, Vec<Input>) {
@@ -66,8 +90,7 @@ impl Unwinder {
                 break;
             }
             addresses.push(address);
-            let rule = self.rules.entry(address).or_insert_with(|| Rule::at(address));
-            match rule.as_ref().and_then(|rule| rule.apply(registers, &mut inputs)) {
+            match self.rule(address).and_then(|rule| rule.apply(registers, &mut inputs)) {
                 Some(caller) => registers = caller,
                 None => break,
             }

@@ -3,7 +3,7 @@
 use std::fs;
 use std::io::{self, BufWriter, Write};
 
-use trace_lint_preload::wire::{enter, flag, header, kind, leave, outcome, tag};
+use trace_lint_preload::wire::{enter, flag, header, kind, leave, observation, outcome, tag};
 use trace_lint_trace::api::{Effect, ObjectKind};
 
 use super::estimates::Estimator;
@@ -69,6 +69,7 @@ impl Atp<'_> {
         }
         self.blocks(out, "trace-lint Details", &counts, |line, call| self.details(line, call))?;
         self.callbacks(out)?;
+        self.observations(out)?;
         title(out, "trace-lint End")?;
         out.flush()?;
         Ok(counts.iter().sum())
@@ -120,6 +121,9 @@ impl Atp<'_> {
         }
         if let Some(version) = &self.index.unknown_interpreter {
             entry("TraceLintUnknownInterpreter=", version);
+        }
+        if let Some(module) = &self.index.hidden_allocator {
+            entry("TraceLintHiddenAllocator=", module);
         }
         entry("CLExcludedAPIs=", b"");
         for (_, device) in self.index.devices.values() {
@@ -192,6 +196,8 @@ impl Atp<'_> {
             (has(outcome::NEW_DATA), " new_data"),
             (has(outcome::INCLUDES), " includes"),
             (has(outcome::NO_ATOMICS), " no_atomics"),
+            (outcome.word(outcome::WATCH_FLAGS) == outcome::UNWATCHED, " unwatched"),
+            (outcome.word(outcome::WATCH_FLAGS) == outcome::UNCOMPARED, " uncompared"),
             (outcome.word(outcome::ESTIMATE) != 0, " estimated"),
             (call.has_flag(flag::BEFORE_WINDOW), " before_window"),
             (call.has_flag(flag::UNWOUND), " unwound"),
@@ -200,6 +206,9 @@ impl Atp<'_> {
         words.iter().filter(|(applies, _)| *applies).for_each(|(_, word)| _ = line.put(word));
         if let hash @ 1.. = outcome.word(outcome::HOST_HASH) {
             line.put(" host_hash=").hex(hash);
+        }
+        if let id @ 1.. = outcome.word(outcome::WATCH) {
+            line.put(" watch=").number(id);
         }
         if let status @ ..0 = outcome.word(outcome::FAILED) as i32 {
             line.put(" failed=").number(status);
@@ -222,17 +231,41 @@ impl Atp<'_> {
 
     fn callbacks(&self, out: &mut Out) -> io::Result<()> {
         title(out, "trace-lint Callbacks")?;
+        self.timed_records(out, &[kind::CALLBACK_ENTER, kind::CALLBACK_EXIT], |out, record| {
+            let [time, handle, status] = [1, 2, 3].map(|index| record.word(index));
+            if record.kind() == kind::CALLBACK_EXIT {
+                return writeln!(out, "exit {time}");
+            }
+            writeln!(out, "enter {time} {} {handle:#x} {}", record.api().name(), status as i32)
+        })
+    }
+
+    fn observations(&self, out: &mut Out) -> io::Result<()> {
+        title(out, "trace-lint Observations")?;
+        self.timed_records(out, &[kind::OBSERVATION], |out, record| {
+            let [time, stack, watch] = [1, 2, 3].map(|index| record.word(index));
+            let name = observation::NAMES.get(usize::from(record.head().api)).unwrap_or(&"other");
+            writeln!(out, "{name} {time} {watch} {}", self.stacks.id(stack).unwrap_or(0))
+        })
+    }
+
+    /// Writes a block for each thread that has records of these kinds, which begin with a time.
+    fn timed_records(
+        &self,
+        out: &mut Out,
+        kinds: &[u8],
+        write: impl Fn(&mut Out, Record) -> io::Result<()>,
+    ) -> io::Result<()> {
         let each = |logs: &[ThreadLog], visit: &mut dyn FnMut(Record) -> io::Result<()>| {
             logs.iter().try_for_each(|thread_log| {
-                self.log.records(&thread_log.spans, |record, _| match record.kind() {
-                    kind::CALLBACK_ENTER | kind::CALLBACK_EXIT if record.word(1) <= self.until => {
-                        visit(record)
-                    }
-                    _ => Ok(()),
+                self.log.records(&thread_log.spans, |record, _| {
+                    let is_shown = kinds.contains(&record.kind()) && record.word(1) <= self.until;
+                    if is_shown { visit(record) } else { Ok(()) }
                 })
             })
         };
-        for (id, logs) in self.index.threads.iter().filter(|_| self.index.has_callbacks) {
+        let has_any = kinds.iter().any(|kind| self.index.kinds.contains(kind));
+        for (id, logs) in self.index.threads.iter().filter(|_| has_any) {
             let mut count = 0;
             each(logs, &mut |_| {
                 count += 1;
@@ -241,13 +274,7 @@ impl Atp<'_> {
             if count > 0 {
                 writeln!(out, "{id}\n{count}")?;
             }
-            each(logs, &mut |record| {
-                let [time, handle, status] = [1, 2, 3].map(|index| record.word(index));
-                if record.kind() == kind::CALLBACK_EXIT {
-                    return writeln!(out, "exit {time}");
-                }
-                writeln!(out, "enter {time} {} {handle:#x} {}", record.api().name(), status as i32)
-            })?;
+            each(logs, &mut |record| write(out, record))?;
         }
         Ok(())
     }

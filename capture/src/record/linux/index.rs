@@ -24,7 +24,8 @@ pub struct Index {
     pub threads: BTreeMap<u64, Vec<ThreadLog>>,
     /// Those that returned.
     pub calls: u64,
-    pub has_callbacks: bool,
+    /// The kinds of record that it has.
+    pub kinds: FxHashSet<u8>,
     pub last_time: u64,
     pub modules: FxHashMap<u64, PathBuf>,
     /// Module ids and return addresses.
@@ -37,6 +38,7 @@ pub struct Index {
     pub used_stacks: FxHashSet<u64>,
     pub python_code: FxHashMap<u64, Code>,
     pub unknown_interpreter: Option<Vec<u8>>,
+    pub hidden_allocator: Option<Vec<u8>>,
     /// The queues that commands were enqueued on.
     pub used_queues: FxHashSet<u64>,
     pub has_estimates: bool,
@@ -180,12 +182,16 @@ impl Index {
     /// Returns the record's time, or 0.
     fn add_record(&mut self, record: Record) -> u64 {
         let first = record.word(1);
-        self.has_callbacks |= record.kind() == kind::CALLBACK_ENTER;
-        if record.kind() == kind::ENTER {
-            self.used_stacks.insert(record.word(enter::STACK));
-        }
+        self.kinds.insert(record.kind());
+        self.used_stacks.extend(match record.kind() {
+            kind::ENTER => Some(record.word(enter::STACK)),
+            kind::OBSERVATION => Some(record.word(2)),
+            _ => None,
+        });
         match record.kind() {
             kind::ENTER | kind::LEAVE | kind::CALLBACK_ENTER | kind::CALLBACK_EXIT => return first,
+            kind::OBSERVATION => return first,
+            kind::HIDDEN_ALLOCATOR => self.hidden_allocator = record.blob(1, 0).map(<[u8]>::to_vec),
             kind::PROCESS => {
                 [self.application, self.command_line, self.directory] =
                     [0, 1, 2].map(|tag| record.blob(1, tag).unwrap_or_default().to_vec());

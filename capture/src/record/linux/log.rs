@@ -100,7 +100,7 @@ impl Log {
                 *time = self.clock.time(u64::from_ne_bytes(*time)).to_ne_bytes();
                 *own = self.clock.duration(u64::from_ne_bytes(*own)).to_ne_bytes();
             }
-            (kind::CALLBACK_ENTER | kind::CALLBACK_EXIT, [_, time, ..]) => {
+            (kind::CALLBACK_ENTER | kind::CALLBACK_EXIT | kind::OBSERVATION, [_, time, ..]) => {
                 *time = self.clock.time(u64::from_ne_bytes(*time)).to_ne_bytes();
             }
             _ => {}

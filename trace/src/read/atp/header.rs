@@ -51,6 +51,7 @@ pub(super) fn read(header: impl BufRead, outcome: &mut Outcome) -> Result<TraceI
                 info.coverage.whole_arguments = true;
             }
             "TraceLintHashes" => info.coverage.data_hashes = value == "True",
+            "TraceLintHiddenAllocator" => info.hidden_allocator = text(),
             "TraceLintRun" => info.run_mark = text(),
             "TraceLintUnknownInterpreter" => info.unknown_interpreter = text(),
             "TraceLintWindowStart" => {

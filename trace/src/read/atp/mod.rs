@@ -68,6 +68,7 @@ pub(super) fn open(
     info.coverage.device_times = info.coverage.host_times;
     if info.format == Format::Recorded {
         info.coverage.callbacks = has(Content::End);
+        info.coverage.host_memory = has(Content::Observations) && has(Content::End);
         if !has(Content::End) {
             outcome.problem(scan.line_count, "the file ends before its last section");
             outcome.cut_short("the file is cut short");
@@ -153,6 +154,7 @@ impl Atp {
                 Content::Dispatches => pseudo::dispatch,
                 Content::Markers => pseudo::marker,
                 Content::Callbacks => pseudo::callback,
+                Content::Observations => pseudo::observation,
                 _ => continue,
             };
             for block in &section.blocks {

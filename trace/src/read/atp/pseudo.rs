@@ -1,4 +1,5 @@
-//! Lines that carry their own time and are not calls: markers, callbacks and HSA dispatches.
+//! Lines that carry their own time and are not calls: markers, callbacks, observations and HSA
+//! dispatches.
 
 use std::io;
 
@@ -14,6 +15,7 @@ use super::column::{column, decimal_column};
 use super::lines::Lines;
 use super::merge::{Shared, Stream};
 use super::timestamp;
+use crate::StackId;
 use crate::api::Api;
 use crate::read::record::{Argument, Execution, Invocation, MAX_TIME, Position, Record};
 use crate::read::token::{self, Parsed, decimal, hex, leading, signed};
@@ -92,6 +94,20 @@ pub(super) fn callback(line: &[u8]) -> Option<Option<Record>> {
     });
     let exit = preceded(tag("exit "), time).map(|time| record(Api::CallbackExit, time, vec![]));
     leading(alt((enter, exit)), line).map(Some)
+}
+
+pub(super) fn observation(line: &[u8]) -> Option<Option<Record>> {
+    let (name, time, watch, stack) = leading((column, time, decimal_column, decimal_column), line)?;
+    let api = match name {
+        b"free" => Api::HostFree,
+        b"realloc" => Api::HostRealloc,
+        b"munmap" => Api::HostUnmap,
+        b"return" => Api::FrameReturn,
+        b"change" => Api::HostChange,
+        _ => return Some(None),
+    };
+    let stack = StackId(stack.try_into().ok()?);
+    Some(Some(Record { stack, ..record(api, time, vec![Argument::Number(watch)]) }))
 }
 
 pub(super) fn dispatch(line: &[u8]) -> Option<Option<Record>> {

@@ -34,6 +34,7 @@ pub(super) enum Content {
     Markers,
     Details,
     Callbacks,
+    Observations,
     Devices,
     Kernels,
     Stacks,
@@ -54,6 +55,7 @@ impl Content {
             ("perfmarker output", Self::Markers),
             ("trace-lint details", Self::Details),
             ("trace-lint callbacks", Self::Callbacks),
+            ("trace-lint observations", Self::Observations),
             ("trace-lint devices", Self::Devices),
             ("trace-lint kernels", Self::Kernels),
             ("trace-lint stacks", Self::Stacks),
@@ -66,7 +68,10 @@ impl Content {
 
     fn has_threads(self) -> bool {
         use Content::*;
-        matches!(self, Calls(_) | Timestamps(_) | Sites(_) | Markers | Details | Callbacks)
+        matches!(
+            self,
+            Calls(_) | Timestamps(_) | Sites(_) | Markers | Details | Callbacks | Observations
+        )
     }
 }
 

@@ -1,0 +1,20 @@
+//! For the rules about what the host does to the memory of an unfinished transfer.
+
+use trace_lint_trace::{Call, Place, StackId};
+
+use crate::Context;
+
+/// Says so if the recorder could not watch the transfer that `call` enqueues.
+pub fn note_unwatched(cx: &mut Context, call: &Call) {
+    if call.details.is_some_and(|details| details.is_unwatched) {
+        cx.unchecked(
+            "the host memory of some transfers was not watched, since thousands were unfinished \
+             or its extent was unknown",
+        );
+    }
+}
+
+/// The line of the program at which something was observed. One in a callback has none.
+pub fn observed_at(observation: &Call) -> Option<Place> {
+    Some(observation.place).filter(|place| place.stack != StackId::NONE)
+}
