@@ -10,7 +10,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
-use programs::{Measurement, Program, SOURCES};
+use programs::{CUDA_SOURCES, Measurement, Program, SOURCES};
 use serde_json::Value;
 
 /// A smaller saving is lost in the noise of the measurement.
@@ -19,8 +19,11 @@ const REPEATS: usize = 7;
 
 #[derive(Parser)]
 struct Options {
-    /// Only the programs whose names start with one of these
+    /// Only the programs whose names start with one of these; a final `$` ends the name
     names: Vec<String>,
+    /// The CUDA programs, which need nvcc, in place of the OpenCL ones
+    #[arg(long)]
+    cuda: bool,
     /// Keep the traces and the measured times here
     #[arg(long, value_name = "DIR")]
     keep: Option<PathBuf>,
@@ -101,6 +104,13 @@ impl Table {
     }
 }
 
+fn is_named(program: &Program, name: &str) -> bool {
+    match name.strip_suffix('$') {
+        Some(whole) => program.name == whole,
+        None => program.name.starts_with(name),
+    }
+}
+
 fn has_gpu(trace_lint: &Path) -> Result<bool> {
     let listing = programs::output(Command::new(trace_lint).args(["devices", "--format", "json"]))?;
     let listing: Value = serde_json::from_str(&listing)?;
@@ -113,7 +123,7 @@ fn pack(programs: &[Program], trace_lint: &Path, folder: &Path) -> Result<()> {
     for program in programs {
         program.build(folder, false)?;
         program.build(folder, true)?;
-        fs::copy(&program.source, folder.join(format!("{}.c", program.name)))?;
+        fs::copy(&program.source, folder.join(program.source.file_name().unwrap_or_default()))?;
     }
     fs::copy(trace_lint, folder.join("trace-lint"))?;
     fs::copy(std::env::current_exe()?, folder.join("savings"))?;
@@ -124,9 +134,10 @@ fn main() -> Result<()> {
     let options = Options::parse();
     let built = PathBuf::from(env!("CARGO_BIN_EXE_trace-lint"));
     let trace_lint = options.packed.as_ref().map_or(built, |folder| folder.join("trace-lint"));
-    let mut programs = Program::all(options.packed.as_deref().unwrap_or(Path::new(SOURCES)))?;
+    let sources = Path::new(if options.cuda { CUDA_SOURCES } else { SOURCES });
+    let mut programs = Program::all(options.packed.as_deref().unwrap_or(sources))?;
     programs.retain(|program| {
-        options.names.is_empty() || options.names.iter().any(|name| program.name.starts_with(name))
+        options.names.is_empty() || options.names.iter().any(|name| is_named(program, name))
     });
     if let Some(folder) = &options.pack {
         return pack(&programs, &trace_lint, folder);
@@ -148,7 +159,7 @@ fn main() -> Result<()> {
             );
         }
     } else {
-        if !has_gpu(&trace_lint)? {
+        if !options.cuda && !has_gpu(&trace_lint)? {
             programs.retain(|program| matches!(program.devices.as_deref(), None | Some("shared")));
         }
         let scratch = tempfile::tempdir()?;

@@ -7,6 +7,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
 pub const SOURCES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/testdata/performance");
+pub const CUDA_SOURCES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/testdata/performance/cuda");
 
 /// A prediction is right if it is within this factor of the measurement.
 const FACTOR: f64 = 1.5;
@@ -18,6 +19,8 @@ pub struct Program {
     pub sizes: Vec<u64>,
     /// From `// devices:`, which names the devices that it is written for: `gpu`, `shared` or `amd`.
     pub devices: Option<String>,
+    /// From `// libraries:`, those that a CUDA program links beside the runtime.
+    libraries: Vec<String>,
     /// It has no `// untested:` line.
     #[allow(dead_code, reason = "only the test, which shares this file, reads it")]
     pub is_tested: bool,
@@ -36,6 +39,11 @@ impl Program {
             name: source.file_stem().unwrap_or_default().to_string_lossy().into_owned(),
             sizes: sizes.split(' ').map_while(|size| size.parse().ok()).collect(),
             devices: field("// devices: ").map(str::to_owned),
+            libraries: field("// libraries: ")
+                .iter()
+                .flat_map(|all| all.split(' '))
+                .map(str::to_owned)
+                .collect(),
             is_tested: field("// untested: ").is_none(),
             findings: (1..).zip(text.lines()).filter_map(marked).collect(),
             source,
@@ -47,7 +55,7 @@ impl Program {
         let mut programs = Vec::new();
         for entry in folder.read_dir().with_context(|| format!("cannot list {folder:?}"))? {
             let path = entry?.path();
-            if path.extension().is_some_and(|extension| extension == "c") {
+            if path.extension().is_some_and(|extension| extension == "c" || extension == "cu") {
                 programs.push(Self::read(path)?);
             }
         }
@@ -61,11 +69,17 @@ impl Program {
 
     pub fn build(&self, folder: &Path, is_fixed: bool) -> Result<PathBuf> {
         let binary = self.binary(folder, is_fixed);
-        let mut compiler = Command::new("cc");
-        compiler.args(["-g", "-O1", "-Wall", "-Wextra", "-Werror", "-pthread"]);
-        compiler.arg(concat!("-ffile-prefix-map=", env!("CARGO_MANIFEST_DIR"), "=/opt/demo"));
-        compiler.args(is_fixed.then_some("-DFIXED")).arg(&self.source);
-        output(compiler.arg("-o").arg(&binary).arg("-lOpenCL"))?;
+        let prefix_map = concat!("-ffile-prefix-map=", env!("CARGO_MANIFEST_DIR"), "=/opt/demo");
+        let is_cuda = self.source.extension().is_some_and(|extension| extension == "cu");
+        let mut compiler = Command::new(if is_cuda { "nvcc" } else { "cc" });
+        compiler.args(["-g", "-O1"]).args(is_fixed.then_some("-DFIXED")).arg(&self.source);
+        if is_cuda {
+            compiler.args(["-arch=sm_90", "-cudart=shared", "-Xcompiler", prefix_map]);
+            compiler.args(self.libraries.iter().map(|library| format!("-l{library}")));
+        } else {
+            compiler.args(["-Wall", "-Wextra", "-Werror", "-pthread", prefix_map, "-lOpenCL"]);
+        }
+        output(compiler.arg("-o").arg(&binary))?;
         Ok(binary)
     }
 

@@ -1,0 +1,18 @@
+// Launches blocks of half a warp.
+// sizes: 4000 (steps)
+#include "harness.cuh"
+
+static unsigned run(long size) {
+  long bytes = 16 * MIB;
+  unsigned *data = zeros(bytes);
+  start_clock();
+  for (int round = 0; round < 6; round++) {
+#ifdef FIXED
+    stir<<<blocks(bytes), 256>>>(data, size);
+#else
+    stir<<<bytes / 4 / 16, 16>>>(data, size); // finding: partial-wavefront
+#endif
+  }
+  stop_clock();
+  return checksum(data);
+}

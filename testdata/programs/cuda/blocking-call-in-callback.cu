@@ -1,0 +1,17 @@
+// Waits for the stream inside one of its host functions.
+#include "common.cuh"
+
+static void report(void *stream) {
+#ifndef FIXED
+  // next line: blocking-call-in-callback
+  cudaStreamSynchronize((cudaStream_t)stream);
+#endif
+  printf("%s\n", stream ? "done" : "no stream");
+}
+
+int main() {
+  cudaStream_t stream = new_stream();
+  count<<<4, 256, 0, stream>>>(zeros(4096), 1);
+  CHECK(cudaLaunchHostFunc(stream, report, stream));
+  CHECK(cudaStreamSynchronize(stream));
+}
