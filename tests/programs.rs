@@ -102,6 +102,7 @@ fn code_of(rule: &str, flags: &[&str]) -> String {
     let testdata = Path::new(env!("CARGO_MANIFEST_DIR")).join("testdata");
     let read = |path: String| std::fs::read_to_string(testdata.join(path));
     let program = read(format!("programs/{rule}.c")).or(read(format!("performance/{rule}.c")));
+    let program = program.or(read(format!("performance/cuda/{rule}.cu")));
     let program = program.unwrap_or_else(|_| panic!("testdata has no program {rule}.c"));
     let harness = read("performance/harness.h".to_owned()).unwrap();
     let macros = &harness[harness.find("#define WRITE").unwrap()..harness.find("static").unwrap()];

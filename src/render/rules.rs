@@ -49,8 +49,13 @@ fn default(rule: &Meta) -> &'static str {
     if rule.on_by_default { "on" } else { "off" }
 }
 
+fn families(rule: &Meta) -> String {
+    rule.api_families.iter().map(|family| family.name()).collect::<Vec<_>>().join(", ")
+}
+
 fn traits(rule: &Meta) -> String {
-    format!("{}, {}, {} by default", rule.category.as_str(), rule.severity.as_str(), default(rule))
+    let (category, severity) = (rule.category.as_str(), rule.severity.as_str());
+    format!("{category}, {severity}, {} by default; {}", default(rule), families(rule))
 }
 
 fn by_category(registry: &Registry) -> impl Iterator<Item = (Category, Vec<&'static Meta>)> {
@@ -70,7 +75,7 @@ pub fn list(out: &mut dyn Write, registry: &Registry) -> io::Result<()> {
             } else {
                 "off".to_owned()
             };
-            vec![rule.id.to_owned(), level, rule.summary.to_owned()]
+            vec![rule.id.to_owned(), level, families(rule), rule.summary.to_owned()]
         };
         writeln!(out, "{}", paint(BOLD, category.as_str()))?;
         table::write_rows(out, &rules.iter().map(row).collect::<Vec<_>>(), |_| false)?;
@@ -182,14 +187,18 @@ pub fn reference(out: &mut dyn Write, registry: &Registry) -> io::Result<()> {
         out,
         "[Configuration](configuration.md) says how to change a rule's level and thresholds.\n"
     )?;
-    writeln!(out, "| Rule | Category | Severity | Default | Finds |\n|---|---|---|---|---|")?;
+    writeln!(
+        out,
+        "| Rule | Category | Severity | Default | APIs | Finds |\n|---|---|---|---|---|---|"
+    )?;
     for rule in by_category(registry).flat_map(|(_, rules)| rules) {
         let (id, category, severity) = (rule.id, rule.category.as_str(), rule.severity.as_str());
         let summary = rule.summary.replace('|', "\\|");
         writeln!(
             out,
-            "| [{id}](#{id}) | {category} | {severity} | {} | {summary} |",
-            default(rule)
+            "| [{id}](#{id}) | {category} | {severity} | {} | {} | {summary} |",
+            default(rule),
+            families(rule)
         )?;
     }
     writeln!(out, "\nThe examples come from the programs in `testdata/`, and omit status checks.")?;

@@ -7,6 +7,7 @@ use std::borrow::Cow;
 
 use crate::api::{CommandKind, ObjectKind};
 use crate::device::{DeviceFacts, Version};
+use crate::family::Family;
 
 #[derive(Debug)]
 pub enum Operation<'a> {
@@ -527,7 +528,7 @@ pub enum CallbackFor {
     /// An object is destroyed. Only a memory object's handle is given.
     Destruction(Option<u64>),
     /// A command that runs on the host has started.
-    Command,
+    Command(Family),
     Other,
 }
 

@@ -2,6 +2,7 @@ use std::hash::BuildHasher;
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use trace_lint_trace::api::{Api, Arg, CommandKind, Effect, ObjectKind};
+use trace_lint_trace::family::Family;
 use trace_lint_trace::model::{CallId, Command, Object, ObjectId};
 use trace_lint_trace::operation::Operation;
 use trace_lint_trace::{Call, Place};
@@ -16,9 +17,10 @@ pub static META: Meta = Meta {
     id: "repeated-build",
     category: Category::Build,
     severity: Severity::Warning,
+    api_families: Family::WITH_COMMANDS,
     needs: &[Need::BuildOptions],
     thresholds: &[MIN_SAVING, MIN_SHARE],
-    summary: "The same source is built again with the same options for the same device.",
+    summary: "The same source is built, or the same CUDA module loaded, again for the same device.",
     why: "A build takes milliseconds even when the driver has it cached, and seconds when not.",
     fix: "Keep the program and create kernels from it. For another context, keep the result of \
           `CL_PROGRAM_BINARIES`, or share one context.",
@@ -66,6 +68,31 @@ pub struct RepeatedBuild {
     kernels: FirstUses,
 }
 
+impl RepeatedBuild {
+    fn count_build(&mut self, cx: &mut Context, call: &Call, object: &Object, devices: &[u64]) {
+        let (model, Some(program)) = (cx.model, object.program()) else { return };
+        let of_context = || model.context_of(object)?.context().map(|context| &context.devices);
+        let devices = Some(devices).filter(|listed| !listed.is_empty()).ok_or_else(of_context);
+        let options = call.text(Arg::Options);
+        let key = FxBuildHasher.hash_one((program.hash.ok_or(object.id), options, devices));
+        let (first, context) =
+            *self.builds.get_or_insert_with(key, || (call.place, program.context));
+        let created = self.programs.remove(&object.id);
+        if first == call.place {
+            return;
+        }
+        let group =
+            self.repeats.add(cx, Cause::at(call.place), || (first, context != program.context)).id;
+        cx.change(group, model.call(), Change::Remove);
+        if let Some(Program::Created(creation)) = created {
+            if creation != model.call() {
+                cx.change(group, creation, Change::Remove);
+            }
+            self.programs.insert(object.id, Program::Repeat(group));
+        }
+    }
+}
+
 impl Rule for RepeatedBuild {
     fn watches(&self, api: Api) -> bool {
         matches!(api.effect(), Effect::Build | Effect::Specialize)
@@ -87,32 +114,20 @@ impl Rule for RepeatedBuild {
         if !build.is_complete || program.includes || is_specialized {
             return;
         }
-        let of_context = || model.context_of(object)?.context().map(|context| &context.devices);
-        let devices =
-            Some(build.devices).filter(|listed| !listed.is_empty()).ok_or_else(of_context);
-        let key = FxBuildHasher.hash_one((program.hash.ok_or(object.id), build.options, devices));
-        let (first, context) =
-            *self.builds.get_or_insert_with(key, || (call.place, program.context));
-        let created = self.programs.remove(&object.id);
-        if first == call.place {
-            return;
-        }
-        let group =
-            self.repeats.add(cx, Cause::at(call.place), || (first, context != program.context)).id;
-        cx.change(group, model.call(), Change::Remove);
-        if let Some(Program::Created(creation)) = created {
-            cx.change(group, creation, Change::Remove);
-            self.programs.insert(object.id, Program::Repeat(group));
-        }
+        self.count_build(cx, call, object, build.devices);
     }
 
     fn tracks(&self, kind: ObjectKind) -> bool {
         matches!(kind, ObjectKind::Program | ObjectKind::Kernel)
     }
 
-    fn created(&mut self, cx: &mut Context, _: &Call, object: &Object) {
+    fn created(&mut self, cx: &mut Context, call: &Call, object: &Object) {
         let Some(kernel) = object.kernel() else {
             self.programs.insert(object.id, Program::Created(cx.model.call()));
+            // A module is built by the call that loads it.
+            if call.api().compiles() && object.program().is_some_and(|new| new.hash.is_some()) {
+                self.count_build(cx, call, object, &[]);
+            }
             return;
         };
         if let Some(&Program::Repeat(group)) = kernel.program.and_then(|id| self.programs.get(&id))
@@ -145,19 +160,26 @@ impl Rule for RepeatedBuild {
         self.builds.report_limit(cx, "different builds");
         for group in self.repeats.drain() {
             let (first, is_other_context) = group.data;
-            let message = format!("the same program is built again, {}", words::times(group.count));
+            let (noun, is_loaded) =
+                (first.api.vocabulary().program, first.api.effect() != Effect::Build);
+            let (verb, times) =
+                (if is_loaded { "loaded" } else { "built" }, words::times(group.count));
+            let message = format!("the same {noun} is {verb} again, {times}");
             let diagnostic = if is_other_context {
                 // Separate contexts are often separate jobs, such as tests, that must not share.
                 let binary = first.api.vocabulary().program_binary;
-                let help = format!("share one context, or create the program from {binary}");
+                let help = format!("share one context, or create the {noun} from {binary}");
                 Diagnostic::new(message, help).severity(Severity::Note)
+            } else if is_loaded {
+                let help = "load it once and keep it; its global variables then keep their values";
+                Diagnostic::new(message, help)
             } else {
                 let help = "keep the first program, and create kernels from it; a thread needs a \
                             kernel of its own, but not a program";
                 Diagnostic::new(message, help)
             };
-            let diagnostic =
-                diagnostic.related(first, "it was first built here, with the same options");
+            let diagnostic = diagnostic
+                .related(first, format!("it was first {verb} here, with the same options"));
             let proposal = Proposal::new(Remedy::Reuse, diagnostic);
             cx.propose(group, proposal.withheld(as_api_test(cx.model)));
         }

@@ -1,5 +1,7 @@
 use trace_lint_trace::Call;
 use trace_lint_trace::api::{Api, Effect};
+use trace_lint_trace::family::Family;
+use trace_lint_trace::model::Callback;
 use trace_lint_trace::operation::CallbackFor;
 
 use crate::{Category, Cause, Context, Diagnostic, Example, Meta, Need, Rule, Severity};
@@ -8,15 +10,19 @@ pub static META: Meta = Meta {
     id: "blocking-call-in-callback",
     category: Category::Correctness,
     severity: Severity::Error,
+    api_families: Family::WITH_COMMANDS,
     needs: &[Need::Callbacks],
-    summary: "An event or destructor callback waits, builds, or creates a context or a queue.",
+    supersedes: &["failed-call"],
+    summary: "An event or destructor callback waits, builds, or creates a context or a queue; or a \
+              CUDA host function makes any CUDA call.",
     why: "The behaviour is undefined. Drivers run callbacks on their own threads, often the one \
           that would complete the awaited command, so the program can hang.",
     fix: "Use the non-blocking form with a callback of its own and `clFlush`, or hand the work to \
           one of the program's threads.",
-    silent_when: "The call is non-blocking, or the trace does not show where callbacks begin and \
-                  end.",
-    basis: "OpenCL specification, `clSetEventCallback` and `clSetMemObjectDestructorCallback`.",
+    silent_when: "An OpenCL call is non-blocking, or the trace does not show where callbacks begin \
+                  and end.",
+    basis: "OpenCL specification, `clSetEventCallback` and `clSetMemObjectDestructorCallback`; \
+            CUDA's runtime API, `cudaLaunchHostFunc`.",
     example: Some(Example {
         before: "
             void CL_CALLBACK on_complete(cl_event event, cl_int status, void *other) {
@@ -35,36 +41,49 @@ pub struct BlockingCallInCallback;
 
 impl Rule for BlockingCallInCallback {
     fn watches(&self, api: Api) -> bool {
-        matches!(
-            api.effect(),
-            Effect::Wait | Effect::Enqueue(_) | Effect::Create(_) | Effect::Build
-        )
+        !api.family().allows_calls_from_commands()
+            || matches!(
+                api.effect(),
+                Effect::Wait | Effect::Enqueue(_) | Effect::Create(_) | Effect::Build
+            )
     }
 
     fn call(&mut self, cx: &mut Context, call: &Call) {
-        let Some(callback) = cx.model.callback(call.place) else { return };
-        let kind = match callback.reason {
-            CallbackFor::Event { .. } => "an event",
-            CallbackFor::Destruction(_) => "a destructor",
-            CallbackFor::Command | CallbackFor::Other => return,
-        };
         // A call that began before the callback is the one that the driver runs it from.
-        if !call.can_block() || callback.entered > call.place.time {
-            return;
-        }
-        cx.report(Cause::at(call.place), || {
-            let (name, flush) = (call.api().name(), call.api().vocabulary().flush);
-            let help = format!(
-                "hand this work to one of the program's own threads, or use a non-blocking form \
-                 with a callback of its own and {flush}"
-            );
-            Diagnostic::new(
-                format!("`{name}` can block, and is called inside {kind} callback"),
-                help,
-            )
-            .related(callback.registered_at, "the callback was registered here")
-        });
+        let is_inside = |callback: &&Callback| callback.entered <= call.place.time;
+        let Some(callback) = cx.model.callback(call.place).filter(is_inside) else { return };
+        let Some(diagnostic) = word(call, callback) else { return };
+        let diagnostic = if call.failed() { diagnostic.failed(call) } else { diagnostic };
+        cx.report(Cause::at(call.place), || diagnostic);
     }
+}
+
+/// `None` if the call is allowed there.
+fn word(call: &Call, callback: &Callback) -> Option<Diagnostic> {
+    let (name, family) = (call.name(), call.api().family());
+    let hand_over = "hand this work to one of the program's own threads";
+    let kind = match callback.reason {
+        CallbackFor::Event { .. } => "an event",
+        CallbackFor::Destruction(_) => "a destructor",
+        CallbackFor::Command(of) if of == family && !family.allows_calls_from_commands() => {
+            let message = format!(
+                "`{name}` is called inside a host function, which must not call {}",
+                family.name()
+            );
+            return Some(Diagnostic::new(message, hand_over));
+        }
+        CallbackFor::Command(_) | CallbackFor::Other => return None,
+    };
+    call.can_block().then(|| {
+        let flush = call.api().vocabulary().flush;
+        Diagnostic::new(
+            format!("`{name}` can block, and is called inside {kind} callback"),
+            format!(
+                "{hand_over}, or use a non-blocking form with a callback of its own and {flush}"
+            ),
+        )
+        .related(callback.registered_at, "the callback was registered here")
+    })
 }
 
 #[cfg(test)]

@@ -55,6 +55,8 @@ enum Lack {
     BuildOf(ObjectId),
     /// A command has failed, so the next wait fails too.
     Results,
+    /// A kernel has faulted, so every call in the context with this handle fails.
+    Context(Option<u64>),
 }
 
 /// A failure that others can follow from.
@@ -124,6 +126,7 @@ impl FailedCall {
         let of_kind = |kind| self.lacks.get(&Lack::Object(kind));
         let origin = match failure {
             Failure::UnsetArguments => of(Arg::Kernel, Lack::ArgumentOf),
+            Failure::ContextLost => self.lacks.get(&Lack::Context(call.handle(Arg::Context))),
             Failure::NotBuilt => of(Arg::Program, Lack::BuildOf),
             Failure::Invalid(ObjectKind::Platform | ObjectKind::Device) => {
                 of_kind(ObjectKind::Device)
@@ -148,6 +151,9 @@ impl FailedCall {
 
     fn lack_after(&self, model: &Model, call: &Call) -> Option<Lack> {
         match call.operation() {
+            _ if call.failure() == Some(Failure::ContextLost) => {
+                Some(Lack::Context(call.handle(Arg::Context)))
+            }
             Operation::Create(creation) => Some(Lack::Object(creation.kind)),
             Operation::Enqueue(_) => Some(Lack::Object(ObjectKind::Event)),
             Operation::SetArgument { .. } => {

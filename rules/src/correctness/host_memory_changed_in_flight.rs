@@ -1,5 +1,6 @@
 use trace_lint_trace::Call;
 use trace_lint_trace::api::{Api, CommandKind};
+use trace_lint_trace::family::Family;
 use trace_lint_trace::model::Command;
 
 use crate::patterns::{note_unwatched, observed_at};
@@ -9,6 +10,7 @@ pub static META: Meta = Meta {
     id: "host-memory-changed-in-flight",
     category: Category::Correctness,
     severity: Severity::Error,
+    api_families: Family::WITH_COMMANDS,
     needs: &[Need::HostMemory, Need::DataHashes, Need::Ordering],
     summary: "The source of a non-blocking upload changes before a wait covers the upload.",
     why: "The driver may read the source at any time until the upload is complete. The device gets \

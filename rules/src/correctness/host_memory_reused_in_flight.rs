@@ -1,4 +1,5 @@
 use trace_lint_trace::api::CommandKind;
+use trace_lint_trace::family::Family;
 use trace_lint_trace::model::{Command, HostAccess, InFlight};
 use trace_lint_trace::{Call, Place};
 
@@ -9,6 +10,7 @@ pub static META: Meta = Meta {
     id: "host-memory-reused-in-flight",
     category: Category::Correctness,
     severity: Severity::Error,
+    api_families: Family::WITH_COMMANDS,
     needs: &[Need::Ordering],
     summary: "Two unordered transfers share host memory, and one of them fills it.",
     why: "A non-blocking transfer owns its host memory until it is complete. Which bytes end up \
@@ -77,7 +79,7 @@ impl Rule for HostMemoryReusedInFlight {
         } else if !order.is_nothing_held() && find_rival(true).is_some() {
             cx.unchecked(HELD);
         }
-        if !command.blocking {
+        if !command.blocking && !host.is_staged {
             let key = ((), host.is_written, host.bytes.span());
             let is_same = |(old, _): &(HostAccess, _), _: &_| old.bytes == host.bytes;
             self.transfers.add(order, command, key, (host, command.place), is_same);

@@ -2,7 +2,7 @@ use std::collections::VecDeque;
 
 use trace_lint_trace::api::{Api, Arg, CommandKind, Effect, ObjectKind};
 use trace_lint_trace::device::DeviceKind;
-use trace_lint_trace::family::Failure;
+use trace_lint_trace::family::{Failure, Family};
 use trace_lint_trace::model::{Argument, Binding, Command, CommandId, Kernel, Model, Object};
 use trace_lint_trace::operation::{Enqueue, Grid, Operation, Work};
 use trace_lint_trace::{AddressSpace, Call, Place};
@@ -13,6 +13,7 @@ pub static META: Meta = Meta {
     id: "program-crash",
     category: Category::Correctness,
     severity: Severity::Warning,
+    api_families: Family::WITH_COMMANDS,
     summary: "The program crashed. The finding shows the call in progress and the last launches.",
     why: "A kernel that runs past the end of a buffer can corrupt the driver or, on a CPU, the \
           program's heap. The crash then comes in a later call, far from its cause.",
@@ -89,9 +90,19 @@ fn describe_argument(
     Some(format!("{} is {value}", name.unwrap_or_else(|| words::argument(kernel, index))))
 }
 
-fn describe(model: &Model, kernel: &Kernel, arguments: &[Option<Argument>], grid: Grid) -> String {
+fn describe(
+    model: &Model,
+    api: Api,
+    kernel: &Kernel,
+    arguments: &[Option<Argument>],
+    grid: Grid,
+) -> String {
     let name = kernel.name.map_or("(unnamed kernel)", |name| model.name(name));
-    let mut parts = vec![format!("{} work-items", words::sizes(&grid.global[..grid.dimensions]))];
+    let mut parts = vec![format!(
+        "{} {}s",
+        words::sizes(&grid.global[..grid.dimensions]),
+        api.vocabulary().work_item
+    )];
     parts.extend((0..).zip(arguments).filter_map(|(index, argument)| {
         describe_argument(model, kernel, index, argument.as_ref()?.binding)
     }));
@@ -148,7 +159,7 @@ impl Rule for ProgramCrash {
             call.operation()
             && let Some(kernel) = cx.model.argument(call, Arg::Kernel).and_then(Object::kernel)
         {
-            let description = describe(cx.model, kernel, &kernel.arguments, grid);
+            let description = describe(cx.model, call.api(), kernel, &kernel.arguments, grid);
             self.remember(Launched { place: call.place, description, command: None });
         }
     }
@@ -171,7 +182,8 @@ impl Rule for ProgramCrash {
         let Some(launch) = command.launch.filter(|_| cx.model.info().crash.is_some()) else {
             return;
         };
-        let description = describe(cx.model, launch.kernel, launch.arguments, launch.grid);
+        let description =
+            describe(cx.model, command.place.api, launch.kernel, launch.arguments, launch.grid);
         self.remember(Launched { place: command.place, description, command: Some(command.id) });
         self.has_run_on_cpu |= cx.model.device(command.device()).kind == DeviceKind::Cpu;
     }

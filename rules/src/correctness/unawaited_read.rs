@@ -3,6 +3,7 @@ mod overwritten;
 use std::ops::Range;
 
 use trace_lint_trace::api::{Api, CommandKind, Effect};
+use trace_lint_trace::family::Family;
 use trace_lint_trace::model::{AddressMap, Command, CommandId, LIMIT, Role, limit_reached};
 use trace_lint_trace::{Call, Place};
 
@@ -14,6 +15,7 @@ pub static META: Meta = Meta {
     id: "unawaited-read",
     category: Category::Correctness,
     severity: Severity::Warning,
+    api_families: Family::WITH_COMMANDS,
     needs: &[Need::WholeRun, Need::Ordering],
     summary: "The program never waits for a non-blocking read or read map, or reads into the same \
               memory again before it has waited.",

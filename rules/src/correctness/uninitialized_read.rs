@@ -6,6 +6,7 @@ use std::rc::Rc;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use trace_lint_trace::Call;
 use trace_lint_trace::api::{Arg, CommandKind, Effect, ObjectKind};
+use trace_lint_trace::family::Family;
 use trace_lint_trace::model::{
     Access, Binding, Command, Kernel, Launch, Model, Name, Object, ObjectId, Role, Touch,
 };
@@ -27,6 +28,7 @@ pub static META: Meta = Meta {
     id: "uninitialized-read",
     category: Category::Correctness,
     severity: Severity::Warning,
+    api_families: Family::WITH_COMMANDS,
     needs: &[Need::Ordering, Need::Arguments],
     thresholds: &[LOOP],
     summary: "A command reads device memory that nothing can have written, or whose contents were \
@@ -68,7 +70,7 @@ struct Found {
 #[derive(Default)]
 pub struct UninitializedRead {
     blanks: Blanks,
-    /// The live contexts that have had a program, and whether they have had a launch.
+    /// The live contexts that have had a program or a launch, and whether they have had a launch.
     computing: FxHashMap<ObjectId, bool>,
     /// What the previous command read back, if it was a read.
     read_before: Option<ObjectId>,
@@ -217,7 +219,9 @@ impl Rule for UninitializedRead {
         let arguments = kernel.into_iter().flat_map(Kernel::bound);
         let bound = arguments.filter_map(|(_, argument)| model.object(argument.binding.object()?));
         let named = [Arg::Mem, Arg::DstMem].into_iter().filter_map(|arg| model.argument(call, arg));
-        for memory in bound.chain(named).filter_map(Object::memory) {
+        let pointed_to = call.number(Arg::DstPtr).and_then(|address| model.allocation_at(address));
+        let pointed_to = pointed_to.and_then(|(allocation, _)| model.object(allocation));
+        for memory in bound.chain(named).chain(pointed_to).filter_map(Object::memory) {
             self.blanks.forget(memory.root);
         }
     }
@@ -225,8 +229,10 @@ impl Rule for UninitializedRead {
     fn command(&mut self, cx: &mut Context, _: &Call, command: &Command) {
         if let Some(launch) = &command.launch {
             self.compare_scalars(launch);
-            let context = command.queue.context.and_then(|id| self.computing.get_mut(&id));
-            context.into_iter().for_each(|has_launched| *has_launched = true);
+            self.computing.extend(command.queue.context.map(|context| (context, true)));
+        }
+        if command.kind == CommandKind::Allocate {
+            return;
         }
         // Writes first, since one launch can take a buffer as both its input and its output.
         for access in command.accesses {

@@ -1,5 +1,6 @@
 use trace_lint_trace::Call;
 use trace_lint_trace::api::{CommandKind, ObjectKind};
+use trace_lint_trace::family::Family;
 use trace_lint_trace::model::{Access, AccessClass, Command, Model, PastAccess, Role, Touch, Use};
 
 use crate::patterns::{HELD, ordering_fix, severity_of};
@@ -11,6 +12,7 @@ pub static META: Meta = Meta {
     id: "unordered-access",
     category: Category::Correctness,
     severity: Severity::Warning,
+    api_families: Family::WITH_COMMANDS,
     needs: &[Need::Ordering],
     summary: "Two commands that nothing orders touch the same bytes, and one of them writes.",
     why: "Commands on different queues, or on one out-of-order queue, run in any order or at once. \
@@ -121,6 +123,9 @@ fn why_unchecked(model: &Model, command: &Command, access: &Access) -> Option<&'
         && access.writes.max(past.value.access.writes) == Touch::May;
     Some(if past.may_be_ordered_with(order, command) {
         HELD
+    } else if is_unqualified && model.info().shows_overhead() {
+        "unordered kernels share memory, and their declarations, which would show whether they \
+         write it, are unknown"
     } else if is_unqualified {
         "unordered kernels share a buffer, and the trace does not show whether they write it; \
          record the program with `trace-lint run`"
@@ -130,8 +135,9 @@ fn why_unchecked(model: &Model, command: &Command, access: &Access) -> Option<&'
     })
 }
 
-fn verb(access: &Access) -> &'static str {
+fn verb(kind: CommandKind, access: &Access) -> &'static str {
     match (access.writes, access.reads) {
+        _ if kind == CommandKind::Allocate => "allocates",
         (Touch::Yes, _) => "writes",
         (Touch::No, Touch::Yes) => "reads",
         (Touch::No, _) => "may read",
@@ -147,8 +153,10 @@ fn word(
 ) -> Diagnostic {
     let (past, object) = (&earlier.value, model.object(access.object));
     let noun = words::a(object.map_or("memory object", |object| object.noun()));
-    let (this, does) = (words::command(model, command.place, command.kernel_name()), verb(access));
-    let (that, did) = (words::command(model, past.place, past.kernel), verb(&past.access));
+    let (this, does) =
+        (words::command(model, command.place, command.kernel_name()), verb(command.kind, access));
+    let (that, did) =
+        (words::command(model, past.place, past.kernel), verb(past.kind, &past.access));
     let mut diagnostic = Diagnostic::new(
         format!("{this} {does} {noun} that {that} {did}, and nothing orders the two"),
         ordering_fix(model, earlier.command, command),
@@ -391,7 +399,7 @@ mod tests {
 
     #[test]
     fn of_two_kernels_one_must_be_known_to_write() {
-        unchecked(&META, &two_kernels("", ""), "does not show whether they write it");
+        unchecked(&META, &two_kernels("", ""), "whether they write it");
         fires(&META, &two_kernels("%arg global none none", ""));
     }
 

@@ -42,18 +42,20 @@ pub(super) fn gather(
     let blind_spots = model.blind_spots();
     let (mut skipped, mut by_reason) = (Vec::new(), IndexMap::<String, Vec<_>>::new());
     for Reports { meta, has_run, skipped: lack, unchecked, .. } in all {
-        skipped.extend(lack.clone().map(|reason| Skipped { rule: meta.id, reason }));
         let (checked, others): (Vec<&Family>, _) =
             families.iter().partition(|family| meta.api_families.contains(family));
         let mut reasons = Vec::new();
         if !checked.is_empty() {
+            skipped.extend(lack.clone().map(|reason| Skipped { rule: meta.id, reason }));
             reasons.extend(unchecked.iter().cloned());
             reasons.extend(model.info().window.filter(|_| *has_run).map(|_| WINDOW.to_owned()));
             let matters = |aspects: &[Aspect]| aspects.iter().any(|&aspect| rests_on(meta, aspect));
             let met = blind_spots.iter().filter(|(aspects, _)| *has_run && matters(aspects));
             reasons.extend(met.map(|(_, reason)| reason.clone()));
         }
-        let others = others.iter().filter(|_| *has_run);
+        // Where a family shows its commands, a rule that leaves it out has no meaning for it.
+        let others =
+            others.iter().filter(|other| *has_run && !Family::WITH_COMMANDS.contains(other));
         reasons.extend(others.map(|family| format!("they do not check {} calls", family.name())));
         reasons.into_iter().for_each(|reason| by_reason.entry(reason).or_default().push(meta.id));
     }

@@ -1,4 +1,5 @@
 use trace_lint_trace::Call;
+use trace_lint_trace::family::Family;
 use trace_lint_trace::model::{Command, CommandId};
 
 use crate::patterns::as_tuner;
@@ -14,6 +15,7 @@ pub static META: Meta = Meta {
     id: "launch-bound-kernels",
     category: Category::Kernels,
     severity: Severity::Note,
+    api_families: Family::WITH_COMMANDS,
     needs: &[Need::Ordering, Need::DeviceTimes, Need::DeviceKind],
     thresholds: &[LAUNCHES, MIN_SAVING, MIN_SHARE],
     has_timed_trigger: true,
@@ -51,16 +53,20 @@ pub struct LaunchBoundKernels {
 
 impl Rule for LaunchBoundKernels {
     fn command(&mut self, cx: &mut Context, _: &Call, command: &Command) {
-        let Some(name) = command.kernel_name().filter(|_| cx.model.device(command.device()).is_gpu)
-        else {
+        let is_own_launch = !command.is_replayed && cx.model.device(command.device()).is_gpu;
+        let Some(name) = command.kernel_name().filter(|_| is_own_launch) else {
             return self.latest = None;
         };
         let (previous, driver, step) =
             (self.latest.replace(command.id), cx.timing().driver(), cx.timing().step);
         // Another recorder's overhead can be most of a launch.
         if !driver.is_probed() {
-            return cx
-                .skip("the cost of a launch is unknown; record the program with `trace-lint run`");
+            return cx.skip(match cx.model.info().shows_overhead() {
+                true => "the cost of a launch is unknown, since the device was not probed",
+                false => {
+                    "the cost of a launch is unknown; record the program with `trace-lint run`"
+                }
+            });
         }
         // The host needs each result, or does something else in between.
         let is_in_flight =
@@ -86,11 +92,18 @@ impl Rule for LaunchBoundKernels {
             let of_all =
                 (group.data < group.count).then(|| format!(" of {}", words::grouped(group.count)));
             let times = words::count(group.data, "time") + &of_all.unwrap_or_default();
-            let diagnostic = Diagnostic::new(
-                format!("{kernel} takes less time than its launch, {times}"),
+            let words = group.cause.place.api.vocabulary();
+            let fuse = format!(
                 "do the work of many launches in one, by a wider range or a loop in the kernel, \
-                 unless a step needs the results of other work-groups",
+                 unless a step needs the results of other {}s",
+                words.work_group
             );
+            let help = match words.launch_together {
+                Some(together) => format!("if the launches repeat, {together}; or {fuse}"),
+                None => fuse,
+            };
+            let message = format!("{kernel} takes less time than its launch, {times}");
+            let diagnostic = Diagnostic::new(message, help);
             cx.propose(group, Proposal::new(Remedy::Fuse, diagnostic).withheld(exemption));
         }
     }

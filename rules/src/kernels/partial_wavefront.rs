@@ -1,5 +1,6 @@
 use trace_lint_trace::Call;
 use trace_lint_trace::api::CommandKind;
+use trace_lint_trace::family::{Family, Vocabulary};
 use trace_lint_trace::model::Command;
 
 use crate::patterns::as_sweep;
@@ -23,6 +24,7 @@ pub static META: Meta = Meta {
     id: "partial-wavefront",
     category: Category::Kernels,
     severity: Severity::Warning,
+    api_families: Family::WITH_COMMANDS,
     needs: &[Need::DeviceKind],
     thresholds: &[EMPTY, MIN_SAVING, MIN_SHARE],
     summary: "The local size leaves much of each wavefront empty.",
@@ -98,18 +100,19 @@ impl Rule for PartialWavefront {
     fn finish(&mut self, cx: &mut Context) {
         for group in self.launches.drain() {
             let ((size, multiple), Some(name)) = (group.data, group.cause.kernel) else { continue };
+            let Vocabulary { work_group, work_item, group_size, .. } =
+                group.cause.place.api.vocabulary();
             let (kernel, items, lanes) =
-                (cx.model.name(name), words::count(size, "work-item"), lanes(size, multiple));
+                (cx.model.name(name), words::count(size, work_item), lanes(size, multiple));
             let empty = lanes - size;
             let diagnostic = Diagnostic::new(
                 format!(
-                    "kernel `{kernel}` runs in groups of {items}, which leaves {empty} of {lanes} \
-                     lanes empty"
+                    "kernel `{kernel}` runs in {work_group}s of {items}, which leaves {empty} of \
+                     {lanes} lanes empty"
                 ),
                 format!(
-                    "use a local size that is a multiple of {multiple}, if the kernel does not \
-                     depend on this one; where the global size must grow to match, have the kernel \
-                     skip the extra work-items"
+                    "use {group_size} that is a multiple of {multiple}, if the kernel does not \
+                     depend on this one; where that adds {work_item}s, have the kernel skip them"
                 ),
             );
             let proposal = Proposal::new(Remedy::Shorten, diagnostic);

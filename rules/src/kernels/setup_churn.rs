@@ -2,10 +2,11 @@ use std::hash::BuildHasher;
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use trace_lint_trace::api::{Api, Arg, Effect, ObjectKind};
-use trace_lint_trace::model::{CallId, Command, LIMIT, Object, ObjectId};
+use trace_lint_trace::family::Family;
+use trace_lint_trace::model::{CallId, Command, LIMIT, Model, Object, ObjectId};
 use trace_lint_trace::{Call, Place};
 
-use crate::patterns::{FirstUses, Spares, as_api_test};
+use crate::patterns::{FirstUses, Spares, as_api_test, keeping_wait};
 use crate::{
     Category, Cause, Change, Context, Diagnostic, Example, GroupId, Groups, MIN_SAVING, MIN_SHARE,
     Meta, Proposal, Remedy, Rule, Severity, Threshold, words,
@@ -25,13 +26,16 @@ pub static META: Meta = Meta {
     id: "setup-churn",
     category: Category::Kernels,
     severity: Severity::Warning,
+    api_families: Family::WITH_COMMANDS,
     supersedes: &["repeated-build"],
     thresholds: &[CYCLES, MIN_SAVING, MIN_SHARE],
-    summary: "The same kernel, queue or context is created and released again and again.",
-    why: "A context or a queue can take milliseconds to set up, and a new context needs its \
-          programs built again. A kernel takes less, but that adds up over many launches.",
+    summary: "The same kernel, queue, context or library handle is created and released again and \
+              again.",
+    why: "A context, a queue, a cuBLAS handle or a cuFFT plan can take milliseconds to set up, and \
+          a new context needs its programs built again. A kernel takes less, but that adds up over \
+          many launches.",
     fix: "Create it once and keep it. A kernel keeps its arguments, so each thread needs its own; \
-          releasing a queue flushes it, so call `clFlush` instead.",
+          releasing an OpenCL queue flushes it, so call `clFlush` instead.",
     silent_when: "Each thread has its own; the device, the program or the properties differ; or \
                   most contexts run other kernels than the one before, as in a test suite. It is a \
                   note if a cycle takes under 3 µs, as for a kernel on NVIDIA's driver.",
@@ -82,14 +86,25 @@ pub struct SetupChurn {
     ended_contexts: u64,
 }
 
-/// A hash that is equal for kernels, queues or contexts that could stand in for each other.
-fn recipe(call: &Call, object: &Object) -> Option<u64> {
+/// A hash that is equal for objects that could stand in for each other.
+fn recipe(model: &Model, call: &Call, object: &Object) -> Option<u64> {
     let common = (call.place.thread, call.list(Arg::Properties));
     Some(match (object.kernel(), object.queue()) {
         (Some(kernel), _) => FxBuildHasher.hash_one((common, kernel.program?, kernel.name?)),
-        (_, Some(queue)) => {
-            FxBuildHasher.hash_one((common, queue.context, queue.device, queue.mode))
-        }
+        (_, Some(queue)) => FxBuildHasher.hash_one((
+            common,
+            queue.context,
+            queue.device,
+            queue.mode,
+            queue.coupling,
+        )),
+        // The hash is of what a library's handle was made for, such as the sizes of a plan.
+        _ if matches!(object.kind, ObjectKind::Resource(_)) => FxBuildHasher.hash_one((
+            common,
+            call.api(),
+            model.context_of(object)?.id,
+            call.details?.hash,
+        )),
         _ => FxBuildHasher.hash_one((
             common,
             &object.context()?.devices,
@@ -147,8 +162,8 @@ impl Rule for SetupChurn {
     }
 
     fn tracks(&self, kind: ObjectKind) -> bool {
-        use ObjectKind::{Context, Kernel, Program, Queue};
-        matches!(kind, Context | Queue | Program | Kernel)
+        use ObjectKind::{Context, Kernel, Program, Queue, Resource};
+        matches!(kind, Context | Queue | Program | Kernel | Resource(_))
     }
 
     fn created(&mut self, cx: &mut Context, call: &Call, object: &Object) {
@@ -156,7 +171,7 @@ impl Rule for SetupChurn {
             self.rounds.insert(object.id, Round::default());
         }
         self.sets_up(cx, object);
-        let Some(recipe) = recipe(call, object) else { return };
+        let Some(recipe) = recipe(cx.model, call, object) else { return };
         self.recipes.insert(object.id, recipe);
         if object.kind != ObjectKind::Context
             && let Some(spare) = self.spares.take(&recipe)
@@ -214,6 +229,12 @@ impl Rule for SetupChurn {
                 ObjectKind::Kernel => {
                     "create it once for each thread that launches it, and keep it".to_owned()
                 }
+                ObjectKind::Resource(_) => {
+                    "create it once for each thread that uses it, and keep it".to_owned()
+                }
+                ObjectKind::Queue if !api.family().needs_flush() => {
+                    "create it once and keep it".to_owned()
+                }
                 ObjectKind::Queue => {
                     format!(
                         "create it once and keep it; call {} where its release did that",
@@ -226,6 +247,7 @@ impl Rule for SetupChurn {
                 format!("{what} is created again after its release, {}", words::times(count));
             let diagnostic = Diagnostic::new(message, help)
                 .related(released, "the previous one was released here");
+            let diagnostic = keeping_wait(cx, released, diagnostic);
             let proposal =
                 Proposal::new(Remedy::Reuse, diagnostic).revise(move |mut proposal, estimate| {
                     if estimate.removed_ns / count < TOO_SHORT_TO_TIME {

@@ -2,6 +2,7 @@ use rustc_hash::FxHashSet;
 use trace_lint_trace::Call;
 use trace_lint_trace::api::CommandKind;
 use trace_lint_trace::device::DeviceKind;
+use trace_lint_trace::family::{Family, Vocabulary};
 use trace_lint_trace::model::Command;
 
 use crate::patterns::as_sweep;
@@ -23,6 +24,7 @@ pub static META: Meta = Meta {
     id: "underfilled-device",
     category: Category::Kernels,
     severity: Severity::Warning,
+    api_families: Family::WITH_COMMANDS,
     needs: &[Need::DeviceTimes, Need::DeviceKind],
     thresholds: &[COSTLY, MIN_SAVING, MIN_SHARE],
     has_timed_trigger: true,
@@ -115,20 +117,23 @@ impl Rule for UnderfilledDevice {
     fn finish(&mut self, cx: &mut Context) {
         for group in self.launches.drain().filter(|group| !self.sharing.contains(&group.id)) {
             let Some(name) = group.cause.kernel else { continue };
+            let Vocabulary { work_group, work_item, .. } = group.cause.place.api.vocabulary();
             let (has, is_sure) = match group.data {
                 Shortage::Groups { groups, units } => (
-                    format!("{} for {units} compute units", words::count(groups, "work-group")),
+                    format!("{} for {units} compute units", words::count(groups, work_group)),
                     groups <= units / 2,
                 ),
                 Shortage::WorkItems(items) => (
-                    format!("only {}, too few to fill a GPU", words::count(items, "work-item")),
+                    format!("only {}, too few to fill a GPU", words::count(items, work_item)),
                     false,
                 ),
             };
             let diagnostic = Diagnostic::new(
                 format!("kernel `{}` has {has}", cx.model.name(name)),
-                "if the work can be divided further, launch several groups per compute unit, each \
-                 with less to do",
+                format!(
+                    "if the work can be divided further, launch several {work_group}s per \
+                     compute unit, each with less to do"
+                ),
             );
             let diagnostic = if is_sure { diagnostic } else { diagnostic.severity(Severity::Note) };
             let proposal = Proposal::new(Remedy::Shorten, diagnostic);

@@ -3,7 +3,7 @@ use trace_lint_trace::api::Effect;
 use trace_lint_trace::family::Family;
 use trace_lint_trace::model::Object;
 
-use super::with_life_of;
+use super::{counts_references, with_life_of};
 use crate::{Category, Cause, Context, Diagnostic, Example, Meta, Rule, Severity, words};
 
 pub static META: Meta = Meta {
@@ -42,10 +42,16 @@ impl Rule for ExcessRelease {
         let (model, Effect::Release(_)) = (cx.model, call.api().effect()) else { return };
         cx.report(Cause::at(call.place), || {
             let (name, noun) = (call.api().name(), words::a(object.noun()));
-            let diagnostic = Diagnostic::new(
-                format!("`{name}` releases {noun} that has no reference left"),
-                "remove this release, or retain the object where its second owner gets it",
-            );
+            let diagnostic = match counts_references(object) {
+                true => Diagnostic::new(
+                    format!("`{name}` releases {noun} that has no reference left"),
+                    "remove this release, or retain the object where its second owner gets it",
+                ),
+                false => Diagnostic::new(
+                    format!("`{name}` releases {noun} a second time"),
+                    "remove one of the two releases",
+                ),
+            };
             with_life_of(model, diagnostic, object, call)
         });
     }

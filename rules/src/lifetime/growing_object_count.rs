@@ -1,5 +1,6 @@
 use rustc_hash::FxHashMap;
 use trace_lint_trace::api::Api;
+use trace_lint_trace::family::Family;
 use trace_lint_trace::model::{Command, Event, Object, Wait};
 use trace_lint_trace::{Call, StackId};
 
@@ -28,6 +29,7 @@ pub static META: Meta = Meta {
     id: "growing-object-count",
     category: Category::Lifetime,
     severity: Severity::Warning,
+    api_families: Family::WITH_COMMANDS,
     thresholds: &[ROUNDS, EVENTS],
     counts_faults: true,
     summary: "Objects from one place pile up for as long as the program runs: until it is cut \

@@ -1,5 +1,6 @@
 use trace_lint_trace::Call;
 use trace_lint_trace::api::{Api, CommandKind};
+use trace_lint_trace::family::Family;
 use trace_lint_trace::model::Command;
 
 use crate::patterns::{note_unwatched, observed_at};
@@ -9,6 +10,7 @@ pub static META: Meta = Meta {
     id: "host-memory-freed-in-flight",
     category: Category::Lifetime,
     severity: Severity::Error,
+    api_families: Family::WITH_COMMANDS,
     needs: &[Need::HostMemory, Need::Ordering],
     summary: "The host memory of a non-blocking transfer is freed, or its stack frame returns, \
               before a wait covers the transfer.",

@@ -8,7 +8,7 @@ use trace_lint_trace::model::Object;
 use trace_lint_trace::{Call, StackId};
 
 use self::loops::Sites;
-use super::survivors;
+use super::{counts_references, survivors};
 use crate::{
     Brief, Category, Context, Diagnostic, Example, Group, GroupId, Meta, Need, Rule, Severity,
     Threshold, words,
@@ -78,6 +78,7 @@ fn word(objects: &[&Object]) -> Diagnostic {
              needed at all",
             creator.vocabulary().omit_event
         ),
+        _ if !counts_references(first) => format!("call `{release}` after the last use"),
         _ => format!(
             "call `{release}` after the last use, once for the creation and once for each retain"
         ),

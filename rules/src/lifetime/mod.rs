@@ -40,11 +40,17 @@ fn survivors<'m>(cx: &mut Context<'m>) -> Groups<Vec<&'m Object>> {
     groups
 }
 
+fn counts_references(object: &Object) -> bool {
+    object.created.api.family().counts_references(object.kind)
+}
+
 /// Adds the places of a released object's life, and what came of the call that used it.
 fn with_life_of(model: &Model, diagnostic: Diagnostic, object: &Object, call: &Call) -> Diagnostic {
-    let diagnostic = diagnostic
-        .created(object)
-        .related(object.counted(), "its last reference was released here");
+    let released = match counts_references(object) {
+        true => "its last reference was released here",
+        false => "it was released here",
+    };
+    let diagnostic = diagnostic.created(object).related(object.counted(), released);
     if !call.returned {
         diagnostic.note("the program ended inside this call")
     } else if call.failed() {

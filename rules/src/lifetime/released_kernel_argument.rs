@@ -1,5 +1,6 @@
 use trace_lint_trace::Call;
 use trace_lint_trace::api::{Api, Arg};
+use trace_lint_trace::family::Family;
 
 use super::with_life_of;
 use crate::{Category, Cause, Context, Diagnostic, Example, Meta, Need, Rule, Severity, words};
@@ -8,6 +9,7 @@ pub static META: Meta = Meta {
     id: "released-kernel-argument",
     category: Category::Lifetime,
     severity: Severity::Error,
+    api_families: Family::WITH_COMMANDS,
     needs: &[Need::Arguments],
     supersedes: &["failed-call"],
     summary: "A kernel is launched with an argument that has been released since it was set.",
@@ -57,12 +59,19 @@ impl Rule for ReleasedKernelArgument {
             cx.report(Cause::at(call.place).kernel(kernel.name).variant(index), || {
                 let subject = words::command(model, call.place, kernel.name);
                 let (noun, argument_name) = (object.noun(), words::argument(kernel, index));
+                let set_at = Some(argument.set_at).filter(|&place| place != call.place);
+                let help = match set_at {
+                    Some(_) => {
+                        "keep it alive until this launch is enqueued, or set the argument again"
+                    }
+                    None => "move the free after this launch",
+                };
                 let diagnostic = Diagnostic::new(
                     format!("{subject} is launched with a released {noun} as {argument_name}"),
-                    "keep it alive until this launch is enqueued, or set the argument again",
+                    help,
                 );
                 let diagnostic = with_life_of(model, diagnostic, object, call)
-                    .related(argument.set_at, "the argument was set here");
+                    .related(set_at, "the argument was set here");
                 if !call.succeeded() || !model.is_kept_alive(object) {
                     return diagnostic;
                 }

@@ -1,4 +1,5 @@
 use trace_lint_trace::api::{CommandKind, Effect, ObjectKind};
+use trace_lint_trace::family::Family;
 use trace_lint_trace::model::{Command, Object, PastAccess, Use};
 use trace_lint_trace::{Call, Place};
 
@@ -9,6 +10,7 @@ pub static META: Meta = Meta {
     id: "svm-freed-in-use",
     category: Category::Lifetime,
     severity: Severity::Error,
+    api_families: Family::WITH_COMMANDS,
     needs: &[Need::Ordering],
     summary: "Shared virtual memory or unified shared memory is freed while a command may still \
               use it, or while a buffer built on it lives.",

@@ -1,14 +1,16 @@
 use trace_lint_trace::Call;
 use trace_lint_trace::api::Effect;
+use trace_lint_trace::family::Family;
 use trace_lint_trace::model::Object;
 
-use super::with_life_of;
+use super::{counts_references, with_life_of};
 use crate::{Category, Cause, Context, Diagnostic, Example, Meta, Rule, Severity, words};
 
 pub static META: Meta = Meta {
     id: "use-after-release",
     category: Category::Lifetime,
     severity: Severity::Error,
+    api_families: Family::WITH_COMMANDS,
     supersedes: &["failed-call"],
     summary: "A handle is used after the program released its last reference.",
     why: "The handle points to freed memory. The call may fail, crash, or act on another object \
@@ -44,7 +46,8 @@ impl Rule for UseAfterRelease {
         let is_kept_alive = call.succeeded() && model.is_kept_alive(object);
         cx.report(Cause::at(call.place).variant((object.noun(), is_kept_alive)), || {
             let (name, noun) = (call.api().name(), words::a(object.noun()));
-            let message = format!("`{name}` uses {noun} after its last release");
+            let release = if counts_references(object) { "last release" } else { "release" };
+            let message = format!("`{name}` uses {noun} after its {release}");
             let diagnostic = Diagnostic::new(message, "move the release after this call");
             let diagnostic = with_life_of(model, diagnostic, object, call);
             if !is_kept_alive {

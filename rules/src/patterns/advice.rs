@@ -1,7 +1,7 @@
 //! Wording about the order of commands.
 
 use trace_lint_trace::Place;
-use trace_lint_trace::model::{Command, CommandId, Model, Touch};
+use trace_lint_trace::model::{Command, CommandId, Coupling, Model, Touch};
 
 use crate::{Context, Diagnostic, Severity};
 
@@ -20,12 +20,10 @@ pub fn ordering_fix(model: &Model, earlier: CommandId, command: &Command) -> Str
     if earlier.queue == command.id.queue {
         "the queue is out-of-order: put the earlier command's event in this one's wait list"
             .to_owned()
-    } else if model.order().share_context(earlier.queue, command.id.queue) {
-        format!(
-            "put the earlier command's event in this one's wait list, and {} the earlier \
-             command's queue",
-            words.flush
-        )
+    } else if command.queue.coupling != Coupling::None
+        || model.order().share_context(earlier.queue, command.id.queue)
+    {
+        words.order_after.to_owned()
     } else {
         format!(
             "have the host wait for the earlier command first, with {}, since an event cannot \
@@ -42,10 +40,23 @@ pub fn keeping_order(cx: &mut Context, removed: Place, mut diagnostic: Diagnosti
     let Some(by) = reliances.on_wait.or(reliances.on_events) else { return diagnostic };
     let (name, words) = (removed.api.name(), removed.api.vocabulary());
     diagnostic.help += &format!(
-        "; `{name}` also orders other work here, so in its place enqueue {} with the same wait \
-         list and event, and wait for that where the call blocks",
+        "; `{name}` also orders other work here, so in its place {}, and wait for that where the \
+         call blocks",
         words.marker
     );
     let other = Some(by).filter(|by| (by.stack, by.api) != (removed.stack, removed.api));
     diagnostic.related(other, format!("this call relies on the order that `{name}` gives"))
+}
+
+/// For advice to leave out the call at `release`, which may have waited for the device.
+pub fn keeping_wait(cx: &mut Context, release: Place, mut diagnostic: Diagnostic) -> Diagnostic {
+    if cx.reliances(release).on_wait.is_some() {
+        diagnostic.help += &format!(
+            "; `{}` also waits for the device, so wait in its place if the host or another {} \
+             goes on to use the commands' memory",
+            release.api.name(),
+            release.api.vocabulary().short_queue
+        );
+    }
+    diagnostic
 }

@@ -22,6 +22,10 @@ pub(super) struct Clocks {
     queues: Vec<Queue>,
     /// What the `After` steps since the last command or wait have asked for.
     not_before: Times,
+    coupled_until: Times,
+    /// When each engine has room again, and what the next command takes of one.
+    engines: Vec<Times>,
+    occupies: Option<(u32, f32)>,
     latest_thread: Times,
     latest_command: Times,
 }
@@ -63,6 +67,10 @@ impl Clocks {
             Action::Host => plus(called, |cost| cost.call),
             Action::Join => later(called, self.latest_thread),
             Action::After(end) => return self.not_before = later(self.not_before, self.end(end)),
+            Action::Coupled(end) => {
+                return self.coupled_until = later(self.coupled_until, self.end(end));
+            }
+            Action::Occupy { engine, share } => return self.occupies = Some((engine, share)),
             Action::Wait(end) => {
                 let end = later(self.end(end), std::mem::take(&mut self.not_before));
                 woken(plus(called, |cost| cost.call), end)
@@ -70,9 +78,17 @@ impl Clocks {
             Action::Command { queue, serial, is_ordered, in_flight } => {
                 let (queue, ready) =
                     (grown(&mut self.queues, queue), std::mem::take(&mut self.not_before));
+                let coupled = std::mem::take(&mut self.coupled_until);
+                let ready = later_if(|cost| !cost.is_detached, ready, coupled);
                 let ready = if is_ordered { later(ready, queue.end) } else { ready };
                 let returned = plus(later_if(|cost| cost.drains, called, ready), |cost| cost.call);
-                let started = later(plus(returned, |cost| cost.delay), ready);
+                let mut started = later(plus(returned, |cost| cost.delay), ready);
+                if let Some((engine, share)) = self.occupies.take() {
+                    let room = grown(&mut self.engines, engine);
+                    started = later(started, *room);
+                    *room =
+                        std::array::from_fn(|at| started[at] + f64::from(share * costs[at].device));
+                }
                 let end = plus(started, |cost| cost.device);
                 queue.end = later(queue.end, end);
                 queue.in_flight.push_back((serial, end));

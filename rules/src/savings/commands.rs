@@ -1,13 +1,11 @@
-//! Makes steps of commands and waits.
+//! Makes steps of commands.
 
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use trace_lint_trace::api::{CommandKind, Effect};
+use trace_lint_trace::api::CommandKind;
 use trace_lint_trace::device::DeviceKind;
-use trace_lint_trace::model::{
-    self, CallId, Command, CommandId, DeviceId, LIMIT, Model, Wait, WaitKind,
-};
+use trace_lint_trace::model::{self, CallId, Command, CommandId, Coupling, DeviceId, LIMIT, Model};
 use trace_lint_trace::{Call, DeviceTimes};
 
 use super::driver::{Driver, HostSide, Observed, Route};
@@ -20,9 +18,9 @@ pub(super) struct Queue {
     /// Its newest command and those that are not known to be complete, each with its end.
     in_flight: VecDeque<(CommandId, u64)>,
     busy_until: u64,
-    device: Option<DeviceId>,
-    is_disturbed: bool,
-    is_untimed: bool,
+    pub device: Option<DeviceId>,
+    pub is_disturbed: bool,
+    pub is_untimed: bool,
     /// The call of its newest command, if that is a non-blocking read into ordinary memory.
     unfinished_read: Option<CallId>,
 }
@@ -32,11 +30,11 @@ pub(super) struct Device {
     pub driver: Driver,
     busy_until: u64,
     /// [`Timing::host_work`] when the host last enqueued on it or waited for it.
-    attended_at: u64,
+    pub attended_at: u64,
     /// The call of that wait.
-    wait: Option<CallId>,
+    pub wait: Option<CallId>,
     /// By [`Engine`], its latest command and when that ran.
-    latest: [Option<(CommandId, Range<u64>)>; 3],
+    latest: [Option<(CommandId, Range<u64>)>; ENGINES],
 }
 
 /// What the queues of a device share.
@@ -47,6 +45,8 @@ enum Engine {
     Download,
 }
 
+const ENGINES: usize = Engine::Download as usize + 1;
+
 impl Engine {
     fn of(model: &Model, command: &Command) -> Option<Self> {
         match command.host {
@@ -55,6 +55,13 @@ impl Engine {
             Some(host) => Some(if host.is_written { Self::Download } else { Self::Upload }),
         }
     }
+}
+
+/// Streams run kernels side by side, as far as the device has compute units for their blocks.
+fn share_of_engine(model: &Model, command: &Command) -> f32 {
+    let units = model.device(command.device()).facts.compute_units;
+    let groups = command.launch.and_then(|launch| launch.grid.groups());
+    groups.zip(units).map_or(1.0, |(groups, units)| (groups as f32 / units as f32).min(1.0))
 }
 
 /// When a command could start.
@@ -87,7 +94,9 @@ fn activity(kind: CommandKind) -> Option<Activity> {
         CommandKind::Launch | CommandKind::HostFunction | CommandKind::Replay => {
             Some(Activity::Kernel)
         }
-        CommandKind::Marker | CommandKind::Barrier | CommandKind::Free => None,
+        CommandKind::Marker | CommandKind::Barrier | CommandKind::Allocate | CommandKind::Free => {
+            None
+        }
         _ => Some(Activity::Transfer),
     }
 }
@@ -109,7 +118,7 @@ fn learn_rate(driver: &mut Driver, command: &Command, cost: Cost) {
 
 impl Timing {
     /// Where a command ends in the simulation, and when it ended in the trace.
-    fn end_of(&self, id: CommandId) -> Option<(End, u64)> {
+    pub(super) fn end_of(&self, id: CommandId) -> Option<(End, u64)> {
         let (queue, index) = (self.queues.get(id.queue)?, id.queue.index() as u32);
         // A graph's commands have no steps of their own, and end with the command after them.
         let position = queue.in_flight.partition_point(|(other, _)| *other < id);
@@ -132,6 +141,7 @@ impl Timing {
             return;
         }
         let device_id = *self.device.insert(command.device());
+        self.queue = Some(command.id.queue);
         let new = || Device { driver: Driver::new(model.device(device_id)), ..Device::default() };
         self.devices.entry(device_id).or_insert_with(new);
         // Before a write starts, the driver may be copying that one's bytes instead.
@@ -168,7 +178,10 @@ impl Timing {
         let (queue, serial) = (command.id.queue.index() as u32, command.id.serial);
         let action = Action::Command { queue, serial, is_ordered: ready.is_ordered, in_flight };
         // A change to one command of a graph says nothing of what the whole would take.
-        let is_timed = command.times.is_some() && command.kind != CommandKind::Replay;
+        let is_timed = command.kind != CommandKind::Replay
+            && (command.times.is_some()
+                || command.kind == CommandKind::Allocate
+                || command.kind == CommandKind::Free);
         self.add_step(model, seen.call.clone(), action, cost, is_timed);
         self.step.work = work;
         self.occupy(command, &seen, overhead);
@@ -198,7 +211,10 @@ impl Timing {
         queue.in_flight.push_back((command.id, seen.run.end));
         queue.busy_until = queue.busy_until.max(seen.run.end);
         queue.device = Some(command.device());
-        (queue.is_disturbed, queue.is_untimed) = (seen.is_disturbed, command.times.is_none());
+        queue.is_disturbed = seen.is_disturbed;
+        if command.times.is_some() || activity(command.kind).is_some() {
+            queue.is_untimed = command.times.is_none();
+        }
         let is_copied_later = seen.is_ordinary_read() && !command.blocking && !queue.is_untimed;
         queue.unfinished_read = is_copied_later.then_some(model.call());
         queue.in_flight.len() as u32
@@ -206,7 +222,7 @@ impl Timing {
 
     /// A driver can copy a read's bytes to ordinary memory after the device's part has ended. That
     /// shows only in what is `held_up` next on the queue of `id`, so the time is added to the read now.
-    fn finish_read(&mut self, id: CommandId, held_up: Range<u64>) {
+    pub(super) fn finish_read(&mut self, id: CommandId, held_up: Range<u64>) {
         let queue = self.queues.of(id.queue);
         let Some(read) = queue.unfinished_read.take() else { return };
         let Some(device) = queue.device.and_then(|id| self.devices.get(&id)) else { return };
@@ -239,12 +255,30 @@ impl Timing {
         };
         for &earlier in command.waits_for {
             if let Some((end, ended)) = self.end_of(earlier) {
-                self.log(model, Action::After(end), None, true);
+                let is_coupled = command.is_serialized && command.kind != CommandKind::Barrier;
+                self.log(
+                    model,
+                    if is_coupled { Action::Coupled(end) } else { Action::After(end) },
+                    None,
+                    true,
+                );
                 ready.time = ready.time.max(ended);
             }
         }
         let rival =
             engine.and_then(|it| self.devices.get(&command.device())?.latest[it as usize].clone());
+        if let Some(engine) = engine.filter(|_| command.queue.coupling != Coupling::None)
+            && let Some(started) = started
+            && rival.as_ref().is_none_or(|(_, run)| run.end <= started)
+        {
+            let share = share_of_engine(model, command);
+            let engine = (command.device().index() * ENGINES + engine as usize) as u32;
+            self.log(model, Action::Occupy { engine, share }, None, true);
+            if share == 1.0 {
+                ready.time = ready.time.max(rival.map_or(0, |(_, run)| run.end));
+            }
+            return ready;
+        }
         let rival = rival.filter(|(id, _)| {
             (id.queue != command.id.queue || !is_ordered) && !model.order().is_complete(*id)
         });
@@ -271,49 +305,5 @@ impl Timing {
         }
         let working = self.commands.get_or_insert(seen.call.clone());
         working.end = working.end.max(seen.run.end).max(seen.call.end);
-    }
-
-    pub(crate) fn wait(&mut self, model: &Model, call: &Call, wait: &Wait) {
-        let (start, whole_queue) = match wait.kind {
-            WaitKind::Queue(queue) => (call.place.time, model.queue(queue)),
-            WaitKind::Events => (call.place.time, None),
-            WaitKind::Poll if call.api().effect() == Effect::Poll && !wait.commands.is_empty() => {
-                let Some(since) = self.threads.polling_since() else { return };
-                (since.min(call.end), None)
-            }
-            _ => return,
-        };
-        let span = start..call.end;
-        self.occupancy.add(Activity::Waiting, span.clone());
-        // Where several queues are waited for, any of them may be the late one.
-        if let &[only] = wait.commands
-            && model.order().newest(only.queue) == Some(only)
-        {
-            self.finish_read(only, span.clone());
-        }
-        // With a fix, the wait may be for commands that are complete in the trace.
-        let newest = whole_queue.and_then(|queue| model.order().newest(queue.id));
-        let ids = wait.commands.iter().copied().chain(newest.filter(|_| wait.commands.is_empty()));
-        let mut ends: Vec<_> = ids.filter_map(|id| Some((self.end_of(id)?, id.queue))).collect();
-        ends.sort_by_key(|&((_, ended), _)| ended);
-        let idle = Cost { call: call.end.saturating_sub(start) as f32, ..Cost::default() };
-        let Some(((last, ended), queue)) = ends.pop() else {
-            return self.add_step(model, span, Action::Host, idle, true);
-        };
-        ends.into_iter().for_each(|((end, _), _)| self.log(model, Action::After(end), None, true));
-        let Queue { device, is_disturbed, is_untimed, .. } = *self.queues.of(queue);
-        let Some(device) = device.filter(|_| !wait.commands.is_empty()) else {
-            return self.add_step(
-                model,
-                span,
-                Action::Wait(last),
-                Cost { blocks: true, ..idle },
-                true,
-            );
-        };
-        let cost = self.driver_of(device).wait(span.clone(), ended, is_disturbed);
-        self.add_step(model, span, Action::Wait(last), cost, !is_untimed);
-        let device = self.devices.entry(device).or_default();
-        (device.attended_at, device.wait) = (self.host_work, Some(model.call()));
     }
 }

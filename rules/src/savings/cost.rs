@@ -20,6 +20,8 @@ pub struct Cost {
     pub blocks: bool,
     /// The driver makes the call wait for the queue before it does its own work.
     pub drains: bool,
+    /// The legacy default stream no longer makes the command wait for other streams.
+    pub is_detached: bool,
 }
 
 impl Cost {
@@ -52,6 +54,7 @@ impl Cost {
             wake: self.wake.min(other.wake),
             blocks: self.blocks && other.blocks,
             drains: self.drains && other.drains,
+            is_detached: self.is_detached || other.is_detached,
         }
     }
 }
@@ -65,6 +68,8 @@ pub enum Change {
     StopBlocking,
     /// The device's part is gone. The host's stays, since a later call would pay for it instead.
     RemoveDeviceWork,
+    /// The legacy default stream no longer makes the command wait for other streams.
+    Detach,
     /// The call costs this.
     To(Cost),
     /// The call gets cheaper, and the trace does not tell by how much.
@@ -80,6 +85,7 @@ impl Change {
             Self::Remove => Some(cost.dropped()),
             Self::StopBlocking => Some(cost.unblocked()),
             Self::RemoveDeviceWork => Some(cost.capped(0.0)),
+            Self::Detach => Some(Cost { is_detached: true, ..cost }),
             Self::To(cost) => Some(cost),
             Self::Unknown | Self::Involve => None,
         }
@@ -104,12 +110,14 @@ pub enum Remedy {
     Shorten,
     /// Make one launch of many.
     Fuse,
+    /// Let the commands of several queues run side by side.
+    Parallelize,
     /// Do the host's work while the device runs.
     Overlap,
 }
 
 /// The program as it is, then with more and more kinds of fix.
-pub(super) const SCENARIOS: usize = 6;
+pub(super) const SCENARIOS: usize = 7;
 
 impl Remedy {
     /// The first scenario that has this fix.
@@ -119,7 +127,8 @@ impl Remedy {
             Self::Batch | Self::Unblock => 2,
             Self::Shorten => 3,
             Self::Fuse => 4,
-            Self::Overlap => 5,
+            Self::Parallelize => 5,
+            Self::Overlap => 6,
         }
     }
 }

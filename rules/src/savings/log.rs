@@ -37,6 +37,13 @@ pub(super) enum Action {
     Wait(End),
     /// The next command starts, or the next wait ends, no earlier.
     After(End),
+    /// As `After`, unless the next command is detached.
+    Coupled(End),
+    /// The next command takes this share of an engine, such as that of a device's kernels.
+    Occupy {
+        engine: u32,
+        share: f32,
+    },
     /// The thread has been waiting for the others.
     Join,
 }

@@ -17,13 +17,14 @@ mod simulation;
 pub mod tests;
 mod threads;
 mod time_report;
+mod waits;
 
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 use trace_lint_trace::api::{Effect, ObjectKind};
-use trace_lint_trace::model::{CallId, DeviceId, Model, PerQueue};
-use trace_lint_trace::operation::Operation;
+use trace_lint_trace::model::{CallId, DeviceId, Model, PerQueue, QueueId};
+use trace_lint_trace::operation::{Creation, Description, Operation, ReleaseWait};
 use trace_lint_trace::{Call, Place, TraceInfo};
 
 pub use cost::{Change, Cost, Remedy};
@@ -91,8 +92,9 @@ pub struct Timing {
     threads: threads::Threads,
     queues: PerQueue<commands::Queue>,
     devices: FxHashMap<DeviceId, commands::Device>,
-    /// That of the latest command.
+    /// Those of the latest command.
     device: Option<DeviceId>,
+    queue: Option<QueueId>,
     longest_call: Option<HostCall>,
     markers: Markers,
     /// The innermost range of the thread that last began or ended one.
@@ -104,6 +106,16 @@ pub struct Timing {
 
 fn length(span: &Option<Range<u64>>) -> u64 {
     span.as_ref().map_or(0, |span| span.end.saturating_sub(span.start))
+}
+
+/// Whether a creation or a release gets its step as a command, or as a wait.
+fn is_command_or_wait(call: &Call) -> bool {
+    call.succeeded()
+        && matches!(
+            call.operation(),
+            Operation::Create(Creation { description: Description::QueuedMemory(..), .. })
+                | Operation::Release { waits: ReleaseWait::Everything, .. }
+        )
 }
 
 impl Timing {
@@ -148,6 +160,7 @@ impl Timing {
         self.threads.call(call);
         match call.api().effect() {
             Effect::Create(ObjectKind::Event) | Effect::Release(ObjectKind::Event) => {}
+            Effect::Create(_) | Effect::Release(_) if is_command_or_wait(call) => {}
             Effect::Create(_) | Effect::Release(_) | Effect::Build => self.host_call(model, call),
             Effect::Pseudo => match call.operation() {
                 Operation::BeginRange(name) => self.begin_range(name.as_deref(), call.place.time),
@@ -162,10 +175,14 @@ impl Timing {
         let (duration, span) = (call.duration(), call.place.time..call.end);
         let cost = Cost { call: duration as f32, ..Cost::default() };
         self.add_step(model, span.clone(), Action::Host, cost, true);
-        self.host_work = self.host_work.saturating_add(duration);
         if call.api().compiles() {
             self.occupancy.add(Activity::Build, span);
         }
+        self.count_host_call(model, call, duration);
+    }
+
+    fn count_host_call(&mut self, model: &Model, call: &Call, duration: u64) {
+        self.host_work = self.host_work.saturating_add(duration);
         if self.longest_call.is_none_or(|longest| longest.duration < duration) {
             self.longest_call = Some(HostCall { place: call.place, duration, call: model.call() });
         }

@@ -1,4 +1,5 @@
 use rustc_hash::FxHashMap;
+use trace_lint_trace::family::Family;
 use trace_lint_trace::model::{AddressMap, Command, LIMIT, Wait};
 use trace_lint_trace::{Call, Place};
 
@@ -22,6 +23,7 @@ pub static META: Meta = Meta {
     id: "blocking-transfer-run",
     category: Category::Synchronization,
     severity: Severity::Warning,
+    api_families: Family::WITH_COMMANDS,
     needs: &[Need::Ordering, Need::DeviceKind],
     thresholds: &[LENGTH, MIN_SAVING, MIN_SHARE],
     has_timed_trigger: true,
@@ -138,7 +140,7 @@ impl Rule for BlockingTransferRun {
                 words::times(group.count)
             );
             let help = format!(
-                "{} to all but the last of the run, unless one's result decides what the next \
+                "{} for all but the last of the run, unless one's result decides what the next \
                  does; leave their host memory alone until the last has returned",
                 group.cause.place.api.vocabulary().stop_blocking
             );

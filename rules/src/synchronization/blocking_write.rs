@@ -2,6 +2,7 @@ use std::ops::Range;
 
 use rustc_hash::FxHashSet;
 use trace_lint_trace::api::{Api, CommandKind};
+use trace_lint_trace::family::Family;
 use trace_lint_trace::model::{AddressMap, Command, LIMIT, PerQueue, QueueId, Wait, WaitKind};
 use trace_lint_trace::{Call, StackId};
 
@@ -19,6 +20,7 @@ pub static META: Meta = Meta {
     id: "blocking-write",
     category: Category::Synchronization,
     severity: Severity::Warning,
+    api_families: Family::WITH_COMMANDS,
     needs: &[Need::Ordering, Need::DeviceKind],
     thresholds: &[WRITES, MIN_SAVING, MIN_SHARE],
     summary: "The host blocks on writes, though later commands on the same in-order queue wait for \
@@ -131,13 +133,15 @@ impl Rule for BlockingWrite {
             if is_needed || group.count < cx.threshold(&WRITES) {
                 return None;
             }
-            let writes = words::count(group.count, "write");
+            let (writes, queue) =
+                (words::count(group.count, "write"), place.api.vocabulary().short_queue);
             let message = format!(
-                "the host blocks on {writes} that the queue already orders before its next command"
+                "the host blocks on {writes} that the {queue} already orders before its next \
+                 command"
             );
             let help = format!(
                 "{}, and keep each source allocated and unchanged until a later wait on this \
-                 queue has returned",
+                 {queue} has returned",
                 place.api.vocabulary().stop_blocking
             );
             Some(Proposal::new(Remedy::Unblock, Diagnostic::new(message, help)))

@@ -1,6 +1,7 @@
 use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
-use trace_lint_trace::api::{Api, Effect};
+use trace_lint_trace::api::{Api, Arg, Effect};
+use trace_lint_trace::family::Family;
 use trace_lint_trace::operation::{Answer, Operation};
 use trace_lint_trace::{Call, Place};
 
@@ -24,6 +25,7 @@ pub static META: Meta = Meta {
     id: "busy-wait",
     category: Category::Synchronization,
     severity: Severity::Note,
+    api_families: Family::WITH_COMMANDS,
     thresholds: &[POLLS, SPACING],
     has_timed_trigger: true,
     summary: "A thread polls an event in a tight loop.",
@@ -46,10 +48,10 @@ pub static META: Meta = Meta {
     ..Meta::DEFAULT
 };
 
-/// Polls of one event with no other call in between.
+/// Polls of one event or queue with no other call in between.
 struct Streak {
     first: Place,
-    event: u64,
+    subject: Option<u64>,
     polls: u64,
     /// The latest poll's position among its thread's calls, and the time of its end.
     index: u32,
@@ -88,7 +90,11 @@ impl Rule for BusyWait {
     }
 
     fn call(&mut self, cx: &mut Context, call: &Call) {
-        let Operation::Poll { event, answer } = call.operation() else { return };
+        let (subject, answer) = match call.operation() {
+            Operation::Poll { event, answer } => (Some(event), answer),
+            Operation::PollQueue { answer, .. } => (call.handle(Arg::Stream), answer),
+            _ => return,
+        };
         if answer == Answer::Nothing || !call.succeeded() {
             return;
         }
@@ -96,14 +102,14 @@ impl Rule for BusyWait {
         let recorder =
             call.details.map_or(0, |details| details.own_before.saturating_add(details.own_after));
         match self.streaks.get_mut(&thread) {
-            Some(streak) if streak.event == event && streak.index.wrapping_add(1) == index => {
+            Some(streak) if streak.subject == subject && streak.index.wrapping_add(1) == index => {
                 streak.polls = streak.polls.saturating_add(polls);
                 streak.recorder = streak.recorder.saturating_add(recorder);
                 (streak.index, streak.end) = (index, call.end);
             }
             _ => {
                 let new =
-                    Streak { first: call.place, event, polls, index, end: call.end, recorder };
+                    Streak { first: call.place, subject, polls, index, end: call.end, recorder };
                 if let Some(ended) = self.streaks.insert(thread, new) {
                     self.conclude(cx, &ended);
                 }
@@ -115,7 +121,11 @@ impl Rule for BusyWait {
         std::mem::take(&mut self.streaks).values().for_each(|streak| self.conclude(cx, streak));
         for group in self.loops.drain() {
             let ((polls, time), words) = (group.data, group.cause.place.api.vocabulary());
-            let mut message = format!("a loop polls events {}", words::count(polls, "time"));
+            let polled = match group.cause.place.api.has(Arg::Stream) {
+                true => words::a(words.queue),
+                false => "events".to_owned(),
+            };
+            let mut message = format!("a loop polls {polled} {}", words::count(polls, "time"));
             if cx.model.info().coverage.host_times {
                 message += &format!(", which burns {} of processor time", words::duration(time));
             }

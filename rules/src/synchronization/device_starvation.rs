@@ -1,3 +1,4 @@
+use trace_lint_trace::family::Family;
 use trace_lint_trace::model::Command;
 use trace_lint_trace::{Call, Place};
 
@@ -29,6 +30,7 @@ pub static META: Meta = Meta {
     id: "device-starvation",
     category: Category::Synchronization,
     severity: Severity::Note,
+    api_families: Family::WITH_COMMANDS,
     needs: &[Need::Ordering, Need::DeviceTimes, Need::DeviceKind],
     thresholds: &[GAPS, GAP, MIN_SAVING, MIN_SHARE],
     has_timed_trigger: true,
@@ -120,7 +122,7 @@ impl Rule for DeviceStarvation {
             let help = format!(
                 "do less on the host between rounds, or do it after {} and before the wait, on \
                  memory that the commands in flight do not use",
-                api.vocabulary().flush
+                api.vocabulary().submission
             );
             let diagnostic = Diagnostic::new(
                 format!("the device idles for {idle}, in {gaps} before {next}"),

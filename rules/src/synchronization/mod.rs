@@ -3,6 +3,7 @@
 mod blocking_transfer_run;
 mod blocking_write;
 mod busy_wait;
+mod default_stream_serialization;
 mod device_starvation;
 mod poll_without_flush;
 mod redundant_wait;
@@ -19,5 +20,6 @@ crate::engine::rules! {
     blocking_write::BlockingWrite,
     blocking_transfer_run::BlockingTransferRun,
     busy_wait::BusyWait,
+    default_stream_serialization::DefaultStreamSerialization,
     device_starvation::DeviceStarvation,
 }

@@ -1,5 +1,6 @@
 use rustc_hash::FxHashSet;
 use trace_lint_trace::api::Api;
+use trace_lint_trace::family::Family;
 use trace_lint_trace::model::{Wait, WaitKind};
 use trace_lint_trace::{Call, Place, StackId};
 
@@ -13,6 +14,7 @@ pub static META: Meta = Meta {
     id: "redundant-wait",
     category: Category::Synchronization,
     severity: Severity::Warning,
+    api_families: Family::WITH_COMMANDS,
     needs: &[Need::Ordering],
     thresholds: &[MIN_SAVING, MIN_SHARE],
     summary: "A `clFinish` or `clWaitForEvents` covers only commands that the thread has already \

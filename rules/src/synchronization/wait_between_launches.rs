@@ -1,4 +1,5 @@
 use trace_lint_trace::api::CommandKind;
+use trace_lint_trace::family::Family;
 use trace_lint_trace::model::{CallId, Command, Name, PerQueue, Wait};
 use trace_lint_trace::{Call, StackId};
 
@@ -24,6 +25,7 @@ pub static META: Meta = Meta {
     id: "wait-between-launches",
     category: Category::Synchronization,
     severity: Severity::Warning,
+    api_families: Family::WITH_COMMANDS,
     needs: &[Need::Ordering, Need::Arguments],
     thresholds: &[ROUNDS, SPARSE, MIN_SAVING, MIN_SHARE],
     summary: "The host waits between launches that their queue already orders.",
@@ -120,17 +122,22 @@ impl Rule for WaitBetweenLaunches {
             };
             let (api, times) = (place.api.name(), words::times(group.count));
             let message = format!("`{api}` idles the device between {pair}, {times}");
+            let queue = place.api.vocabulary().short_queue;
             let diagnostic = match cx.reliances(place).on_wait {
                 None => Diagnostic::new(
                     message,
-                    "leave out the waits that a launch follows, since the queue keeps the order; \
-                     keep the one after the last launch, before the host or another queue uses \
-                     the results",
+                    format!(
+                        "leave out the waits that a launch follows, since the {queue} keeps the \
+                         order; keep the one after the last launch, before the host or another \
+                         {queue} uses the results"
+                    ),
                 ),
                 Some(by) => Diagnostic::new(
                     message,
-                    "skip the wait where only launches on this queue come before and after it; at \
-                     other times it is needed, as before a free or another queue's use",
+                    format!(
+                        "skip the wait where only launches on this {queue} come before and after \
+                         it; at other times it is needed, as before a free or another {queue}'s use"
+                    ),
                 )
                 .related(
                     Some(by).filter(|by| by.api != place.api),

@@ -1,9 +1,10 @@
 use trace_lint_trace::api::ObjectKind;
+use trace_lint_trace::family::Family;
 use trace_lint_trace::model::{Command, Memory, Object, ObjectId};
 use trace_lint_trace::operation::{MemoryProperties, Placement, Shape};
 use trace_lint_trace::{Call, Place};
 
-use crate::patterns::{FirstUses, Spares, as_tuner};
+use crate::patterns::{FirstUses, Spares, as_tuner, keeping_wait};
 use crate::{
     Category, Cause, Change, Context, Cost, Diagnostic, Example, Groups, MIN_SAVING, MIN_SHARE,
     Meta, Need, Proposal, Remedy, Route, Rule, Severity, Threshold, words,
@@ -19,6 +20,7 @@ pub static META: Meta = Meta {
     id: "allocation-churn",
     category: Category::Transfers,
     severity: Severity::Warning,
+    api_families: Family::WITH_COMMANDS,
     needs: &[Need::Ordering, Need::Arguments],
     thresholds: &[CYCLES, MIN_SAVING, MIN_SHARE],
     summary: "Buffers of one size are created and released again and again between launches.",
@@ -91,13 +93,23 @@ struct Churn {
 #[derive(Default)]
 pub struct AllocationChurn {
     creations: Groups<Churn>,
-    /// Each with the bytes that it still adds to `allocated`.
-    spares: Spares<Key, u64>,
+    /// Each with the bytes that it still adds to `allocated`, and what would become of its release.
+    spares: Spares<Key, (u64, Change)>,
     first_uses: FirstUses,
     /// The bytes that would be allocated, now and at most, if the program kept the buffers that it
     /// makes again.
     allocated: u64,
     peak: u64,
+}
+
+/// A release that waits for the device leaves a wait behind, if the host refills the memory.
+fn without_release(cx: &Context, object: &Object) -> Change {
+    let (step, is_hosts) =
+        (cx.timing().step, object.memory().is_some_and(Memory::is_visible_outside));
+    match is_hosts && step.call == cx.model.call() && step.cost.blocks {
+        true => Change::To(cx.timing().driver().warmed(step.cost)),
+        false => Change::Remove,
+    }
 }
 
 impl Rule for AllocationChurn {
@@ -109,7 +121,7 @@ impl Rule for AllocationChurn {
         let Some(memory) = object.memory() else { return };
         let Some(key) = Key::of(memory) else { return };
         let spare = self.spares.take(&key);
-        let kept = spare.map_or(0, |spare| spare.data);
+        let kept = spare.map_or(0, |spare| spare.data.0);
         self.allocated = self.allocated.saturating_add(key.size - kept);
         self.peak = self.peak.max(self.allocated);
         let Some(spare) = spare else { return };
@@ -124,12 +136,13 @@ impl Rule for AllocationChurn {
         let group =
             self.creations.add(cx, Cause::at(call.place).variant((key.size, key.flags)), churn).id;
         self.first_uses.expect(object.id, group);
-        cx.change(group, spare.call, Change::Remove);
+        cx.change(group, spare.call, spare.data.1);
         // The content must still get into the buffer that is kept.
         let (step, driver) = (cx.timing().step, cx.timing().driver());
         let writing =
             driver.transfer(Route::Upload, key.size).filter(|_| memory.properties.is_initialized);
-        cx.change(group, step.call, Change::To(Cost { call: writing.unwrap_or(0.0), ..step.cost }));
+        let change = writing.map_or(Change::Remove, |call| Change::To(Cost { call, ..step.cost }));
+        cx.change(group, cx.model.call(), change);
     }
 
     fn command(&mut self, cx: &mut Context, _: &Call, command: &Command) {
@@ -147,7 +160,7 @@ impl Rule for AllocationChurn {
         // A buffer whose life has no launch in it belongs to a test of the API.
         if cx.model.has_seen_launch(object) && !object.has_dependants() {
             kept = if self.spares.knows(&key) { key.size } else { 0 };
-            self.spares.put(cx, key, call.place, kept);
+            self.spares.put(cx, key, call.place, (kept, without_release(cx, object)));
         }
         self.allocated = self.allocated.saturating_sub(key.size - kept);
     }
@@ -176,6 +189,7 @@ impl Rule for AllocationChurn {
                 ),
             )
             .related(released, "the previous one was released here");
+            let diagnostic = keeping_wait(cx, released, diagnostic);
             cx.propose(group, Proposal::new(Remedy::Reuse, diagnostic).withheld(exemption));
         }
     }

@@ -1,6 +1,7 @@
 use trace_lint_trace::Call;
 use trace_lint_trace::api::CommandKind;
 use trace_lint_trace::device::DeviceKind;
+use trace_lint_trace::family::Family;
 use trace_lint_trace::model::Command;
 use trace_lint_trace::operation::{Placement, Shape};
 
@@ -23,6 +24,7 @@ pub static META: Meta = Meta {
     id: "copy-on-shared-memory",
     category: Category::Transfers,
     severity: Severity::Warning,
+    api_families: Family::WITH_COMMANDS,
     needs: &[Need::Ordering, Need::DeviceKind],
     thresholds: &[COPIES, LARGE, MIN_SAVING, MIN_SHARE],
     summary: "Large reads or writes keep copying memory that the device shares with the host.",

@@ -1,4 +1,5 @@
 use trace_lint_trace::api::{CommandKind, ObjectKind};
+use trace_lint_trace::family::Family;
 use trace_lint_trace::model::{Command, Object};
 use trace_lint_trace::{Call, Place};
 
@@ -12,6 +13,7 @@ pub static META: Meta = Meta {
     id: "dead-upload",
     category: Category::Transfers,
     severity: Severity::Warning,
+    api_families: Family::WITH_COMMANDS,
     needs: &[Need::Ordering, Need::Arguments],
     supersedes: &["duplicate-upload", "round-trip-transfer"],
     thresholds: &[MIN_SAVING, MIN_SHARE],

@@ -1,4 +1,5 @@
 use trace_lint_trace::api::{CommandKind, ObjectKind};
+use trace_lint_trace::family::Family;
 use trace_lint_trace::model::{Command, DeviceId, Object, ObjectId, PossibleWriter};
 use trace_lint_trace::{Call, Place, StackId};
 
@@ -24,6 +25,7 @@ pub static META: Meta = Meta {
     id: "duplicate-upload",
     category: Category::Transfers,
     severity: Severity::Warning,
+    api_families: Family::WITH_COMMANDS,
     needs: &[Need::DataHashes, Need::Ordering, Need::Arguments],
     supersedes: &["allocation-churn"],
     thresholds: &[REPEATS, MIN_SAVING, MIN_SHARE],

@@ -3,6 +3,7 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 use trace_lint_trace::Call;
 use trace_lint_trace::api::{CommandKind, ObjectKind};
+use trace_lint_trace::family::Family;
 use trace_lint_trace::model::{Command, Object, ObjectId, QueueId};
 
 use crate::patterns::{Transfer, Transfers};
@@ -24,6 +25,7 @@ pub static META: Meta = Meta {
     id: "fragmented-transfers",
     category: Category::Transfers,
     severity: Severity::Warning,
+    api_families: Family::WITH_COMMANDS,
     needs: &[Need::Ordering, Need::Arguments, Need::DeviceKind],
     thresholds: &[PIECES, SMALL, MIN_SAVING, MIN_SHARE],
     summary: "Many small transfers cover adjacent or evenly spaced ranges of one buffer.",
@@ -176,8 +178,10 @@ impl Rule for FragmentedTransfers {
             let (pieces, size) =
                 (words::count(group.count, noun), words::bytes(group.data.bytes / group.count));
             let mut help = format!("{noun} them in one {call}, {when}");
-            if cx.reliances(place).on_events.is_some() {
-                help += "; give it all their wait lists, and use its event for theirs";
+            if let Some(join) = place.api.vocabulary().join_wait_lists
+                && cx.reliances(place).on_events.is_some()
+            {
+                help += &format!("; {join}");
             }
             let message = format!("{pieces} of about {size} cover {spacing} ranges of a buffer");
             Some(Proposal::new(Remedy::Merge, Diagnostic::new(message, help)))

@@ -1,4 +1,5 @@
 use trace_lint_trace::api::CommandKind;
+use trace_lint_trace::family::Family;
 use trace_lint_trace::model::{Command, Content, Origin, PossibleWriter};
 use trace_lint_trace::{Call, Place};
 
@@ -13,6 +14,7 @@ pub static META: Meta = Meta {
     id: "repeated-readback",
     category: Category::Transfers,
     severity: Severity::Warning,
+    api_families: Family::WITH_COMMANDS,
     needs: &[Need::Ordering, Need::Arguments],
     thresholds: &[MIN_SAVING, MIN_SHARE],
     summary: "A range is read again into the same host memory, though nothing can have written it.",

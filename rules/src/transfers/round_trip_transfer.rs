@@ -1,6 +1,7 @@
 use std::ops::Range;
 
 use trace_lint_trace::api::{CommandKind, ObjectKind};
+use trace_lint_trace::family::Family;
 use trace_lint_trace::model::{Command, CommandId, Content, Object, ObjectId, Origin};
 use trace_lint_trace::{Call, Place};
 
@@ -16,6 +17,7 @@ pub static META: Meta = Meta {
     id: "round-trip-transfer",
     category: Category::Transfers,
     severity: Severity::Warning,
+    api_families: Family::WITH_COMMANDS,
     needs: &[Need::DataHashes, Need::Ordering, Need::Arguments],
     supersedes: &["duplicate-upload", "allocation-churn"],
     thresholds: &[MIN_SAVING, MIN_SHARE],

@@ -1,6 +1,7 @@
 use trace_lint_trace::Call;
 use trace_lint_trace::api::CommandKind;
 use trace_lint_trace::device::DeviceKind;
+use trace_lint_trace::family::Family;
 use trace_lint_trace::model::{Command, DeviceId};
 use trace_lint_trace::operation::Placement;
 
@@ -29,6 +30,7 @@ pub static META: Meta = Meta {
     id: "unpinned-transfer",
     category: Category::Transfers,
     severity: Severity::Warning,
+    api_families: Family::WITH_COMMANDS,
     needs: &[Need::Ordering, Need::DeviceKind],
     thresholds: &[REUSES, SMALL, MIN_SAVING, MIN_SHARE],
     summary: "Large transfers keep using the same ordinary host memory.",

@@ -1,10 +1,11 @@
 use rustc_hash::FxHashMap;
-use trace_lint_trace::Call;
 use trace_lint_trace::api::ObjectKind;
+use trace_lint_trace::family::Family;
 use trace_lint_trace::model::{CallId, Object, ObjectId};
 use trace_lint_trace::operation::{Placement, Shape};
+use trace_lint_trace::{Call, Place};
 
-use crate::patterns::{as_api_test, as_tuner, ends_context};
+use crate::patterns::{as_api_test, as_tuner, ends_context, keeping_wait};
 use crate::{
     BelowFloor, Category, Cause, Change, Context, Diagnostic, Example, Groups, MIN_SAVING,
     MIN_SHARE, Meta, Need, Proposal, Remedy, Rule, Severity, Threshold, words,
@@ -23,6 +24,7 @@ pub static META: Meta = Meta {
     id: "unused-buffer",
     category: Category::Transfers,
     severity: Severity::Warning,
+    api_families: Family::WITH_COMMANDS,
     needs: &[Need::Ordering, Need::Arguments],
     supersedes: &["allocation-churn", "duplicate-upload"],
     thresholds: &[SIZE, MIN_SAVING, MIN_SHARE],
@@ -49,8 +51,8 @@ pub static META: Meta = Meta {
 
 #[derive(Default)]
 pub struct UnusedBuffer {
-    /// Each with what the objects are called, and their size in all.
-    buffers: Groups<(&'static str, u64)>,
+    /// Each with what the objects are called, their size in all, and the first release.
+    buffers: Groups<(&'static str, u64, Place)>,
     /// The calls that created live buffers, where they took long.
     slow_creations: FxHashMap<ObjectId, CallId>,
 }
@@ -66,7 +68,7 @@ impl Rule for UnusedBuffer {
         }
     }
 
-    fn released(&mut self, cx: &mut Context, _: &Call, object: &Object) {
+    fn released(&mut self, cx: &mut Context, call: &Call, object: &Object) {
         let (model, creation) = (cx.model, self.slow_creations.remove(&object.id));
         let Some(memory) = object.memory().filter(|_| model.was_never_used(object)) else { return };
         // The host uses its own allocations without commands, as another API does a shared object.
@@ -78,7 +80,8 @@ impl Rule for UnusedBuffer {
         if !takes_commands {
             return;
         }
-        let group = self.buffers.add(cx, Cause::at(object.created), || (object.noun(), 0));
+        let group =
+            self.buffers.add(cx, Cause::at(object.created), || (object.noun(), 0, call.place));
         group.data.1 = group.data.1.saturating_add(memory.size.unwrap_or(0));
         let release = (!ends_context(model, object)).then_some(model.call());
         for call in creation.into_iter().chain(release) {
@@ -96,6 +99,7 @@ impl Rule for UnusedBuffer {
                 format!("no command uses {buffers} created here, {bytes} in all"),
                 "create it only on the paths that use it",
             );
+            let diagnostic = keeping_wait(cx, group.data.2, diagnostic);
             let proposal = Proposal::new(Remedy::Drop, diagnostic).below_floor(BelowFloor::Note);
             cx.propose(group, proposal.withheld(exemption));
         }

@@ -102,6 +102,21 @@ impl Family {
         }
     }
 
+    /// Whether an object of this kind can be retained, and so need several releases.
+    pub fn counts_references(self, kind: ObjectKind) -> bool {
+        Api::ALL.iter().any(|api| api.family() == self && api.effect() == Effect::Retain(kind))
+    }
+
+    /// Whether commands may stay on the host until their queue is flushed.
+    pub fn needs_flush(self) -> bool {
+        self == Self::OpenCl
+    }
+
+    /// Whether a command that runs on the host may call the API.
+    pub fn allows_calls_from_commands(self) -> bool {
+        self != Self::Cuda
+    }
+
     pub fn status_name(self, status: Status) -> Cow<'static, str> {
         let names = match self {
             Self::OpenCl => crate::api::constants::STATUSES,

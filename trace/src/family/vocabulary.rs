@@ -4,6 +4,8 @@
 pub struct Vocabulary {
     /// "The _ is released."
     pub queue: &'static str,
+    /// "The _ keeps the order."
+    pub short_queue: &'static str,
     pub allocation: &'static str,
     pub graph: &'static str,
     pub program: &'static str,
@@ -12,16 +14,22 @@ pub struct Vocabulary {
     pub work_item: &'static str,
     /// A whole piece of advice: how to order a command after one on another queue.
     pub order_after: &'static str,
+    /// "Launch with _ that is a multiple of 32."
+    pub group_size: &'static str,
     /// "Do the work of many launches in one, or _", if there is a cheaper way to launch them.
     pub launch_together: Option<&'static str>,
     /// "Call _ on the queue."
     pub flush: &'static str,
+    /// "The device can start after _."
+    pub submission: &'static str,
     /// "Wait for the event with _."
     pub wait_for_event: &'static str,
     /// "Have _ tell the thread."
     pub set_callback: &'static str,
-    /// "Enqueue _ with the same wait list."
+    /// "In the command's place, _, and wait for that."
     pub marker: &'static str,
+    /// "Make one command of them, and _", if commands have wait lists and events of their own.
+    pub join_wait_lists: Option<&'static str>,
     /// "_, and keep the source unchanged."
     pub stop_blocking: &'static str,
     /// "_ where the event is not needed."
@@ -59,17 +67,21 @@ impl Vocabulary {
     /// Names no function.
     pub const PLAIN: Self = Self {
         queue: "queue",
+        short_queue: "queue",
         allocation: "allocation",
         graph: "graph",
         program: "program",
         work_group: "work-group",
         work_item: "work-item",
+        group_size: "a local size",
         order_after: "make this command wait for the earlier one",
         launch_together: None,
         flush: "a flush",
+        submission: "the enqueues",
         wait_for_event: "a blocking wait",
         set_callback: "a callback",
-        marker: "a marker",
+        marker: "enqueue a marker",
+        join_wait_lists: None,
         stop_blocking: "use the non-blocking form",
         omit_event: "ask for no event",
         set_user_event: "set its status",

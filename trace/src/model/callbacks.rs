@@ -94,11 +94,11 @@ impl Model<'_> {
                 self.complete_uses((ObjectKind::Memory, memory))
             }
             // The enqueue is still under way, so the command may come after any other.
-            CallbackFor::Command if self.callbacks.commands.is_empty() => {
+            CallbackFor::Command(_) if self.callbacks.commands.is_empty() => {
                 self.callbacks.early += 1;
                 self.order.assume_all_complete();
             }
-            CallbackFor::Command => {
+            CallbackFor::Command(_) => {
                 // The trace does not say which command it is, so it counts as any that it can be.
                 let Callbacks { commands, are_unordered, .. } = &mut self.callbacks;
                 let count = if *are_unordered { commands.len() } else { commands.len().min(1) };

@@ -13,6 +13,12 @@ const MAX_DEVICES: usize = 4096;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct DeviceId(u32);
 
+impl DeviceId {
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
 /// What the user says of the traced machine. The analyzing machine is never asked.
 #[derive(Clone, Debug, Default)]
 pub struct DeviceHints {

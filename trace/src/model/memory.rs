@@ -194,6 +194,11 @@ impl Model<'_> {
         }
     }
 
+    /// Whether a kernel may find pointers to allocations that are not among its arguments.
+    pub fn has_exposed_memory(&self) -> bool {
+        self.blind_spots.contains(&BlindSpot::IndirectAccess)
+    }
+
     /// From now on any kernel may use the allocation at this address, with no argument to show it.
     pub(super) fn expose(&mut self, address: u64) {
         let Some((id, _)) = self.allocation_at(address) else { return };

@@ -16,7 +16,7 @@ use crate::operation::{QueueMode, Stream};
 use crate::{Call, Place};
 
 /// How a queue is ordered against the others of its context.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Coupling {
     /// It is no stream. Its commands reach the device only with a flush.
     None,

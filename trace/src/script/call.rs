@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use indexmap::IndexSet;
 
+use super::cuda;
 use crate::api::{Api, Arg, ArgKind, Effect, Returns};
 
 pub(super) const DEVICE: u64 = 0xDE00;
@@ -31,6 +32,7 @@ pub(super) struct Calls {
     device: String,
     is_legacy: bool,
     symbols: IndexSet<String>,
+    locations: cuda::Locations,
     last_start: u64,
     last_end: u64,
     /// When the last command of a queue, or the command of an event, ends.
@@ -48,6 +50,15 @@ impl<'a> Words<'a> {
     fn number(&mut self, key: &str) -> Option<u64> {
         self.take(key).map(|text| text.parse().expect("a number"))
     }
+}
+
+fn is_constant(word: &str) -> bool {
+    word == "NULL" || ["CL_", "CUDA_", "LOCATION_"].iter().any(|prefix| word.starts_with(prefix))
+}
+
+/// With `cl`, unless it is CUDA's.
+fn full_name(name: &str) -> String {
+    if name.starts_with("cu") { name.to_owned() } else { format!("cl{name}") }
 }
 
 fn default(arg: Arg) -> &'static str {
@@ -78,7 +89,7 @@ impl Calls {
     /// Replaces symbols, with an optional `+OFFSET`, by addresses.
     fn resolve(&mut self, text: &str) -> String {
         let mut item = |item: &str| {
-            if !item.starts_with(char::is_uppercase) || item.starts_with("CL_") || item == "NULL" {
+            if !item.starts_with(char::is_uppercase) || is_constant(item) {
                 return item.to_owned();
             }
             let (symbol, offset) =
@@ -121,6 +132,7 @@ impl Calls {
 
     pub fn add(&mut self, origin: usize, line: &str) {
         let (result, line) = line.split_once(" = ").unwrap_or(("CL_SUCCESS", line));
+        let is_cuda = line.starts_with("cu");
         let mut parts = line.split_whitespace();
         let name = parts.next().unwrap_or_default();
         let mut words = Words(
@@ -130,16 +142,21 @@ impl Calls {
         let after = self.last_end + words.number("after").unwrap_or(100);
         let start = words.number("at").map_or(after, |delay| self.last_start + delay);
         (self.last_start, self.last_end) = (start, start);
-        if name.starts_with(char::is_lowercase) {
+        if name.starts_with(char::is_lowercase) && !is_cuda {
             return self.add_other(thread, name, &words, origin);
         }
-        let name = format!("cl{name}");
+        let name = full_name(name);
         let api = Api::from_name(name.as_bytes()).unwrap_or(Api::Unknown);
-        let status = if result.starts_with("CL_") { result } else { "CL_SUCCESS" };
+        let (prefix, success) =
+            if is_cuda { ("CUDA_", cuda::SUCCESS) } else { ("CL_", "CL_SUCCESS") };
+        let status = if result.starts_with(prefix) { result } else { success };
         let roles =
             if api == Api::Unknown { &[Arg::Queue, Arg::Mem] } else { api.signature().args };
         // Where the call has a device argument, the word is that; elsewhere it is a time.
-        let given: Vec<_> = roles.iter().map(|arg| words.take(arg.name())).collect();
+        let mut given: Vec<_> = roles.iter().map(|arg| words.take(arg.name())).collect();
+        if is_cuda {
+            self.locations.complete(api, result, &mut given);
+        }
         let of = |wanted| {
             roles
                 .iter()
@@ -154,6 +171,7 @@ impl Calls {
         let result = match api.signature().returns {
             Returns::Pointer if result.starts_with("CL_") => "NULL".to_owned(),
             Returns::Nothing => String::new(),
+            _ if is_cuda => status.to_owned(),
             _ => self.resolve(result),
         };
         let comment = words
@@ -161,25 +179,31 @@ impl Calls {
             .map_or(String::new(), |count| format!(" /*{count} consecutive calls*/"));
 
         let took = words.number("took").unwrap_or(1000);
-        let events = of(Arg::WaitList).unwrap_or_default().split(',');
-        let awaited =
-            events.chain(of(Arg::Queue)).filter_map(|symbol| self.ends.get(symbol)).copied().max();
+        let (queue, records) = (of(Arg::Queue).or(of(Arg::Stream)), name.ends_with("EventRecord"));
+        let [awaited_event, recorded_event] =
+            [!records, records].map(|is| of(Arg::Event).filter(|_| is && is_cuda));
+        let events = of(Arg::WaitList).or(awaited_event).unwrap_or_default().split(',');
+        let coupled =
+            self.ends.keys().filter(|other| is_cuda && cuda::is_coupled(api, queue, other));
+        let awaited = events.chain(queue).chain(coupled.map(String::as_str));
+        let awaited = awaited.filter_map(|symbol| self.ends.get(symbol)).copied().max();
         let mut ready = awaited.unwrap_or(0).max(start);
         let mut tail = String::new();
-        if matches!(api.effect(), Effect::Enqueue(_)) && status == "CL_SUCCESS" {
+        if matches!(api.effect(), Effect::Enqueue(_)) && status == success {
             let started = ready.max(start + took);
             ready = started + words.number("device").unwrap_or(1000);
             tail =
                 format!(" 0 COMMAND {start} {start} {started} {ready} 0 0x1 0 0x1 {}", self.device);
             self.ends.extend(
-                of(Arg::Queue)
+                queue
                     .into_iter()
-                    .chain(of(Arg::EventOut))
+                    .chain(of(Arg::EventOut).or(recorded_event))
                     .filter(|s| *s != "NULL")
                     .map(|s| (s.to_owned(), ready)),
             );
         }
         let blocks = matches!(api, Api::Finish | Api::WaitForEvents)
+            || (is_cuda && cuda::blocks(api))
             || of(Arg::Blocking).is_some_and(|flag| flag == "1");
         self.last_end = if blocks { ready } else { start } + took;
 
@@ -189,7 +213,7 @@ impl Calls {
         self.stacks.entry(stack).or_insert((origin, caller));
         let mut details = format!(
             "{name} stack={stack}{}",
-            if api == Api::CreateKernel { " kernels=1" } else { "" }
+            if api == Api::CreateKernel || api.has(Arg::Grid) { " kernels=1" } else { "" }
         );
         for (key, value) in words.0 {
             assert!(DETAILS.split(' ').any(|word| word == key), "{name} has no argument {key}");
@@ -211,7 +235,9 @@ impl Calls {
         let handle = words.0.get(1).map(|(symbol, _)| self.resolve(symbol)).unwrap_or_default();
         let thread = self.threads.entry(thread).or_default();
         match name {
-            "enter" => thread.callbacks.push(format!("enter {time} cl{} {handle} 0", words.0[0].0)),
+            "enter" => thread
+                .callbacks
+                .push(format!("enter {time} {} {handle} 0", full_name(words.0[0].0))),
             "exit" => thread.callbacks.push(format!("exit {time}")),
             "begin" => {
                 thread.markers.push(format!("clBeginPerfMarker {} {time}   Default", words.0[0].0))

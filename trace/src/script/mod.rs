@@ -9,7 +9,8 @@
 //! end
 //! ```
 //!
-//! A line is a call without `cl`, with arguments by [`crate::api::Arg::name`]. A word that starts
+//! A line is an OpenCL call without `cl`, or a CUDA call, with arguments by
+//! [`crate::api::Arg::name`]. A word that starts
 //! with a capital, other than a constant, stands for a handle. `$i` counts the rounds of a loop,
 //! and `$i*N` multiplies that. `!` marks the line. These words are not arguments:
 //!
@@ -41,12 +42,14 @@
 //! | `%legacy` | A trace of the legacy profiler, not of our recorder |
 //! | `%filter NAMES` | These calls are filtered out |
 //! | `%cut`, `%crash` | The program is killed, or ends with `SIGSEGV` |
+//! | `%cuda` | The objects to start with are CUDA's: `C`, the streams `Q` and `Q2`, the event `E`, and the allocations `A`, `B` and `Pinned` |
 //! | `%bare` | There are no objects to start with |
 //! | `%source FILE` | The stacks have frames, which name the script's lines as those of this file |
 //!
 //! A mistake in a script panics.
 
 mod call;
+mod cuda;
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
@@ -89,6 +92,7 @@ struct Scene {
     signal: Option<u8>,
     source: Option<String>,
     is_bare: bool,
+    is_cuda: bool,
 }
 
 impl Script {
@@ -100,7 +104,8 @@ impl Script {
             lines.iter().partition(|(_, line)| line.starts_with('%'));
         settings.iter().for_each(|(_, line)| scene.set(line));
         let mut calls = Calls::new(&scene.device, scene.is_legacy);
-        for (number, line) in (PRELUDE_LINE..).zip(PRELUDE.lines()).filter(|_| !scene.is_bare) {
+        let prelude = if scene.is_cuda { cuda::PRELUDE } else { PRELUDE };
+        for (number, line) in (PRELUDE_LINE..).zip(prelude.lines()).filter(|_| !scene.is_bare) {
             calls.add(number, line.trim());
         }
         run(&body, 0, &mut calls);
@@ -174,6 +179,7 @@ impl Scene {
             "%cut" => self.signal = Some(9),
             "%crash" => self.signal = Some(11),
             "%source" => self.source = Some(value.to_owned()),
+            "%cuda" => self.is_cuda = true,
             "%bare" => self.is_bare = true,
             _ => panic!("unknown setting {line}"),
         }
@@ -218,7 +224,8 @@ impl Scene {
         let properties = self.kernel.as_deref().unwrap_or("0\t0\t0,0,0");
         _ = writeln!(
             text,
-            "=====trace-lint Kernels=====\nkernel\t1\t\t{}\t{properties}",
+            "=====trace-lint Kernels=====\nkernel\t1\t{}\t{}\t{properties}",
+            if self.is_cuda { "k" } else { "" },
             self.arguments.len()
         );
         for (index, argument) in self.arguments.iter().enumerate() {

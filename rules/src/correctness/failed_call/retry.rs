@@ -25,7 +25,9 @@ pub(super) enum Retry {
 fn size(operation: &Operation) -> u64 {
     match operation {
         Operation::Create(creation) => match creation.description {
-            Description::Memory(memory) => memory.size.unwrap_or(u64::MAX),
+            Description::Memory(memory) | Description::QueuedMemory(memory, _) => {
+                memory.size.unwrap_or(u64::MAX)
+            }
             _ => 0,
         },
         Operation::Enqueue(enqueue) => match enqueue.work {

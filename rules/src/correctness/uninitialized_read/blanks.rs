@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 use trace_lint_trace::api::CommandKind;
-use trace_lint_trace::model::{Access, Command, Model, Name, Object, ObjectId};
+use trace_lint_trace::model::{Access, Command, Memory, Model, Name, Object, ObjectId};
 use trace_lint_trace::operation::{Placement, Shape};
 use trace_lint_trace::{AddressSpace, Place};
 
@@ -86,8 +86,9 @@ impl Blanks {
         let Some(root) = model.object(access.root) else { return false };
         let read = access.bytes.span();
         let meets = |other: &Range<u64>| other.start.max(read.start) < other.end.min(read.end);
-        let may_be_written =
-            blank.written.as_ref().is_some_and(meets) || model.may_be_used_unseen(root);
+        let may_be_written = blank.written.as_ref().is_some_and(meets)
+            || model.may_be_used_unseen(root)
+            || root.memory().is_some_and(Memory::is_visible_outside);
         if !meets(&blank.span) || may_be_written {
             return false;
         }

@@ -8,15 +8,17 @@ const RUNTIME_IN_PLACE: &str = "allocate it with `cudaMallocManaged` or `cudaHos
 
 const RUNTIME: Vocabulary = Vocabulary {
     queue: "stream",
+    short_queue: "stream",
     program: "module",
     work_group: "block",
     work_item: "thread",
+    group_size: "a block size",
     order_after: "record an event after the earlier command with `cudaEventRecord`, and have this \
                   stream wait for it with `cudaStreamWaitEvent`; or put both on one stream",
     launch_together: Some("capture them once with `cudaStreamBeginCapture`, and replay the graph"),
     wait_for_event: "`cudaEventSynchronize`, on an event with `cudaEventBlockingSync`",
     set_callback: "`cudaLaunchHostFunc`",
-    marker: "`cudaEventRecord`",
+    marker: "call `cudaEventRecord` on its stream",
     stop_blocking: "use `cudaMemcpyAsync`",
     omit_event: "record one event again",
     program_binary: "a cubin",
@@ -40,7 +42,7 @@ const DRIVER: Vocabulary = Vocabulary {
     launch_together: Some("capture them once with `cuStreamBeginCapture`, and replay the graph"),
     wait_for_event: "`cuEventSynchronize`, on an event with `CU_EVENT_BLOCKING_SYNC`",
     set_callback: "`cuLaunchHostFunc`",
-    marker: "`cuEventRecord`",
+    marker: "call `cuEventRecord` on its stream",
     stop_blocking: "use the `Async` form",
     free_in_order: "free the memory with `cuMemFreeAsync` on its stream",
     device_copy: "`cuMemcpyDtoDAsync`",

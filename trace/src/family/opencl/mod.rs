@@ -137,7 +137,9 @@ fn callback(call: &Call) -> CallbackFor {
         Some(Api::SetContextDestructorCallback | Api::SetProgramReleaseCallback) => {
             CallbackFor::Destruction(None)
         }
-        Some(api) if matches!(api.effect(), Effect::Enqueue(_)) => CallbackFor::Command,
+        Some(api) if matches!(api.effect(), Effect::Enqueue(_)) => {
+            CallbackFor::Command(api.family())
+        }
         _ => CallbackFor::Other,
     }
 }

@@ -10,9 +10,11 @@ const BUFFERS: Vocabulary = Vocabulary {
     order_after: "put the earlier command's event in this one's wait list, and `clFlush` the \
                   earlier command's queue",
     flush: "`clFlush`",
+    submission: "`clFlush`",
     wait_for_event: "`clWaitForEvents`",
     set_callback: "`clSetEventCallback`",
-    marker: "`clEnqueueMarkerWithWaitList`",
+    marker: "enqueue `clEnqueueMarkerWithWaitList` with the same wait list and event",
+    join_wait_lists: Some("give it all their wait lists, and use its event for theirs"),
     stop_blocking: "pass `CL_FALSE`",
     omit_event: "pass `NULL`",
     set_user_event: "call `clSetUserEventStatus` first: with `CL_COMPLETE` to let the commands \
