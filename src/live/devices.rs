@@ -28,7 +28,7 @@ pub struct DevicesArgs {
     pub no_measure: bool,
 }
 
-/// Prints this machine's OpenCL devices.
+/// Prints this machine's OpenCL and CUDA devices.
 pub fn devices(args: &DevicesArgs) -> Result<()> {
     let devices = probe::devices(!args.no_measure)?;
     output::stdout(|out| match args.format {

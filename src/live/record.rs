@@ -52,8 +52,8 @@ fn positive_seconds(text: &str) -> Result<Duration> {
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct RecordArgs {
-    /// The trace to write, compressed if it ends in .gz; further processes that use OpenCL get
-    /// NAME.PID.atp [default: PROGRAM.atp]
+    /// The trace to write, compressed if it ends in .gz; further processes get NAME.PID.atp
+    /// [default: PROGRAM.atp]
     #[arg(short, long, value_name = "FILE")]
     pub output: Option<PathBuf>,
     #[command(flatten)]
@@ -63,8 +63,7 @@ pub struct RecordArgs {
 /// The recording options of `run`.
 #[derive(Clone, Debug, clap::Args)]
 pub struct RunArgs {
-    /// Keep the trace, compressed if it ends in .gz; further processes that use OpenCL get
-    /// NAME.PID.atp
+    /// Keep the trace, compressed if it ends in .gz; further processes get NAME.PID.atp
     #[arg(long, value_name = "FILE", help_heading = "Recording")]
     pub save_trace: Option<PathBuf>,
     #[command(flatten)]

@@ -1,11 +1,13 @@
 //! What a report says of a trace as a whole, and of what was not checked in it.
 
 use serde::Serialize;
-use trace_lint_rules::words::grouped;
+use trace_lint_rules::words::{count, grouped};
 use trace_lint_rules::{Analysis, MIN_SAVING, Meta, Need, Severity};
-use trace_lint_trace::TraceInfo;
 use trace_lint_trace::api::{Api, CommandKind, Effect};
+use trace_lint_trace::device::DeviceFacts;
+use trace_lint_trace::family::Family;
 use trace_lint_trace::summary::{Tally, TransferRow};
+use trace_lint_trace::{NoCupti, TraceInfo};
 
 use super::tables::{Tables, sum};
 use super::{Finding, Times};
@@ -13,6 +15,8 @@ use crate::text::{Text, shortened};
 
 /// A report says so if more than this share of the launches or transfers has no time.
 const UNTIMED_PERCENT: u64 = 10;
+/// Likewise if a GPU was throttled for this share of its work.
+const THROTTLED_PERCENT: u64 = 10;
 
 #[derive(Default, Serialize)]
 pub struct TraceReport {
@@ -144,7 +148,7 @@ impl TraceReport {
             kernel_ns_is_estimate: summary.has_estimates,
             api_families: analysis.families.iter().map(|family| family.id()).collect(),
             suppressed: analysis.suppressed.len() as u64,
-            unchecked: unchecked.chain(untimed).collect(),
+            unchecked: unchecked.chain(untimed).chain(unseen_commands(info, rules)).collect(),
             notices: notices(info),
             bytes_moved: moved.map(|row| row.transfers.bytes).fold(0, u64::saturating_add),
             time: analysis.time.as_ref().map(|time| Times::new(time, known)),
@@ -213,6 +217,39 @@ fn untimed(analysis: &Analysis, rules: &[&Meta], tallies: [Tally; 2]) -> Option<
     (!parts.is_empty() && !rules.is_empty()).then(|| Unchecked { rules, reason: reason.into() })
 }
 
+/// The rules that depend on all commands, if a GPU ran some without a recorded call.
+fn unseen_commands(info: &TraceInfo, rules: &[&Meta]) -> Option<Unchecked> {
+    let is_affected = |rule: &Meta| {
+        rule.api_families.contains(&Family::Cuda)
+            && [Need::Ordering, Need::Arguments].iter().any(|need| rule.needs.contains(need))
+    };
+    let mut rules: Vec<_> = rules.iter().filter(|it| is_affected(it)).map(|it| it.id).collect();
+    rules.sort_unstable();
+    let reason = format!(
+        "the GPU ran {} for which no call was recorded, as from a library opened with \
+         RTLD_DEEPBIND; findings about their memory may be wrong",
+        count(info.unseen_commands, "command")
+    );
+    (info.unseen_commands > 0).then(|| Unchecked { rules, reason: reason.into() })
+}
+
+/// What made a GPU's times differ from those that it would usually have.
+fn disturbances(device: &DeviceFacts) -> impl Iterator<Item = String> {
+    let throttled = device.throttled_percent.filter(|&share| share >= THROTTLED_PERCENT);
+    let throttled = throttled.map(|share| {
+        let clock =
+            device.lowest_clock_mhz.map(|clock| format!(", down to {} MHz", grouped(clock)));
+        format!("throttled by power or heat for {share}% of its work{}", clock.unwrap_or_default())
+    });
+    let shared = device.other_processes.filter(|&others| others > 0);
+    let shared = shared.map(|others| format!("shared with {}", count(others, "other program")));
+    let name = shortened(device.name.as_deref().unwrap_or("the GPU"));
+    let warn = move |how| {
+        format!("{} was {how}, so its times and the savings are less certain", name.raw())
+    };
+    throttled.into_iter().chain(shared).map(warn)
+}
+
 fn notices(info: &TraceInfo) -> Vec<Text> {
     let interpreter = info.unknown_interpreter.iter().map(|version| {
         format!(
@@ -220,5 +257,6 @@ fn notices(info: &TraceInfo) -> Vec<Text> {
             shortened(version).raw()
         )
     });
-    interpreter.map(Text::from).collect()
+    let devices = info.devices.iter().flat_map(|(_, device)| disturbances(device));
+    interpreter.chain(info.no_cupti.map(NoCupti::explain)).chain(devices).map(Text::from).collect()
 }

@@ -43,6 +43,10 @@ pub struct TraceInfo {
     pub unknown_interpreter: Option<String>,
     /// The file name of a module that frees memory where the recorder cannot see it.
     pub hidden_allocator: Option<String>,
+    /// Why CUDA's commands have no device times.
+    pub no_cupti: Option<NoCupti>,
+    /// How many launches, copies and memsets ran on a CUDA device without a recorded call.
+    pub unseen_commands: u64,
     /// The signal, such as `SIGSEGV`, if a fault of the program's own ended it.
     pub crash: Option<&'static str>,
     pub coverage: Coverage,
@@ -50,6 +54,48 @@ pub struct TraceInfo {
     pub devices: Vec<(Option<u64>, DeviceFacts)>,
     pub kernels: FxHashMap<u32, Arc<KernelFacts>>,
     pub build_logs: FxHashMap<u32, String>,
+}
+
+/// Why the recorder could not use CUPTI.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum NoCupti {
+    Missing,
+    /// The program or another tool wanted it.
+    InUse,
+    /// With CUPTI's code for the error.
+    Failed(u32),
+}
+
+impl NoCupti {
+    /// As in a trace's header.
+    pub fn to_word(self) -> String {
+        match self {
+            Self::Missing => "missing".to_owned(),
+            Self::InUse => "in_use".to_owned(),
+            Self::Failed(code) => code.to_string(),
+        }
+    }
+
+    pub(crate) fn from_word(word: &str) -> Self {
+        let named = [Self::Missing, Self::InUse].into_iter().find(|it| it.to_word() == word);
+        named.unwrap_or_else(|| Self::Failed(word.parse().unwrap_or(0)))
+    }
+
+    /// With what would help.
+    pub fn explain(self) -> String {
+        let cause = match self {
+            Self::Missing => {
+                "CUPTI was not found; install it with the CUDA toolkit or from \
+                              NVIDIA's wheel, or set TRACE_LINT_CUPTI to the path of libcupti.so"
+            }
+            Self::InUse => "the program or another tool uses CUPTI; record it without its profiler",
+            Self::Failed(code) => &format!(
+                "CUPTI failed with error {code}; set TRACE_LINT_CUPTI to a libcupti.so that \
+                 supports this GPU and is no newer than its driver"
+            ),
+        };
+        format!("CUDA's commands have no device times, since {cause}")
+    }
 }
 
 /// Times on the host's clock. A trace that ends with its window is not cut.

@@ -19,6 +19,6 @@ pub mod words;
 pub use call::{Call, Details, DeviceTimes, Execution, Place, StackId, Value};
 pub use info::{
     AddressSpace, ArgumentFacts, Coverage, Format, Frame, FrameKind, ImageAccess, KernelFacts,
-    Outcome, Problem, TraceInfo, Window,
+    NoCupti, Outcome, Problem, TraceInfo, Window,
 };
 pub use read::{Error, Trace};

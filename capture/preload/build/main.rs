@@ -3,6 +3,7 @@
 //! Stable Cargo cannot depend on a shared library as a file, so this script runs Cargo itself. It
 //! needs no network: the outer build has downloaded the same dependencies.
 
+mod cuda;
 mod table;
 
 use std::error::Error;
@@ -25,6 +26,7 @@ fn main() -> Result<()> {
     let package = PathBuf::from(env::var("CARGO_MANIFEST_DIR")?);
     write_if_changed(&out.join("opencl_rows.rs"), &table::opencl_rows())?;
     write_if_changed(&out.join("opencl_exports.rs"), &table::opencl_exports())?;
+    write_if_changed(&out.join("cuda_rows.rs"), &cuda::rows())?;
     write_if_changed(&out.join("Cargo.toml"), &manifest(&package)?)?;
 
     // The locked versions come first. `cargo install` without `--locked` may have fetched others.

@@ -118,6 +118,17 @@ impl<'a> OpenCall<'a> {
             Phase::BeforeWindow if is_setup() => Destination::Setup,
             _ => Destination::Nowhere,
         };
+        Self::begin_in(destination, thread, arrival, api, describe)
+    }
+
+    #[inline(always)]
+    pub fn begin_in(
+        destination: Destination,
+        thread: &'a Thread,
+        arrival: &'a Arrival,
+        api: u16,
+        describe: impl FnOnce(&mut Record),
+    ) -> Self {
         let (call_site, entry, exit, end, errno) = Default::default();
         let mut call =
             Self { thread, destination, call_site, arrival, api, entry, exit, end, errno };
@@ -165,6 +176,19 @@ impl<'a> OpenCall<'a> {
         });
         (self.end, self.errno) = (end, errno);
         result
+    }
+
+    /// Takes the place of [`Self::forward`] for a record that is no call of the driver. The time
+    /// `since` then is the recorder's own.
+    pub fn skip(&mut self, since: u64) {
+        (self.end, self.errno) = (clock::ticks(), os::errno());
+        self.entry.set(enter::START, self.end);
+        self.entry.set(enter::OWN, self.end.saturating_sub(since));
+    }
+
+    /// For an argument that is known only once the driver has returned.
+    pub fn set_argument(&self, position: usize, value: u64) {
+        self.entry.set(enter::ARGUMENTS + position, value);
     }
 
     /// The call will never return. Its result is 1 if it seems to have failed.

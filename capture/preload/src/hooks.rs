@@ -5,7 +5,7 @@
 use std::ffi::{c_char, c_int};
 
 use crate::os::{self, allocator, arch, linker};
-use crate::{opencl, process, watch};
+use crate::{cuda, opencl, process, watch};
 
 #[cfg_attr(injected, used, unsafe(link_section = ".init_array"))]
 static CONSTRUCTOR: extern "C" fn() = {
@@ -29,13 +29,16 @@ unsafe extern "C" fn dlsym() {
 /// untouched that is not the program's for a function of a recorded API.
 unsafe extern "C" fn route_dlsym(handle: usize, name: *const c_char) -> usize {
     // SAFETY: `dlsym` takes a C string.
-    let is_recorded = !name.is_null() && unsafe { opencl::is_function(name) };
+    let look_up = unsafe {
+        match name {
+            _ if name.is_null() || handle == linker::NEXT => None,
+            _ if opencl::is_function(name) => Some(opencl::look_up as *const ()),
+            _ => cuda::is_function(name).then_some(cuda::look_up as *const ()),
+        }
+    };
     // Inside a call it is a loader that asks, for the functions of a driver.
-    if is_recorded && handle != linker::NEXT && process::running() == process::Running::Program {
-        opencl::look_up as *const () as usize
-    } else {
-        linker::real_dlsym() as usize
-    }
+    let look_up = look_up.filter(|_| process::running() == process::Running::Program);
+    look_up.map_or_else(|| linker::real_dlsym() as usize, |function| function as usize)
 }
 
 #[cfg_attr(injected, unsafe(no_mangle))]

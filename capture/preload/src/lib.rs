@@ -1,7 +1,8 @@
 //! The library that `record` preloads into a program. It records and forwards GPU API calls.
 //!
 //! The build script compiles this crate as a shared library, with `cfg(injected)`. As an ordinary
-//! dependency it replaces nothing, and offers only that [`library`] and the [`wire`] format.
+//! dependency it replaces nothing, and offers only that [`library`], the [`wire`] format and
+//! [`start_cupti`].
 //!
 //! Each layer uses only those above it in this table, which a test checks.
 //!
@@ -9,6 +10,7 @@
 //! |---|---|
 //! | `wire` | The files that the library shares with trace-lint |
 //! | `os` | Linux, glibc and the processor |
+//! | `cupti` | Device times from NVIDIA's profiling library |
 //! | `settings` | What trace-lint asks for |
 //! | `log` | Appends records to a file that survives any death of the process |
 //! | `stack` | Native and Python call stacks |
@@ -18,6 +20,7 @@
 //! | `call` | Logs a call or a callback of any API |
 //! | `watch` | Sees what the program does to the host memory of unfinished transfers |
 //! | `opencl` | The front end for OpenCL |
+//! | `cuda` | The front end for CUDA |
 //! | `hooks` | The functions of glibc that the library replaces |
 //!
 //! Two rules hold throughout. No lock or borrow is held across a call into the driver, which may
@@ -27,6 +30,10 @@ pub mod wire;
 
 #[cfg(recorder)]
 mod call;
+#[cfg(recorder)]
+mod cuda;
+#[cfg(recorder)]
+mod cupti;
 #[cfg(recorder)]
 mod data;
 #[cfg(recorder)]
@@ -53,6 +60,18 @@ mod watch;
 pub fn library() -> Option<&'static [u8]> {
     #[cfg(recorder)]
     return Some(include_bytes!(env!("INJECTED_LIBRARY")));
+    #[cfg(not(recorder))]
+    None
+}
+
+/// Has CUPTI time this process's commands as it does under the recorder, so that a benchmark can
+/// measure what that costs. The function returns the nanoseconds of those that have finished since
+/// its last call.
+#[cfg(not(injected))]
+#[cfg_attr(not(recorder), allow(unused_variables))]
+pub fn start_cupti(path: Option<&std::path::Path>, cuda_version: u64) -> Option<fn() -> Vec<u64>> {
+    #[cfg(recorder)]
+    return cupti::start_for_benchmark(path, cuda_version);
     #[cfg(not(recorder))]
     None
 }

@@ -40,6 +40,10 @@ impl Settings {
         self.get(control::FLAGS) & flag != 0
     }
 
+    pub fn increment(&self, field: usize) {
+        self.control.words()[field].fetch_add(1, Relaxed);
+    }
+
     /// Tells trace-lint that this process makes calls and has no log. It needs no descriptor, disk
     /// space or permission, any of which may be what is lacking.
     pub fn report_lost_process(&self, error: &io::Error) {

@@ -6,6 +6,8 @@
 //! number and its size in bytes. A stream belongs to one thread at a time. A record starts with a
 //! [`Head`], which is written last, so a zero word ends a chunk.
 
+pub mod cuda;
+
 /// The environment variable that names the directory.
 pub const VARIABLE: &str = "TRACE_LINT_RECORDING";
 pub const LOG_EXTENSION: &str = "log";
@@ -98,7 +100,8 @@ pub mod kind {
     pub const PYTHON_CODE: u8 = 11;
     /// The version of an interpreter whose frames cannot be read, as a blob.
     pub const UNKNOWN_INTERPRETER: u8 = 12;
-    /// Id, then the ids of a `STACK` and of `PYTHON_FRAMES`.
+    /// Id, then the ids of a `STACK`, of its thread's `PYTHON_FRAMES`, and of those of a thread that
+    /// waits for it. 0 is none.
     pub const MIXED_STACK: u8 = 13;
     /// Time, stack id, watch id. Its `api` is one of [`super::observation`].
     pub const OBSERVATION: u8 = 14;

@@ -77,6 +77,17 @@ pub struct Device {
     pub extensions: Option<Vec<String>>,
     #[serde(flatten)]
     pub measured: Measurements,
+    #[serde(flatten)]
+    pub conditions: Option<Conditions>,
+}
+
+/// How a GPU fared while a program was recorded. The fields are those of `DeviceFacts`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Conditions {
+    pub lowest_clock_mhz: Option<u64>,
+    pub highest_clock_mhz: Option<u64>,
+    pub throttled_percent: u64,
+    pub other_processes: u64,
 }
 
 impl Device {
@@ -160,7 +171,7 @@ impl Device {
             intel_sub_slices_per_slice: intel(NUM_SUB_SLICES_PER_SLICE_INTEL),
             intel_eus_per_sub_slice: intel(NUM_EUS_PER_SUB_SLICE_INTEL),
             extensions: extensions.clone(),
-            measured: Measurements::default(),
+            ..Self::default()
         }
     }
 
@@ -186,7 +197,7 @@ pub(super) fn text(bytes: Vec<u8>) -> Option<String> {
     Some(text.trim().to_owned()).filter(|text| !text.is_empty())
 }
 
-fn number(bytes: &[u8]) -> Option<u64> {
+pub(super) fn number(bytes: &[u8]) -> Option<u64> {
     let wide = bytes.try_into().map(u64::from_ne_bytes);
     wide.or(bytes.try_into().map(|narrow| u32::from_ne_bytes(narrow).into())).ok()
 }
@@ -214,12 +225,12 @@ fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
-fn uuid(bytes: Vec<u8>) -> Option<String> {
+pub(super) fn uuid(bytes: Vec<u8>) -> Option<String> {
     let groups = [0..4, 4..6, 6..8, 8..10, 10..16];
     (bytes.len() == 16).then(|| groups.map(|group| hex(&bytes[group])).join("-"))
 }
 
-fn pci_address(bytes: Vec<u8>) -> Option<String> {
+pub(super) fn pci_address(bytes: Vec<u8>) -> Option<String> {
     match bytes.chunks(4).filter_map(number).collect::<Vec<_>>()[..] {
         [domain, bus, device, function] => {
             Some(format!("{domain:04x}:{bus:02x}:{device:02x}.{function:x}"))

@@ -10,11 +10,11 @@ use trace_lint_trace::api::constants::*;
 
 use super::opencl::{Handle, OpenCl};
 
-const TRANSFER: usize = 16 << 20;
+pub(super) const TRANSFER: usize = 16 << 20;
 const ROUNDS: usize = 7;
-const WORK_GROUPS: usize = 1 << 20;
-const RUN: u32 = 200;
-const ROUND_TRIPS: u32 = 100;
+pub(super) const WORK_GROUPS: usize = 1 << 20;
+pub(super) const RUN: u32 = 200;
+pub(super) const ROUND_TRIPS: u32 = 100;
 /// A simulator gets fewer rounds.
 const PATIENCE: Duration = Duration::from_secs(1);
 
@@ -40,6 +40,23 @@ pub struct Measurements {
     pub profiling_round_trip_ns: Option<u64>,
 }
 
+impl Measurements {
+    /// Takes the nanoseconds of a [`TRANSFER`] from pinned memory, to it, from pageable memory, and
+    /// within the device.
+    pub(super) fn set_bandwidths(&mut self, nanoseconds: [u64; 4]) {
+        [
+            self.pinned_write_bandwidth,
+            self.pinned_read_bandwidth,
+            self.pageable_write_bandwidth,
+            self.copy_bandwidth,
+        ] = nanoseconds.map(|time| per_second(TRANSFER, time));
+    }
+}
+
+pub(super) fn per_second(count: usize, nanoseconds: u64) -> Option<u64> {
+    (count as u64 * 1_000_000_000).checked_div(nanoseconds)
+}
+
 pub fn device(opencl: &OpenCl, device: Handle) -> Measurements {
     let mut measured = Measurements::default();
     if let Some(bench) = Bench::new(opencl, device) {
@@ -59,7 +76,9 @@ fn done(status: i32) -> Option<()> {
 }
 
 /// The median of each figure over several rounds, after one that warms up.
-fn medians<const N: usize>(mut round: impl FnMut() -> Option<[Duration; N]>) -> Option<[u64; N]> {
+pub(super) fn medians<const N: usize>(
+    mut round: impl FnMut() -> Option<[Duration; N]>,
+) -> Option<[u64; N]> {
     round()?;
     let (mut rounds, start) = (Vec::new(), Instant::now());
     while rounds.is_empty() || rounds.len() < ROUNDS && start.elapsed() < PATIENCE {
@@ -71,7 +90,7 @@ fn medians<const N: usize>(mut round: impl FnMut() -> Option<[Duration; N]>) -> 
     }))
 }
 
-fn timed(work: impl FnOnce() -> Option<()>) -> Option<Duration> {
+pub(super) fn timed(work: impl FnOnce() -> Option<()>) -> Option<Duration> {
     let start = Instant::now();
     work().map(|()| start.elapsed())
 }
@@ -128,12 +147,7 @@ impl<'a> Bench<'a> {
                 ])
             })?
         };
-        [
-            measured.pinned_write_bandwidth,
-            measured.pinned_read_bandwidth,
-            measured.pageable_write_bandwidth,
-            measured.copy_bandwidth,
-        ] = nanoseconds.map(|time| (TRANSFER as u64 * 1_000_000_000).checked_div(time));
+        measured.set_bandwidths(nanoseconds);
         Some(())
     }
 
@@ -205,8 +219,7 @@ impl<'a> Bench<'a> {
             (cl.launch)(self.queue, kernel, 1, none, &WORK_GROUPS, &1, 0, null(), null_mut())
         };
         let [time] = medians(|| Some([timed(|| done(many()).and(self.finish(self.queue)))?]))?;
-        measured.work_group_rate =
-            (WORK_GROUPS as u64 * 1_000_000_000).checked_div(time.saturating_sub(round_trip.0));
+        measured.work_group_rate = per_second(WORK_GROUPS, time.saturating_sub(round_trip.0));
         Some(())
     }
 

@@ -1,5 +1,6 @@
-//! Asks this machine's OpenCL drivers about their devices.
+//! Asks this machine's OpenCL and CUDA drivers about their devices.
 
+mod cuda;
 mod device;
 mod file;
 mod isolate;
@@ -10,7 +11,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-pub use device::Device;
+pub use device::{Conditions, Device};
 pub use file::{FileError, read_facts, to_json};
 pub use measure::Measurements;
 use opencl::{Handle, OpenCl};
@@ -38,8 +39,16 @@ pub enum Error {
     DriverFailed,
 }
 
-/// The devices of every platform. With `measure`, each also runs a short benchmark.
+/// The devices of every OpenCL platform, then CUDA's. With `measure`, each also runs a short
+/// benchmark.
 pub fn devices(measure: bool) -> Result<Vec<Device>, Error> {
+    match (opencl_devices(measure), cuda::devices(measure)) {
+        (Err(error), cuda) if cuda.is_empty() => Err(error),
+        (opencl, cuda) => Ok([opencl.unwrap_or_default(), cuda].concat()),
+    }
+}
+
+fn opencl_devices(measure: bool) -> Result<Vec<Device>, Error> {
     let list = || -> Result<Vec<Device>, Error> {
         let opencl = OpenCl::load(None)?;
         Ok(opencl.devices()?.into_iter().map(|device| describe(&opencl, device)).collect())
@@ -56,10 +65,14 @@ pub fn devices(measure: bool) -> Result<Vec<Device>, Error> {
 }
 
 /// Measures the device that a recorded program reached through `loader`, if it is there for us too.
+/// `cupti` is the library that timed its CUDA commands.
 #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
-pub(crate) fn measure_like(loader: &Path, recorded: &Device) -> Measurements {
+pub(crate) fn measure_like(loader: &Path, cupti: Option<&Path>, recorded: &Device) -> Measurements {
     let measured = isolate::run(|| {
         isolate::silence();
+        if recorded.is_cuda() {
+            return cuda::measure_like(Some(loader), cupti, recorded);
+        }
         let opencl = OpenCl::load(Some(loader)).ok()?;
         let devices = opencl.devices().ok()?;
         let same = devices.into_iter().find(|&device| describe(&opencl, device).is_like(recorded));

@@ -17,7 +17,7 @@ pub use linux::Session;
 pub struct Options {
     pub program: OsString,
     pub arguments: Vec<OsString>,
-    /// The trace of the first process that uses OpenCL; the others go beside it. `None` is a
+    /// The trace of the first process that makes a call; the others go beside it. `None` is a
     /// private directory that lasts as long as the [`Session`].
     pub output: Option<PathBuf>,
     /// Hash transferred data.
@@ -46,7 +46,7 @@ pub enum BuildLogs {
 
 #[derive(Debug, Default)]
 pub struct Recording {
-    /// One for each process that used OpenCL, in the order of their first calls. Never empty.
+    /// One for each process that made calls, in the order of their first calls. Never empty.
     pub traces: Vec<Trace>,
     /// Why calls that should be in the traces are missing. A check of them cannot pass.
     pub gaps: Vec<String>,
@@ -94,8 +94,9 @@ fn in_parentheses(status: &Option<ExitStatus>) -> String {
 #[derive(Debug, thiserror::Error)]
 pub enum NoTrace {
     #[error(
-        "the program made no OpenCL call. Calls are also missed in a process that does not \
-         inherit the environment, and in a library opened with RTLD_DEEPBIND"
+        "the program made no OpenCL call, and none that reached CUDA's driver. Calls are also \
+         missed in a process that does not inherit the environment, and in a library opened with \
+         RTLD_DEEPBIND"
     )]
     NoCalls,
     #[error(
@@ -108,7 +109,7 @@ pub enum NoTrace {
          intercepted. Link the program with the shared libOpenCL"
     )]
     HiddenLoader,
-    #[error("the program made no OpenCL call in the window that --delay and --duration select")]
+    #[error("the program made no call in the window that --delay and --duration select")]
     OutsideWindow,
     #[error("the recorder could not write to {}: {}", .0.display(), .1)]
     CannotLog(PathBuf, io::Error),

@@ -289,6 +289,8 @@ table! {
     CuCtxDestroy "cuCtxDestroy" 0 Status Release(Context) [Context];
     CudaDeviceReset "cudaDeviceReset" 0 Status Special [Context];
     CuDevicePrimaryCtxReset "cuDevicePrimaryCtxReset" 0 Status Special [Context];
+    /// Only the release that destroys the context is recorded.
+    CuDevicePrimaryCtxRelease "cuDevicePrimaryCtxRelease" 0 Status Special [Context];
     CudaDeviceSynchronize "cudaDeviceSynchronize" 0 Status Wait [Context];
     CuCtxSynchronize "cuCtxSynchronize" 0 Status Wait [Context];
     CudaStreamCreate "cudaStreamCreate" 0 Status Create(Queue) [Context CudaFlags Created];
@@ -337,6 +339,20 @@ table! {
     CuMemUnmap "cuMemUnmap" 0 Status Release(Allocation) [Context Address];
     CudaFreeAsync "cudaFreeAsync" 0 Status Enqueue(Free) [Context Stream Address];
     CuMemFreeAsync "cuMemFreeAsync" 0 Status Enqueue(Free) [Context Stream Address];
+    CudaMallocArray "cudaMallocArray" 0 Status Create(cuda::ARRAY) [Context Created];
+    CuArrayCreate "cuArrayCreate" 0 Status Create(cuda::ARRAY) [Context Created];
+    CudaFreeArray "cudaFreeArray" 0 Status Release(cuda::ARRAY) [Context Resource];
+    CuArrayDestroy "cuArrayDestroy" 0 Status Release(cuda::ARRAY) [Context Resource];
+    /// These matter only for the `escapes` in their details.
+    CudaCreateTextureObject "cudaCreateTextureObject" 0 Status Special [Address];
+    CuTexObjectCreate "cuTexObjectCreate" 0 Status Special [Address];
+    CuTexRefSetAddress "cuTexRefSetAddress" 0 Status Special [Address];
+    CudaIpcGetMemHandle "cudaIpcGetMemHandle" 0 Status Special [Address];
+    CuIpcGetMemHandle "cuIpcGetMemHandle" 0 Status Special [Address];
+    CudaMemPoolExportPointer "cudaMemPoolExportPointer" 0 Status Special [Address];
+    CuMemPoolExportPointer "cuMemPoolExportPointer" 0 Status Special [Address];
+    CudaHostGetDevicePointer "cudaHostGetDevicePointer" 0 Status Special [Address];
+    CuMemHostGetDevicePointer "cuMemHostGetDevicePointer" 0 Status Special [Address];
     CudaMemcpy "cudaMemcpy" 0 Status Enqueue(Copy) [Context Stream DstPtr DstLocation SrcPtr SrcLocation Size];
     CudaMemcpyAsync "cudaMemcpyAsync" 0 Status Enqueue(Copy) [Context Stream DstPtr DstLocation SrcPtr SrcLocation Size];
     CudaMemcpyPeer "cudaMemcpyPeer" 0 Status Enqueue(Copy) [Context Stream DstPtr DstLocation SrcPtr SrcLocation Size];
@@ -412,6 +428,7 @@ table! {
     CufftPlan2d "cufftPlan2d" 0 Status Create(cuda::FFT_PLAN) [Context Created];
     CufftPlan3d "cufftPlan3d" 0 Status Create(cuda::FFT_PLAN) [Context Created];
     CufftPlanMany "cufftPlanMany" 0 Status Create(cuda::FFT_PLAN) [Context Created];
+    CufftCreate "cufftCreate" 0 Status Create(cuda::FFT_PLAN) [Context Created];
     CufftDestroy "cufftDestroy" 0 Status Release(cuda::FFT_PLAN) [Context Resource];
     /// A CUDA call that has no row, and may order or touch anything. The record keeps its name.
     CudaOther "(unknown CUDA call)" 0 Status Special [];

@@ -154,6 +154,13 @@ facts! {
     copy_bandwidth: u64,
     /// Measured: how many work-groups of an empty kernel the device starts in a second.
     work_group_rate: u64,
+    /// Seen during the run, while the GPU was not idle: the clock of its compute units.
+    lowest_clock_mhz: u64,
+    highest_clock_mhz: u64,
+    /// Seen likewise: how often power or heat held that clock down.
+    throttled_percent: u64,
+    /// Seen during the run: the most processes on the GPU that were not the recorded command's.
+    other_processes: u64,
 }
 
 const CLASSES: u64 =

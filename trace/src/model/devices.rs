@@ -189,7 +189,9 @@ impl Devices {
 fn matching<'a>(facts: &DeviceFacts, candidates: &'a [DeviceFacts]) -> Option<&'a DeviceFacts> {
     let name = facts.name.as_deref()?;
     if !facts.is_named("CPU_Device") {
-        return candidates.iter().find(|candidate| candidate.is_named(name));
+        // One GPU can be listed for OpenCL and for CUDA, with other costs.
+        let named = candidates.iter().filter(|candidate| candidate.is_named(name));
+        return named.min_by_key(|candidate| candidate.platform_name != facts.platform_name);
     }
     let mut cpus =
         candidates.iter().filter(|c| candidates.len() == 1 || c.kind().0 == DeviceKind::Cpu);

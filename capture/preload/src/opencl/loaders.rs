@@ -10,6 +10,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use super::driver::Driver;
 use super::table::{Api, ROWS, Row, UNKNOWN};
 use crate::os::containers::AppendOnly;
+use crate::os::lookup::{self, find, find_from, linked};
 use crate::os::modules::{Module, is_ours};
 use crate::os::{arch, linker};
 use crate::process::{self, Running};
@@ -88,26 +89,6 @@ pub fn is_in_shared_loader(address: u64) -> bool {
     })
 }
 
-/// What the dynamic linker would bind: the global scope first, then the module's dependencies.
-fn linked(module: Option<&Module>, name: &CStr) -> usize {
-    match find(linker::NEXT, name) {
-        0 => module.map_or(0, |module| find_from(module, name)),
-        address => address,
-    }
-}
-
-fn find_from(module: &Module, name: &CStr) -> usize {
-    unless_ours(module.symbol(name))
-}
-
-fn find(handle: usize, name: &CStr) -> usize {
-    unless_ours(linker::symbol(handle, name))
-}
-
-fn unless_ours(address: usize) -> usize {
-    if is_ours(address as u64) { 0 } else { address }
-}
-
 fn new_driver(find: impl Fn(&CStr) -> usize) -> &'static Driver {
     let driver = Driver::new(std::array::from_fn(|index| find(ROWS[index].name)));
     // The recorder calls into the loader until the process ends, so it must stay.
@@ -150,16 +131,7 @@ pub unsafe fn is_function(name: *const c_char) -> bool {
 pub unsafe extern "C" fn look_up(handle: usize, name: *const c_char, caller: u64) -> usize {
     let _back = process::switch_to(Running::Recorder);
     // SAFETY: these are the program's arguments to `dlsym`.
-    let (mut address, name) = unsafe { (linker::real_dlsym()(handle, name), CStr::from_ptr(name)) };
-    if is_ours(address as u64) {
-        // The global scope has our stub even if the program has loaded no OpenCL.
-        let module = if handle == linker::DEFAULT { Module::at(caller) } else { None };
-        address = linked(module.as_ref(), name);
-        if address == 0 {
-            // SAFETY: as above. This fails too, and leaves the message for `dlerror`.
-            return unsafe { linker::real_dlsym()(linker::NEXT, name.as_ptr()) };
-        }
-    }
+    let (address, name) = unsafe { (lookup::dlsym(handle, name, caller), CStr::from_ptr(name)) };
     if address == 0 { 0 } else { bind(name, address, driver_of_library(address)) }
 }
 

@@ -37,6 +37,18 @@ pub unsafe fn invoke(function: usize, arguments: &Arguments) -> u64 {
     }
 }
 
+/// Calls a C function that returns a status. `None` if its address is 0.
+///
+/// # Safety
+/// As for [`invoke`].
+#[inline]
+pub unsafe fn call(function: usize, arguments: &[u64]) -> Option<i32> {
+    let mut all = Arguments::default();
+    all[..arguments.len()].copy_from_slice(arguments);
+    // SAFETY: the caller's promise.
+    (function != 0).then(|| unsafe { invoke(function, &all) } as i32)
+}
+
 /// Defines the symbol `$name`: an array of [`THUNKS`] stubs that jump to `$entry`, numbered from
 /// `$first`. They stand in for functions whose addresses the program asks for.
 macro_rules! thunks {

@@ -5,6 +5,7 @@ pub mod arch;
 pub mod clock;
 pub mod containers;
 pub mod linker;
+pub mod lookup;
 pub mod mapping;
 pub mod memory;
 pub mod modules;

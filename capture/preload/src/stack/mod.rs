@@ -27,6 +27,12 @@ impl Stacks {
         self.python.stack_id(writer, native_id)
     }
 
+    /// Says that the latest stack was a launch's.
+    #[inline]
+    pub fn note_launch(&self) {
+        self.python.note_launch();
+    }
+
     /// The native frames, innermost first. `None` unless they lead to the start of a thread.
     pub fn all_frames(&mut self, caller: Registers) -> Option<Vec<Frame>> {
         self.native.all_frames(caller)

@@ -1,6 +1,8 @@
 //! Adds the Python frames to a native stack, and logs each distinct stack and code object once.
 
+use std::cell::OnceCell;
 use std::ffi::CStr;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::cpython::{Code, Layout, Reader};
 use super::memo::{Input, Memo};
@@ -14,6 +16,8 @@ const MAX_DEPTH: usize = 128;
 
 /// `None` for an interpreter whose frames cannot be read.
 static INTERPRETER: PerProcess<Option<Interpreter>> = PerProcess::new();
+/// The id of the Python frames of the latest launch outside a backward pass.
+static LATEST_LAUNCH: PerProcess<AtomicU64> = PerProcess::new();
 
 struct Interpreter {
     layout: Layout,
@@ -63,8 +67,19 @@ pub fn find_interpreter(writer: &Writer, module: &Module) {
     }
 }
 
+/// Whether this is one of the threads on which PyTorch runs backward passes.
+fn is_autograd_thread() -> bool {
+    let mut name = [0u8; 16];
+    // SAFETY: a thread's name has at most 16 bytes.
+    unsafe { libc::prctl(libc::PR_GET_NAME, name.as_mut_ptr()) };
+    name.starts_with(b"pt_autograd")
+}
+
 #[derive(Default)]
 pub struct PythonStacks {
+    is_autograd_thread: OnceCell<bool>,
+    /// The id of the frames of the latest stack, or 0.
+    latest: u64,
     /// By [`Code::identity`].
     code_ids: Cache<u64, { 1 << 16 }>,
     /// By the hash of the frames.
@@ -77,7 +92,7 @@ pub struct PythonStacks {
 }
 
 impl PythonStacks {
-    /// `native_id` itself if the thread runs no Python code.
+    /// `native_id` itself if no Python code has led to the call.
     #[inline]
     pub fn stack_id(&mut self, writer: &Writer, native_id: u64) -> u64 {
         let Some(Some(interpreter)) = INTERPRETER.existing() else { return native_id };
@@ -92,11 +107,29 @@ impl PythonStacks {
             self.memo.insert(vacancy, &self.inputs, id);
             id
         });
-        if frames_id == 0 {
+        // The caller of `backward()` waits on another thread, whose frames must not be read from
+        // here. But that function launches a kernel for the first gradient before it waits.
+        let waiting_id = if *self.is_autograd_thread.get_or_init(is_autograd_thread) {
+            LATEST_LAUNCH.existing().map_or(0, |id| id.load(Relaxed))
+        } else {
+            self.latest = frames_id;
+            0
+        };
+        if [frames_id, waiting_id] == [0; 2] {
             return native_id;
         }
-        let log = || log_words(writer, kind::MIXED_STACK, &[native_id, frames_id]);
-        *self.stack_ids.entry(key((native_id, frames_id))).or_insert_with(log)
+        let ids = [native_id, frames_id, waiting_id];
+        *self
+            .stack_ids
+            .entry(key(ids))
+            .or_insert_with(|| log_words(writer, kind::MIXED_STACK, &ids))
+    }
+
+    #[inline]
+    pub fn note_launch(&self) {
+        if self.latest != 0 {
+            LATEST_LAUNCH.get_or_init(AtomicU64::default).store(self.latest, Relaxed);
+        }
     }
 
     /// Returns the id of the frames, or 0 if there are none.

@@ -6,6 +6,7 @@ use std::io::{self, BufWriter, Write};
 use trace_lint_preload::wire::{enter, flag, header, kind, leave, observation, outcome, tag};
 use trace_lint_trace::api::{Effect, ObjectKind};
 
+use super::cuda::Lines;
 use super::estimates::Estimator;
 use super::index::{Index, ThreadLog, kernels_of};
 use super::log::{Call, Log, Record};
@@ -59,15 +60,24 @@ impl Atp<'_> {
             counts.push(count);
         }
         let mut times = Times::new(self.index, self.end_time, self.estimates()?);
-        self.blocks(out, "ocl API Trace Output", &counts, values::call_line)?;
-        self.blocks(out, "ocl Timestamp Output", &counts, |line, call| times.line(line, call))?;
+        let cuda = Lines::new(self.index, self.end_time);
+        self.blocks(out, "ocl API Trace Output", &counts, |line, call| {
+            if call.is_cuda() { cuda.call(line, call) } else { values::call_line(line, call) }
+        })?;
+        self.blocks(out, "ocl Timestamp Output", &counts, |line, call| {
+            if call.is_cuda() { cuda.timestamp(line, call) } else { times.line(line, call) }
+        })?;
+        self.index.cuda.ranges.write(out, self.end_time.min(self.until))?;
         sections::devices(out, self.index)?;
         sections::kernels(out, self.index)?;
         sections::stacks(out, self.stacks)?;
         if self.options.build_logs == BuildLogs::Store {
             sections::build_logs(out, self.index)?;
         }
-        self.blocks(out, "trace-lint Details", &counts, |line, call| self.details(line, call))?;
+        self.blocks(out, "trace-lint Details", &counts, |line, call| {
+            self.details(line, call);
+            cuda.details(line, call);
+        })?;
         self.callbacks(out)?;
         self.observations(out)?;
         title(out, "trace-lint End")?;
@@ -125,8 +135,13 @@ impl Atp<'_> {
         if let Some(module) = &self.index.hidden_allocator {
             entry("TraceLintHiddenAllocator=", module);
         }
+        let has_other_times = !self.index.used_queues.is_empty();
+        self.index
+            .cuda
+            .header(has_other_times)
+            .for_each(|(key, value)| entry(key, value.as_bytes()));
         entry("CLExcludedAPIs=", b"");
-        for (_, device) in self.index.devices.values() {
+        for (_, device) in self.index.devices.values().filter(|(_, device)| !device.is_cuda()) {
             let Some(name) = &device.name else { continue };
             for (attribute, value) in [
                 ("Platform Vendor", &device.platform_vendor),
@@ -153,7 +168,8 @@ impl Atp<'_> {
         logs.iter().try_for_each(|thread_log| {
             self.log.calls(&thread_log.spans, |call| {
                 let shown = call.end().map_or(!went_on, |end| end <= self.until);
-                if shown { visit(&call) } else { Ok(()) }
+                let call = shown.then(|| self.stacks.origin(&call).as_written(call)).flatten();
+                call.map_or(Ok(()), |call| visit(&call))
             })
         })
     }

@@ -7,10 +7,12 @@ use std::time::Duration;
 use std::{env, fs, io, thread};
 
 use trace_lint_preload::wire::{control, header};
+use trace_lint_trace::NoCupti;
 
 use super::atp::{Atp, End};
 use super::clock::Clock;
 use super::control::Control;
+use super::cuda::Gpu;
 use super::index::Index;
 use super::log::{self, Log};
 use super::symbols::{Stacks, Symbols};
@@ -33,13 +35,14 @@ struct Process {
     pid: u32,
     log: Log,
     is_running: bool,
-    /// Whether it went on to run another program that uses OpenCL.
+    /// Whether it went on to run another program that uses a GPU API.
     was_replaced: bool,
 }
 
 struct Conversion<'a> {
     plan: &'a Plan,
     ending: Ending,
+    gpus: &'a [Gpu],
     /// Of the first trace.
     path: PathBuf,
     symbols: Symbols,
@@ -48,7 +51,12 @@ struct Conversion<'a> {
     without_trace: Vec<(u32, NoTrace)>,
 }
 
-pub fn all(plan: &Plan, control: &Control, ending: Ending) -> Result<Recording, Error> {
+pub fn all(
+    plan: &Plan,
+    control: &Control,
+    ending: Ending,
+    gpus: &[Gpu],
+) -> Result<Recording, Error> {
     let Plan { options, directory, .. } = plan;
     let unreadable = |error| Error::Setup(directory.clone(), error);
     control.close();
@@ -65,7 +73,7 @@ pub fn all(plan: &Plan, control: &Control, ending: Ending) -> Result<Recording, 
         .unwrap_or_else(|| directory.join(runs::default_name(&options.program)));
     let (symbols, measured, recording, without_trace) = Default::default();
     let mut conversion =
-        Conversion { plan, ending, path, symbols, measured, recording, without_trace };
+        Conversion { plan, ending, gpus, path, symbols, measured, recording, without_trace };
     for (position, &(pid, ref path)) in logs.iter().enumerate() {
         let was_replaced = logs[position + 1..].iter().any(|&(later, _)| later == pid);
         let log = Log::open(path, ending.clock).map_err(unreadable)?;
@@ -95,8 +103,12 @@ impl Conversion<'_> {
         }
         // A benchmark beside the program would disturb both.
         if options.measure && !matches!(self.ending.command, Some((_, None))) {
-            index.used_gpus().for_each(|(loader, device)| self.measure(loader, device));
+            let cupti = index.cuda.cupti_path.clone();
+            index
+                .used_gpus()
+                .for_each(|(loader, device)| self.measure(loader, cupti.as_deref(), device));
         }
+        index.devices.values_mut().for_each(|(_, device)| Gpu::describe(self.gpus, device));
 
         let (end, end_time) = self.end(process);
         let stacks = Stacks::resolve(&index, &mut self.symbols);
@@ -128,11 +140,13 @@ impl Conversion<'_> {
             let list = if reason == REPLACED { &mut *warnings } else { gaps };
             list.push(format!("{} is incomplete: {reason}", name.display()));
         }
-        if let Some(version) = &index.unknown_interpreter {
+        let interpreter = index.unknown_interpreter.iter().map(|version| {
             let version = String::from_utf8_lossy(version);
-            let warning = format!(
+            format!(
                 "calls from Python {version} have no script lines; those need CPython 3.9 to 3.14"
-            );
+            )
+        });
+        for warning in interpreter.chain(index.cuda.no_cupti.map(NoCupti::explain)) {
             warnings.extend((!warnings.contains(&warning)).then_some(warning));
         }
         let build_logs =
@@ -189,11 +203,11 @@ impl Conversion<'_> {
         (1..).map(named).find(is_free).expect("there are more names than traces")
     }
 
-    fn measure(&mut self, loader: &Path, device: &mut Device) {
+    fn measure(&mut self, loader: &Path, cupti: Option<&Path>, device: &mut Device) {
         match self.measured.iter().find(|known| known.is_like(device)) {
             Some(known) => device.measured = known.measured.clone(),
             None => {
-                device.measured = probe::measure_like(loader, device);
+                device.measured = probe::measure_like(loader, cupti, device);
                 self.measured.push(device.clone());
             }
         }

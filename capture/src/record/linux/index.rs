@@ -8,9 +8,10 @@ use std::path::{Path, PathBuf};
 
 use indexmap::{IndexMap, IndexSet};
 use rustc_hash::{FxHashMap, FxHashSet};
-use trace_lint_preload::wire::{enter, kind, leave, outcome, tag};
+use trace_lint_preload::wire::{self, enter, kind, leave, outcome, tag};
 use trace_lint_trace::api::{Arg, Effect, ObjectKind};
 
+use super::cuda;
 use super::log::{Call, Log, OpenCalls, Record, Span};
 use super::python::Code;
 use crate::probe::Device;
@@ -33,7 +34,7 @@ pub struct Index {
     /// Code ids and bytecode offsets.
     pub python_frames: FxHashMap<u64, Vec<(u64, u64)>>,
     /// The ids of a native stack and of Python frames.
-    pub mixed_stacks: BTreeMap<u64, [u64; 2]>,
+    pub mixed_stacks: BTreeMap<u64, [u64; 3]>,
     /// The stacks of calls. A native one may be only the start of Python stacks.
     pub used_stacks: FxHashSet<u64>,
     pub python_code: FxHashMap<u64, Code>,
@@ -51,6 +52,7 @@ pub struct Index {
     pub contexts: History<()>,
     /// Context and device.
     pub queues: History<(u64, u64)>,
+    pub cuda: cuda::Index,
 }
 
 /// The records of one thread.
@@ -154,6 +156,7 @@ impl Index {
                 logs.push((record.word(1), ThreadLog::default()));
                 open = OpenCalls::default();
             }
+            index.cuda.add_record(record, &log.clock, &mut index.kernels);
             let time = index.add_record(record);
             index.last_time = index.last_time.max(time);
             if let Some((_, thread_log)) = logs.last_mut() {
@@ -176,6 +179,7 @@ impl Index {
         index.kernel_ids.sort();
         index.contexts.sort();
         index.queues.sort();
+        index.cuda.finish(log);
         Ok(index)
     }
 
@@ -200,7 +204,7 @@ impl Index {
             kind::STACK => _ = self.stacks.insert(first, pairs(record)),
             kind::PYTHON_FRAMES => _ = self.python_frames.insert(first, pairs(record)),
             kind::MIXED_STACK => {
-                _ = self.mixed_stacks.insert(first, [2, 3].map(|at| record.word(at)))
+                _ = self.mixed_stacks.insert(first, [2, 3, 4].map(|at| record.word(at)))
             }
             kind::PYTHON_CODE => _ = self.python_code.insert(first, Code::from_record(record)),
             kind::UNKNOWN_INTERPRETER => {
@@ -211,6 +215,11 @@ impl Index {
                     Device::from_answers(|name| Some(record.blob(2, name as u32)?.to_vec()));
                 self.devices.insert(first, (path(record.blob(2, tag::LOADER)), device));
             }
+            wire::cuda::kind::DEVICE => {
+                let device = Device::from_cuda_answers(|query| record.blob(2, query));
+                let driver = path(record.blob(2, wire::cuda::query::DRIVER));
+                self.devices.insert(first, (driver, device));
+            }
             _ => {}
         }
         0
@@ -220,6 +229,7 @@ impl Index {
         self.calls += 1;
         let (result, time) = (call.result(), call.exit_word(leave::END));
         match call.api.effect() {
+            _ if call.is_cuda() => self.cuda.add_call(call),
             Effect::Create(ObjectKind::Context) => self.contexts.add(result, time, ()),
             Effect::Create(ObjectKind::Queue) => {
                 self.queues.add(result, time, (call.get(Arg::Context), call.get(Arg::Device)));
@@ -242,10 +252,13 @@ impl Index {
         }
     }
 
-    /// The GPUs that have a queue, each with its loader.
+    /// The GPUs that have a queue or a CUDA context, each with its loader.
     pub fn used_gpus(&mut self) -> impl Iterator<Item = (&Path, &mut Device)> {
         let used: FxHashSet<u64> = self.queues.creations.iter().map(|&(.., (_, on))| on).collect();
-        let devices = self.devices.iter_mut().filter(move |(handle, _)| used.contains(handle));
+        let devices = self
+            .devices
+            .iter_mut()
+            .filter(move |(handle, (_, device))| used.contains(handle) || device.is_cuda());
         let devices = devices.map(|(_, (loader, device))| (loader.as_path(), device));
         devices.filter(|(_, device)| device.facts().is_gpu())
     }

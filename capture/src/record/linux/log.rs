@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 
 use trace_lint_preload::wire::{self, BLOCK, Head, enter, flag, kind, leave, tag};
 use trace_lint_trace::api::{Api, Arg, Returns, Status};
+use trace_lint_trace::family::Family;
 
 use super::clock::Clock;
 
@@ -176,7 +177,9 @@ impl<'a> Record<'a> {
 
     pub fn api(self) -> Api {
         let api = Api::ALL.get(usize::from(self.head().api));
-        api.copied().filter(|&api| api < Api::HsaInit).unwrap_or(Api::Unknown)
+        api.copied()
+            .filter(|&api| api < Api::HsaInit || api.family() == Family::Cuda)
+            .unwrap_or(Api::Unknown)
     }
 
     /// The tags and bytes of the blobs from word `first` on.
@@ -206,8 +209,13 @@ impl<'a> Call<'a> {
     pub fn name(&self) -> &'a [u8] {
         match self.api {
             Api::Unknown => self.input(tag::NAME).unwrap_or(b"clUnknown"),
+            Api::CudaOther => self.input(tag::NAME).unwrap_or(b"cuUnknown"),
             api => api.name().as_bytes(),
         }
+    }
+
+    pub fn is_cuda(&self) -> bool {
+        self.api.family() == Family::Cuda
     }
 
     pub fn start(&self) -> u64 {

@@ -4,6 +4,7 @@ mod atp;
 mod clock;
 mod control;
 mod convert;
+mod cuda;
 mod estimates;
 mod index;
 mod launch;
@@ -28,6 +29,7 @@ use std::{env, io, thread};
 use self::clock::Reading;
 use self::control::Control;
 use self::convert::Ending;
+use self::cuda::Monitor;
 use self::launch::Library;
 use self::signals::Relay;
 use self::watchdog::Watchdog;
@@ -68,7 +70,7 @@ impl Plan {
         (0..100).take_while(is_dying).for_each(|_| thread::sleep(Duration::from_millis(10)));
         self.options.measure = false;
         if self.options.output.is_some() {
-            let _ = convert::all(&self, &control, Ending { command: None, clock });
+            let _ = convert::all(&self, &control, Ending { command: None, clock }, &[]);
         }
         control.close();
     }
@@ -119,12 +121,13 @@ impl Session {
     pub fn record(&mut self) -> Result<Recording, Error> {
         let grace = WINDOW_GRACE.as_nanos() as u64;
         let deadline = self.plan.window()[1].map(|end| end.saturating_add(grace));
+        let monitor = Monitor::start(&self.plan);
         let status = self
             .wait_until(deadline)
             .map_err(|error| Error::Start(self.plan.options.program.clone(), error))?;
         let ending =
             Ending { command: Some((self.child.id(), status)), clock: self.plan.start.until_now() };
-        let recording = convert::all(&self.plan, &self.control, ending);
+        let recording = convert::all(&self.plan, &self.control, ending, &monitor.finish());
         self.watchdog.cancel_rescue();
         if status.is_some() {
             self.relay = None;

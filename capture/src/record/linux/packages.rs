@@ -35,13 +35,14 @@ impl Packages {
     }
 }
 
-/// Among the packages, or in the standard library.
+/// Among the packages, in the standard library, or among the code that `torch.compile` generates.
 fn is_in_usual_place(file: &str) -> bool {
     let mut directories: Vec<_> = file.split('/').collect();
     directories.pop();
     directories.windows(2).any(|pair| match pair {
         [_, "site-packages" | "dist-packages"] => true,
         ["lib" | "lib64", name] => name.starts_with("python3"),
+        [_, name] => name.starts_with("torchinductor_"),
         _ => false,
     })
 }
@@ -67,6 +68,7 @@ mod tests {
             "/venv/lib/python3.12/site-packages/pyopencl/array.py",
             "/usr/lib/python3/dist-packages/pyopencl/__init__.py",
             "/usr/lib64/python3.13t/threading.py",
+            "/tmp/torchinductor_ann/xy/cxy4.py",
             "<frozen runpy>",
             "<pyopencl invoker for 'k'>",
             "<string>",

@@ -10,16 +10,19 @@ use addr2line::Loader;
 use indexmap::IndexSet;
 use object::{Object, ObjectSymbol, ReadCache, SymbolKind};
 use rustc_hash::FxHashMap;
+use trace_lint_preload::wire::enter;
 use trace_lint_trace::{Frame, FrameKind};
 
+use super::cuda::Origin;
 use super::index::Index;
+use super::log::Call;
 use super::packages::Packages;
 use super::python;
 
 const MAX_FRAMES: usize = 16;
 
 const WRAPPER_FILES: [&str; 4] = ["opencl.hpp", "cl.hpp", "cl2.hpp", "clpp11.hpp"];
-const WRAPPER_DIRECTORIES: [&str; 11] = [
+const WRAPPER_DIRECTORIES: [&str; 16] = [
     "/usr/include/",
     "/usr/local/include/",
     "/usr/lib/gcc/",
@@ -28,18 +31,25 @@ const WRAPPER_DIRECTORIES: [&str; 11] = [
     "/viennacl/ocl/",
     "/viennacl/backend/",
     "/vexcl/backend/",
+    "/include/cccl/",
+    "/include/cub/",
+    "/include/cuda/",
+    "/include/thrust/",
+    "-linux/include/",
     "/library/core/src/",
     "/library/std/src/",
     "/.cargo/registry/",
 ];
 /// For code without line information.
-const WRAPPER_NAMESPACES: [&str; 10] = [
+const WRAPPER_NAMESPACES: [&str; 12] = [
     "cl::",
     "boost::",
     "std::",
     "__gnu_cxx::",
     "core::",
     "viennacl::ocl::",
+    "thrust::",
+    "cub::",
     "cl3::",
     "opencl3::",
     "ocl::",
@@ -101,11 +111,14 @@ pub struct Stacks {
     distinct: IndexSet<Vec<Frame>>,
     /// From the log's ids to positions in `distinct`.
     positions: FxHashMap<u64, usize>,
+    /// By the log's ids.
+    origins: FxHashMap<u64, Origin>,
 }
 
 impl Stacks {
     pub fn resolve(index: &Index, symbols: &mut Symbols) -> Self {
-        let mut native = BTreeMap::new();
+        let (mut stacks, mut native) = (Self::default(), BTreeMap::new());
+        let launched = index.cuda.launched_from(&index.mixed_stacks);
         for (&id, addresses) in &index.stacks {
             let known = addresses.iter().filter_map(|(id, at)| Some((index.modules.get(id)?, *at)));
             let mut known: Vec<_> = known.collect();
@@ -115,12 +128,14 @@ impl Stacks {
             }
             let own = known.into_iter().take_while(|(path, _)| !is_one_of(path, &INTERPRETERS));
             let own = own.filter(|(path, _)| !is_one_of(path, &RUNTIMES));
-            let frames = own_frames(own.flat_map(|(path, at)| symbols.frames(path, at)).collect());
-            native.insert(id, frames);
+            let mut frames = own.flat_map(|(path, at)| symbols.frames(path, at)).collect();
+            stacks.origins.insert(id, Origin::take_from(&mut frames, launched.get(&id).copied()));
+            native.insert(id, own_frames(frames));
         }
-        let mut stacks = Self::default();
-        for (&id, [native_id, frames_id]) in &index.mixed_stacks {
-            let positions = index.python_frames.get(frames_id).map_or(&[][..], Vec::as_slice);
+        for (&id, [native_id, frames_ids @ ..]) in &index.mixed_stacks {
+            stacks.origins.insert(id, stacks.origins.get(native_id).copied().unwrap_or_default());
+            let positions = frames_ids.iter().filter_map(|id| index.python_frames.get(id));
+            let positions: &Vec<_> = &positions.flatten().copied().collect();
             let frames = native.get(native_id).into_iter().flatten().cloned();
             stacks.add(
                 id,
@@ -143,6 +158,12 @@ impl Stacks {
     /// The id in the trace, for an id of the log.
     pub fn id(&self, logged: u64) -> Option<usize> {
         self.positions.get(&logged).map(|position| position + 1)
+    }
+
+    /// What the frames that were left out say of how a call reached CUDA's driver.
+    pub fn origin(&self, call: &Call) -> Origin {
+        let origin = call.is_cuda().then(|| self.origins.get(&call.entry.word(enter::STACK)));
+        origin.flatten().copied().unwrap_or_default()
     }
 
     pub fn distinct(&self) -> impl Iterator<Item = &Vec<Frame>> {

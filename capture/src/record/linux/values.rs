@@ -106,13 +106,17 @@ pub fn call_line(line: &mut Line, call: &Call) {
     if call.api == Api::UnloadPlatformCompiler {
         line.put(";");
     }
+    end_call(line, call);
+}
+
+pub fn end_call(line: &mut Line, call: &Call) {
     if let repeats @ 1.. = call.exit_word(leave::REPEATS) {
         line.put(" /*").number(repeats + 1).put(" consecutive calls*/");
     }
     line.put(" )");
 }
 
-fn argument<'a>(line: &'a mut Line, call: &Call, arg: Arg) -> &'a mut Line {
+pub fn argument<'a>(line: &'a mut Line, call: &Call, arg: Arg) -> &'a mut Line {
     let value = call.get(arg);
     let bytes = || call.target(arg).unwrap_or_default();
     let words = || Record(bytes()).words();

@@ -24,6 +24,7 @@ pub const DNN: ObjectKind = ObjectKind::Resource(34);
 pub const SOLVER: ObjectKind = ObjectKind::Resource(35);
 pub const SPARSE: ObjectKind = ObjectKind::Resource(36);
 pub const FFT_PLAN: ObjectKind = ObjectKind::Resource(37);
+pub const ARRAY: ObjectKind = ObjectKind::Resource(38);
 
 /// `CU_STREAM_LEGACY` and `CU_STREAM_PER_THREAD`. The recorder writes one of them for stream 0.
 pub const LEGACY_STREAM: u64 = 1;
@@ -40,6 +41,7 @@ pub(super) fn noun(kind: ObjectKind) -> &'static str {
         DNN => "cuDNN handle",
         SOLVER => "cuSOLVER handle",
         SPARSE => "cuSPARSE handle",
+        ARRAY => "CUDA array",
         _ => "cuFFT plan",
     }
 }
@@ -93,6 +95,7 @@ fn stream<'a>(call: &Call) -> Target<'a> {
 fn creation<'a>(kind: ObjectKind, call: &Call<'a>) -> Creation<'a> {
     let (api, flags) = (call.api(), call.number(Arg::CudaFlags).unwrap_or(0));
     let is_primary = api == Api::CuDevicePrimaryCtxRetain;
+    let is_before_window = call.details.is_some_and(|details| details.is_before_window);
     let description = match kind {
         ObjectKind::Context if is_primary => {
             Description::PrimaryContext { device: call.number(Arg::Device).unwrap_or(0) }
@@ -105,12 +108,14 @@ fn creation<'a>(kind: ObjectKind, call: &Call<'a>) -> Creation<'a> {
         // Another process can record it.
         ObjectKind::Event if flags & INTERPROCESS != 0 => Description::Plain,
         ObjectKind::Event => Description::RecordableEvent,
-        ObjectKind::Allocation if api.has(Arg::Stream) => {
+        // What came before the window has finished, as far as the trace can tell.
+        ObjectKind::Allocation if api.has(Arg::Stream) && !is_before_window => {
             Description::QueuedMemory(allocation(call), stream(call))
         }
         ObjectKind::Allocation => Description::Memory(allocation(call)),
         ObjectKind::Graph => Description::Graph { queue: None, can_overlap: true },
         ObjectKind::Program => Description::Program { is_from_source: false },
+        ARRAY => Description::Plain,
         _ => Description::LibraryHandle,
     };
     Creation {
@@ -175,6 +180,7 @@ pub(super) fn releaser(creator: Api) -> Option<Api> {
         CuMemHostRegister => CuMemHostUnregister,
         CuMemAllocAsync => CuMemFreeAsync,
         CuMemMap => CuMemUnmap,
+        CuArrayCreate => CuArrayDestroy,
         CuStreamCreate => CuStreamDestroy,
         CuEventCreate => CuEventDestroy,
         CuGraphInstantiate => CuGraphExecDestroy,

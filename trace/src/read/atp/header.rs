@@ -5,7 +5,7 @@ use std::io::BufRead;
 use crate::api::Api;
 use crate::device::DeviceFacts;
 use crate::read::Error;
-use crate::{Format, Outcome, TraceInfo};
+use crate::{Format, NoCupti, Outcome, TraceInfo};
 
 const FORMAT_VERSION: u64 = 2;
 /// Each device is looked up among all others, so their number is bounded.
@@ -26,6 +26,7 @@ pub(super) fn read(header: impl BufRead, outcome: &mut Outcome) -> Result<TraceI
     let mut info = TraceInfo::default();
     info.coverage.query_results = true;
     info.coverage.build_options = true;
+    info.coverage.device_times = true;
     for line in header.split(b'\n') {
         let line = line?;
         let line = String::from_utf8_lossy(&line);
@@ -54,6 +55,9 @@ pub(super) fn read(header: impl BufRead, outcome: &mut Outcome) -> Result<TraceI
             "TraceLintHiddenAllocator" => info.hidden_allocator = text(),
             "TraceLintRun" => info.run_mark = text(),
             "TraceLintUnknownInterpreter" => info.unknown_interpreter = text(),
+            "TraceLintDeviceTimes" => info.coverage.device_times = value == "True",
+            "TraceLintNoCupti" => info.no_cupti = Some(NoCupti::from_word(value)),
+            "TraceLintUnseenCommands" => info.unseen_commands = value.parse().unwrap_or(0),
             "TraceLintWindowStart" => {
                 info.window.get_or_insert_default().start = value.parse().ok();
             }

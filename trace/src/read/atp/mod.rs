@@ -65,7 +65,7 @@ pub(super) fn open(
     info.coverage.host_times =
         has(Content::Timestamps(Family::OpenCl)) || has(Content::Timestamps(Family::Hsa));
     info.coverage.may_have_threads = atp.call_blocks().count() > 1;
-    info.coverage.device_times = info.coverage.host_times;
+    info.coverage.device_times &= info.coverage.host_times;
     if info.format == Format::Recorded {
         info.coverage.callbacks = has(Content::End);
         info.coverage.host_memory = has(Content::Observations) && has(Content::End);
