@@ -5,6 +5,7 @@ mod callbacks;
 #[path = "../common/mod.rs"]
 mod common;
 mod contents;
+mod cuda;
 mod devices;
 mod endings;
 mod extensions;

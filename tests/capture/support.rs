@@ -27,11 +27,15 @@ macro_rules! bench {
 }
 pub(crate) use bench;
 
-pub struct Bench(TempDir);
+pub struct Bench {
+    folder: TempDir,
+    /// For every command.
+    variables: Vec<(&'static str, PathBuf)>,
+}
 
 impl Bench {
     pub fn new() -> Self {
-        let bench = Self(TempDir::new().unwrap());
+        let bench = Self { folder: TempDir::new().unwrap(), variables: Vec::new() };
         fs::create_dir(bench.path("tmp")).unwrap();
         bench
     }
@@ -41,12 +45,17 @@ impl Bench {
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
+        self.folder.path().join(name)
+    }
+
+    pub fn set_variable(&mut self, name: &'static str, value: PathBuf) {
+        self.variables.push((name, value));
     }
 
     pub fn command(&self, program: &str) -> Command {
         let mut command = Command::new(program);
-        command.current_dir(self.0.path()).env("TMPDIR", self.path("tmp"));
+        command.current_dir(self.folder.path()).env("TMPDIR", self.path("tmp"));
+        command.envs(self.variables.iter().cloned());
         command
     }
 
@@ -279,9 +288,13 @@ impl Atp {
     }
 
     pub fn stack(&self, call: &Call) -> Vec<Frame<'_>> {
+        self.stack_with_id(call.detail("stack"))
+    }
+
+    pub fn stack_with_id(&self, id: Option<&str>) -> Vec<Frame<'_>> {
         let rows = self.section("trace-lint Stacks").into_iter();
         let rows = rows.map(|row| row.split('\t').collect::<Vec<_>>());
-        let own = rows.filter(|row| Some(row[0]) == call.detail("stack"));
+        let own = rows.filter(|row| Some(row[0]) == id);
         own.map(|row| Frame {
             function: row[1],
             file: row[2],

@@ -1,0 +1,35 @@
+// A stand-in for cudart, which finds the driver's functions as that does. -DVERSION is CUDA's, and
+// -DFLAGS=2 asks for the per-thread default stream.
+#include "driver.h"
+
+#include <dlfcn.h>
+
+#ifndef FLAGS
+#define FLAGS 0
+#endif
+
+typedef int (*Function)();
+static void *context;
+
+// A static runtime's inner functions have such names.
+static Function libcudart_static_find(const char *name) {
+  Function first = dlsym(dlopen("libcuda.so.1", RTLD_NOW), "cuGetProcAddress_v2"), get, found;
+  first("cuGetProcAddress", &get, VERSION, 0L, NULL);
+  get(name, &found, VERSION, (long)FLAGS, NULL);
+  return found;
+}
+#define DRIVER(name) libcudart_static_find(#name)
+
+int cudaSetDevice(int device) {
+  DRIVER(cuDevicePrimaryCtxRetain)(&context, device);
+  return DRIVER(cuCtxSetCurrent)(context);
+}
+
+int cudaMalloc(void *address, size_t size) { return DRIVER(cuMemAlloc)(address, size); }
+int cudaFree(void *address) { return DRIVER(cuMemFree)(address); }
+int cudaMemcpy(void *to, void *from, size_t size) { return DRIVER(cuMemcpy)(to, from, size); }
+int cudaMemset(void *to, size_t size) { return DRIVER(cuMemsetD8)(to, size); }
+
+int cudaDeviceSynchronize(void) {
+  return DRIVER(cuCtxSynchronize)(VERSION < 13000 ? (void *)0xBAD : context);
+}
