@@ -3,6 +3,7 @@
 //! `cargo bench --bench scale` generates one trace at a time in `target/tmp`, of up to 4 GB;
 //! `cargo bench --bench scale -- FILE...` measures those files instead. It needs GNU `time`.
 
+mod kineto;
 mod shapes;
 
 use std::path::{Path, PathBuf};
@@ -15,6 +16,8 @@ use shapes::Shape;
 const RUNS: usize = 9;
 /// A trace of exactly a million calls would look as if the legacy profiler had stopped it.
 const MILLION: u64 = 1_002_000;
+/// They make a file of 100 MB.
+const PROFILED_LAUNCHES: u64 = 30_000;
 /// Each with its lengths, in millions of calls.
 const CASES: [(&str, Shape, &[u64]); 6] = [
     ("frames", Shape::Frames, &[1, 10]),
@@ -88,6 +91,9 @@ fn main() -> Result<()> {
         return traces.iter().try_for_each(|trace| measure(trace));
     }
     let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?;
+    let profile = folder.path().join("kineto.json");
+    kineto::write(&profile, PROFILED_LAUNCHES)?;
+    measure(&profile)?;
     for (name, shape, lengths) in CASES {
         let path = folder.path().join(name).with_extension("atp");
         for millions in lengths {

@@ -1,5 +1,5 @@
 //! Reads any bytes, and runs the model and every rule on what they hold. The seeds decide which
-//! of the two readers is exercised.
+//! of the readers is exercised.
 #![no_main]
 
 use trace_lint_rules::{Registry, Settings, analyze};

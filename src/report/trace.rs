@@ -258,5 +258,10 @@ fn notices(info: &TraceInfo) -> Vec<Text> {
         )
     });
     let devices = info.devices.iter().flat_map(|(_, device)| disturbances(device));
-    interpreter.chain(info.no_cupti.map(NoCupti::explain)).chain(devices).map(Text::from).collect()
+    let definitions = info.has_definition_lines.then(|| {
+        "the profile has the line where each Python function begins, not that of the call"
+            .to_owned()
+    });
+    let others = info.no_cupti.map(NoCupti::explain).into_iter().chain(devices).chain(definitions);
+    interpreter.chain(others).map(Text::from).collect()
 }

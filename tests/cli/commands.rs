@@ -24,7 +24,7 @@ fn the_status_follows_fail_on() {
 fn a_file_that_is_no_trace_is_refused() {
     let project = Project::new();
     project.write("notes.atp", "<html></html>");
-    project.run("notes.atp --fail-on never").refuses("notes.atp: not an .atp trace");
+    project.run("notes.atp --fail-on never").refuses("notes.atp: not a trace");
     project.run("missing.atp").refuses("missing.atp: ");
     project.run("rule").refuses("did you mean `trace-lint rules`?");
 }

@@ -18,6 +18,7 @@ mod findings;
 mod formats;
 mod gate;
 mod html;
+mod profiles;
 mod project;
 mod python;
 mod rules;

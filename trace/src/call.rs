@@ -138,7 +138,7 @@ pub struct Execution<'a> {
     pub bytes: Option<u64>,
 }
 
-/// What only our own recorder adds to a call.
+/// What only our own recorder, or the reader of a profile, adds to a call.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Details {
     /// The recorder's own time just before the call's start, in nanoseconds.
@@ -179,6 +179,11 @@ pub struct Details {
     pub failed: Option<Status>,
     /// A key of [`crate::TraceInfo::build_logs`].
     pub log: Option<u32>,
+    /// A profile has no handles, so its waits name the call's command by this number.
+    pub event: Option<u64>,
+    /// The profile does not show what the call orders or waits for. A stream or an event among its
+    /// arguments was inferred from the times.
+    pub hides_order: bool,
 }
 
 /// One call, or a pseudo-call such as a marker. Borrowed from the reader's current batch.

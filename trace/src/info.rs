@@ -16,6 +16,10 @@ pub enum Format {
     /// An `.atp` from our own recorder.
     Recorded,
     InterceptLog,
+    /// The JSON of `torch.profiler`.
+    Kineto,
+    /// The SQLite export of Nsight Systems.
+    Nsight,
 }
 
 impl Format {
@@ -24,6 +28,8 @@ impl Format {
             Self::LegacyAtp => "atp",
             Self::Recorded => "recorded",
             Self::InterceptLog => "intercept-log",
+            Self::Kineto => "kineto",
+            Self::Nsight => "nsight-sqlite",
         }
     }
 }
@@ -47,6 +53,8 @@ pub struct TraceInfo {
     pub no_cupti: Option<NoCupti>,
     /// How many launches, copies and memsets ran on a CUDA device without a recorded call.
     pub unseen_commands: u64,
+    /// Its Python frames have the line where the function begins, not that of the call.
+    pub has_definition_lines: bool,
     /// The signal, such as `SIGSEGV`, if a fault of the program's own ended it.
     pub crash: Option<&'static str>,
     pub coverage: Coverage,
@@ -116,6 +124,16 @@ impl TraceInfo {
         self.format == Format::Recorded
     }
 
+    /// Whether it comes from a profiler. Such a trace shows when calls and commands ran, but no
+    /// handle, address or kernel argument.
+    pub fn is_profile(&self) -> bool {
+        matches!(self.format, Format::Kineto | Format::Nsight)
+    }
+
+    pub fn shows_results(&self) -> bool {
+        self.format != Format::Kineto
+    }
+
     pub fn shows_qualifiers(&self) -> bool {
         self.format == Format::Recorded
     }
@@ -123,6 +141,11 @@ impl TraceInfo {
     /// Whether the time that the tracing itself took is known.
     pub fn shows_overhead(&self) -> bool {
         self.format == Format::Recorded
+    }
+
+    /// Whether a kernel's device times begin only when it runs.
+    pub fn shows_true_starts(&self) -> bool {
+        self.format != Format::LegacyAtp
     }
 
     /// Whether a whole call can go missing without a sign.
@@ -138,10 +161,10 @@ impl TraceInfo {
     /// In nanoseconds.
     pub fn clock_resolution(&self) -> u64 {
         match self.format {
-            Format::Recorded => 0,
+            Format::Recorded | Format::Nsight => 0,
             // The performance counter of older Windows ticks about every 300 ns.
             Format::LegacyAtp => 400,
-            Format::InterceptLog => 1000,
+            Format::InterceptLog | Format::Kineto => 1000,
         }
     }
 
@@ -168,6 +191,8 @@ pub struct Coverage {
     pub callbacks: bool,
     /// What the program does to the host memory of unfinished transfers.
     pub host_memory: bool,
+    /// Some transfers do not show whether their host memory is pinned.
+    pub hides_pinning: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

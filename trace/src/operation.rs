@@ -445,6 +445,10 @@ pub enum Base {
     Pointer(u64),
     /// Into an allocation, or else into device memory that the trace does not follow.
     DevicePointer(u64),
+    /// Host memory at an address that the trace does not show.
+    UnknownHost {
+        is_pinned: bool,
+    },
     Unknown,
 }
 

@@ -14,8 +14,8 @@ use trace_lint_trace::{Call, Place, StackId, Value};
 
 use self::retry::Retry;
 use crate::{
-    Category, Cause, Context, Diagnostic, Example, Group, GroupId, Groups, Meta, Rule, Severity,
-    words,
+    Category, Cause, Context, Diagnostic, Example, Group, GroupId, Groups, Meta, Need, Rule,
+    Severity, words,
 };
 
 pub static META: Meta = Meta {
@@ -23,6 +23,7 @@ pub static META: Meta = Meta {
     category: Category::Correctness,
     severity: Severity::Error,
     api_families: Family::ALL,
+    needs: &[Need::Results],
     summary: "A call returned an error, or a command ended with one.",
     why: "A failed call does nothing. Unless the program handles that, it goes on with a null \
           handle or with data that was never computed.",

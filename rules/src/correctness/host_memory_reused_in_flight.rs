@@ -11,7 +11,7 @@ pub static META: Meta = Meta {
     category: Category::Correctness,
     severity: Severity::Error,
     api_families: Family::WITH_COMMANDS,
-    needs: &[Need::Ordering],
+    needs: &[Need::Ordering, Need::Handles],
     summary: "Two unordered transfers share host memory, and one of them fills it.",
     why: "A non-blocking transfer owns its host memory until it is complete. Which bytes end up \
           where depends on timing.",

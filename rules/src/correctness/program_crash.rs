@@ -7,13 +7,14 @@ use trace_lint_trace::model::{Argument, Binding, Command, CommandId, Kernel, Mod
 use trace_lint_trace::operation::{Enqueue, Grid, Operation, Work};
 use trace_lint_trace::{AddressSpace, Call, Place};
 
-use crate::{Category, Cause, Context, Diagnostic, Example, Meta, Rule, Severity, words};
+use crate::{Category, Cause, Context, Diagnostic, Example, Meta, Need, Rule, Severity, words};
 
 pub static META: Meta = Meta {
     id: "program-crash",
     category: Category::Correctness,
     severity: Severity::Warning,
     api_families: Family::WITH_COMMANDS,
+    needs: &[Need::Ending],
     summary: "The program crashed. The finding shows the call in progress and the last launches.",
     why: "A kernel that runs past the end of a buffer can corrupt the driver or, on a CPU, the \
           program's heap. The crash then comes in a later call, far from its cause.",

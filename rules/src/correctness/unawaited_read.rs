@@ -16,7 +16,7 @@ pub static META: Meta = Meta {
     category: Category::Correctness,
     severity: Severity::Warning,
     api_families: Family::WITH_COMMANDS,
-    needs: &[Need::WholeRun, Need::Ordering],
+    needs: &[Need::WholeRun, Need::Ordering, Need::Handles],
     summary: "The program never waits for a non-blocking read or read map, or reads into the same \
               memory again before it has waited.",
     why: "The host cannot know when the data has arrived. Either it uses the memory too early, or \

@@ -13,7 +13,7 @@ pub static META: Meta = Meta {
     category: Category::Correctness,
     severity: Severity::Warning,
     api_families: Family::WITH_COMMANDS,
-    needs: &[Need::Ordering],
+    needs: &[Need::Ordering, Need::Handles],
     summary: "Two commands that nothing orders touch the same bytes, and one of them writes.",
     why: "Commands on different queues, or on one out-of-order queue, run in any order or at once. \
           The result depends on timing, so it can be right on one machine and wrong on the next.",

@@ -171,6 +171,10 @@ impl Observer for Dispatcher<'_> {
 
     fn command(&mut self, model: &Model, call: &Call, command: &Command) {
         self.shared.timing.command(model, call, command);
+        // No line of the program stands for it, so there would be nothing to point at.
+        if !call.is_record() && model.info().is_profile() {
+            return;
+        }
         let topic = about(call, Topic::Command(command.kind));
         self.tell(topic, model, |rule, cx| rule.command(cx, call, command));
     }

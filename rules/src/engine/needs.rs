@@ -11,6 +11,13 @@ pub enum Need {
     Ordering,
     /// Every kernel argument, and every creation of a memory object.
     Arguments,
+    /// The handles and addresses that calls are given.
+    Handles,
+    Results,
+    /// Whether the program exited or was killed.
+    Ending,
+    /// Whether the host memory of each transfer is pinned.
+    Pinning,
     /// A queue's release flushes it.
     QueueReleases,
     Unmaps,
@@ -34,6 +41,10 @@ impl Need {
             Self::WholeRun => "a whole run",
             Self::Ordering => "every command and wait",
             Self::Arguments => "kernel arguments",
+            Self::Handles => "handles and addresses",
+            Self::Results => "results of calls",
+            Self::Ending => "record of the program's end",
+            Self::Pinning => "record of which host memory is pinned",
             Self::QueueReleases => "every release of a queue",
             Self::Unmaps => "every unmap",
             Self::UserEvents => "the status of user events",
@@ -59,6 +70,9 @@ impl Need {
             ));
         }
         let has = match self {
+            Self::Arguments | Self::Handles | Self::Ending => !info.is_profile(),
+            Self::Results => info.shows_results(),
+            Self::Pinning => !coverage.hides_pinning,
             Self::HostTimes => coverage.host_times,
             Self::DeviceTimes => coverage.device_times,
             Self::QueryResults => coverage.query_results,

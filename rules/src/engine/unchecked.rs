@@ -31,6 +31,7 @@ fn rests_on(rule: &Meta, aspect: Aspect) -> bool {
         Aspect::Memory => rule.needs.contains(&Need::Arguments),
         Aspect::Contents => rule.category == Category::Transfers && rests_on(rule, Aspect::Memory),
         Aspect::Lifetime => rule.category == Category::Lifetime,
+        Aspect::Launches => rule.category == Category::Kernels,
     }
 }
 

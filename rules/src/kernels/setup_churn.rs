@@ -9,7 +9,7 @@ use trace_lint_trace::{Call, Place};
 use crate::patterns::{FirstUses, Spares, as_api_test, keeping_wait};
 use crate::{
     Category, Cause, Change, Context, Diagnostic, Example, GroupId, Groups, MIN_SAVING, MIN_SHARE,
-    Meta, Proposal, Remedy, Rule, Severity, Threshold, words,
+    Meta, Need, Proposal, Remedy, Rule, Severity, Threshold, words,
 };
 
 /// A cycle of fewer nanoseconds than this cannot be timed well: the recorder leaves the
@@ -27,6 +27,7 @@ pub static META: Meta = Meta {
     category: Category::Kernels,
     severity: Severity::Warning,
     api_families: Family::WITH_COMMANDS,
+    needs: &[Need::Handles],
     supersedes: &["repeated-build"],
     thresholds: &[CYCLES, MIN_SAVING, MIN_SHARE],
     summary: "The same kernel, queue, context or library handle is created and released again and \

@@ -90,6 +90,10 @@ impl Rule for UnderfilledDevice {
         if duration / 1000 < cx.threshold(&COSTLY) || items <= 1 {
             return;
         }
+        // NCCL's kernels wait for other devices, and leave the compute units to other kernels.
+        if cx.model.name(launch.name).contains("nccl") {
+            return;
+        }
         // The last step of a reduction has little left to divide.
         if before.items / 4 >= items && before.duration >= duration {
             return;

@@ -4,13 +4,14 @@ use trace_lint_trace::family::Family;
 use trace_lint_trace::model::Object;
 
 use super::{counts_references, with_life_of};
-use crate::{Category, Cause, Context, Diagnostic, Example, Meta, Rule, Severity, words};
+use crate::{Category, Cause, Context, Diagnostic, Example, Meta, Need, Rule, Severity, words};
 
 pub static META: Meta = Meta {
     id: "excess-release",
     category: Category::Lifetime,
     severity: Severity::Error,
     api_families: Family::ALL,
+    needs: &[Need::Handles],
     supersedes: &["failed-call"],
     summary: "An object is released more often than it was created and retained.",
     why: "The extra release frees memory twice, or takes away a reference that the driver or \

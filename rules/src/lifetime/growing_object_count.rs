@@ -6,8 +6,8 @@ use trace_lint_trace::{Call, StackId};
 
 use super::survivors;
 use crate::{
-    Category, Cause, Context, Diagnostic, Example, Group, Groups, Meta, Rule, Severity, Threshold,
-    words,
+    Category, Cause, Context, Diagnostic, Example, Group, Groups, Meta, Need, Rule, Severity,
+    Threshold, words,
 };
 
 /// An event of one of the last few commands belongs to work in flight, and has not piled up.
@@ -30,6 +30,7 @@ pub static META: Meta = Meta {
     category: Category::Lifetime,
     severity: Severity::Warning,
     api_families: Family::WITH_COMMANDS,
+    needs: &[Need::Handles],
     thresholds: &[ROUNDS, EVENTS],
     counts_faults: true,
     summary: "Objects from one place pile up for as long as the program runs: until it is cut \

@@ -25,7 +25,7 @@ pub static META: Meta = Meta {
     category: Category::Lifetime,
     severity: Severity::Warning,
     api_families: Family::ALL,
-    needs: &[Need::WholeRun],
+    needs: &[Need::WholeRun, Need::Handles],
     thresholds: &[REPEATS],
     counts_faults: true,
     summary: "At the end, an object has had more creations and retains than releases.",

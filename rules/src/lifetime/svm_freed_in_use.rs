@@ -11,7 +11,7 @@ pub static META: Meta = Meta {
     category: Category::Lifetime,
     severity: Severity::Error,
     api_families: Family::WITH_COMMANDS,
-    needs: &[Need::Ordering],
+    needs: &[Need::Ordering, Need::Handles],
     summary: "Shared virtual memory or unified shared memory is freed while a command may still \
               use it, or while a buffer built on it lives.",
     why: "Unlike `clReleaseMemObject`, `clSVMFree` and `clMemFreeINTEL` do not wait for anything. \

@@ -4,13 +4,14 @@ use trace_lint_trace::family::Family;
 use trace_lint_trace::model::Object;
 
 use super::{counts_references, with_life_of};
-use crate::{Category, Cause, Context, Diagnostic, Example, Meta, Rule, Severity, words};
+use crate::{Category, Cause, Context, Diagnostic, Example, Meta, Need, Rule, Severity, words};
 
 pub static META: Meta = Meta {
     id: "use-after-release",
     category: Category::Lifetime,
     severity: Severity::Error,
     api_families: Family::WITH_COMMANDS,
+    needs: &[Need::Handles],
     supersedes: &["failed-call"],
     summary: "A handle is used after the program released its last reference.",
     why: "The handle points to freed memory. The call may fail, crash, or act on another object \

@@ -53,15 +53,27 @@ impl<T> Transfers<T> {
         transfer: Transfer,
         first: impl FnOnce() -> T,
     ) -> &mut Group<Transferred<T>> {
+        self.add_bytes(cx, transfer.cause, Some(transfer.root), transfer.bytes, first)
+    }
+
+    /// For a transfer whose buffer the trace may not show.
+    pub fn add_bytes(
+        &mut self,
+        cx: &mut Context,
+        cause: Cause,
+        root: Option<ObjectId>,
+        size: u64,
+        first: impl FnOnce() -> T,
+    ) -> &mut Group<Transferred<T>> {
         let model = cx.model;
-        let group = self.0.add(cx, transfer.cause, || {
-            let history = model.object(transfer.root).map(History::of);
+        let group = self.0.add(cx, cause, || {
+            let history = root.and_then(|root| model.object(root)).map(History::of);
             Transferred { bytes: 0, data: first(), history, lifespan: None }
         });
         let Transferred { bytes, lifespan, .. } = &mut group.data;
-        *bytes = bytes.saturating_add(transfer.bytes);
+        *bytes = bytes.saturating_add(size);
         if !lifespan.as_ref().is_some_and(|lifespan| lifespan.has_seen_launch(model)) {
-            *lifespan = model.lifespan(transfer.root).cloned();
+            *lifespan = root.and_then(|root| model.lifespan(root)).cloned();
         }
         group
     }
@@ -82,7 +94,8 @@ impl<T> Transfers<T> {
             let Some(mut proposal) = word(cx, &group) else { continue };
             proposal.diagnostic.objects.extend(group.data.history.take());
             let lifespan = group.data.lifespan.as_ref();
-            let computes = lifespan.is_some_and(|lifespan| lifespan.has_seen_launch(cx.model));
+            let computes = cx.model.info().is_profile()
+                || lifespan.is_some_and(|lifespan| lifespan.has_seen_launch(cx.model));
             cx.propose(group, proposal.withheld(exemption.or((!computes).then_some(BENCHMARK))));
         }
     }

@@ -78,8 +78,8 @@ struct Readiness {
 fn run_of(model: &Model, call: &Call, command: &Command, ready: u64) -> Range<u64> {
     let length = command.times.map_or(0, DeviceTimes::duration);
     let start = match command.times.filter(|times| times.on_host_clock) {
-        // Other recorders can count from the call's start, though it allocates and compiles first.
-        Some(times) if command.launch.is_some() && !model.info().shows_overhead() => {
+        // The legacy profiler can count from the call's start, though it allocates and compiles first.
+        Some(times) if command.launch.is_some() && !model.info().shows_true_starts() => {
             times.started.max(call.end)
         }
         Some(times) => times.started,

@@ -192,7 +192,8 @@ impl Driver {
             // Only an idle device has to be woken first.
             gap = if is_behind { probe.launch } else { probe.round_trip }.excess(gap);
         }
-        if seen.host.is_none() {
+        // A command without a call, such as a node of a graph, says nothing of what calls take.
+        if seen.host.is_none() && !seen.call.is_empty() {
             follow_lower_edge(&mut self.usual_call, call);
             if !is_behind && gap > 0.0 {
                 follow_lower_edge(&mut self.usual_delay, gap);

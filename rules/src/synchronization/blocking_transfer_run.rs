@@ -24,7 +24,7 @@ pub static META: Meta = Meta {
     category: Category::Synchronization,
     severity: Severity::Warning,
     api_families: Family::WITH_COMMANDS,
-    needs: &[Need::Ordering, Need::DeviceKind],
+    needs: &[Need::Ordering, Need::DeviceKind, Need::Handles],
     thresholds: &[LENGTH, MIN_SAVING, MIN_SHARE],
     has_timed_trigger: true,
     summary: "Several transfers in a row each block, where blocking on the last would do.",

@@ -21,7 +21,7 @@ pub static META: Meta = Meta {
     category: Category::Synchronization,
     severity: Severity::Warning,
     api_families: Family::WITH_COMMANDS,
-    needs: &[Need::Ordering, Need::DeviceKind],
+    needs: &[Need::Ordering, Need::DeviceKind, Need::Handles],
     thresholds: &[WRITES, MIN_SAVING, MIN_SHARE],
     summary: "The host blocks on writes, though later commands on the same in-order queue wait for \
               them anyway.",

@@ -23,7 +23,7 @@ pub static META: Meta = Meta {
     id: "default-stream-serialization",
     category: Category::Synchronization,
     severity: Severity::Warning,
-    api_families: &[Family::Cuda],
+    api_families: Family::WITH_STREAMS,
     needs: &[Need::Ordering, Need::Arguments, Need::DeviceTimes],
     supersedes: &["underfilled-device"],
     thresholds: &[COMMANDS, MIN_SAVING, MIN_SHARE],

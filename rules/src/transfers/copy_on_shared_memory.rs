@@ -25,7 +25,7 @@ pub static META: Meta = Meta {
     category: Category::Transfers,
     severity: Severity::Warning,
     api_families: Family::WITH_COMMANDS,
-    needs: &[Need::Ordering, Need::DeviceKind],
+    needs: &[Need::Ordering, Need::DeviceKind, Need::Handles],
     thresholds: &[COPIES, LARGE, MIN_SAVING, MIN_SHARE],
     summary: "Large reads or writes keep copying memory that the device shares with the host.",
     why: "On a CPU or an integrated GPU a transfer is a copy within the same memory, which a map \

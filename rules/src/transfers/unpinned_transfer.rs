@@ -1,13 +1,14 @@
 use trace_lint_trace::Call;
-use trace_lint_trace::api::CommandKind;
+use trace_lint_trace::StackId;
+use trace_lint_trace::api::{Api, CommandKind};
 use trace_lint_trace::device::DeviceKind;
 use trace_lint_trace::family::Family;
-use trace_lint_trace::model::{Command, DeviceId};
+use trace_lint_trace::model::{Command, DeviceId, ObjectId};
 use trace_lint_trace::operation::Placement;
 
-use crate::patterns::{Recent, Transfer, Transfers};
+use crate::patterns::{Recent, Transfers};
 use crate::{
-    Category, Change, Context, Cost, Diagnostic, Example, MIN_SAVING, MIN_SHARE, Meta, Need,
+    Category, Cause, Change, Context, Cost, Diagnostic, Example, MIN_SAVING, MIN_SHARE, Meta, Need,
     Proposal, Remedy, Route, Rule, Severity, Step, Threshold, words,
 };
 
@@ -31,7 +32,7 @@ pub static META: Meta = Meta {
     category: Category::Transfers,
     severity: Severity::Warning,
     api_families: Family::WITH_COMMANDS,
-    needs: &[Need::Ordering, Need::DeviceKind],
+    needs: &[Need::Ordering, Need::DeviceKind, Need::Pinning],
     thresholds: &[REUSES, SMALL, MIN_SAVING, MIN_SHARE],
     summary: "Large transfers keep using the same ordinary host memory.",
     why: "A discrete GPU can only fetch from pinned memory. The driver copies ordinary memory to a \
@@ -64,7 +65,9 @@ pub static META: Meta = Meta {
 
 #[derive(Clone, Copy)]
 struct Unpinned {
-    transfer: Transfer,
+    cause: Cause,
+    root: Option<ObjectId>,
+    bytes: u64,
     step: Step,
     route: Route,
     device: DeviceId,
@@ -83,14 +86,21 @@ struct Totals {
 #[derive(Default)]
 pub struct UnpinnedTransfer {
     transfers: Transfers<Totals>,
-    /// By host address: the first transfer, and how many there were.
-    ranges: Recent<u64, (Unpinned, u64)>,
+    /// The first transfer of each, how many there were, and the number of launches before the last.
+    ranges: Recent<HostRange, (Unpinned, u64, u32)>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum HostRange {
+    At(u64),
+    /// A profile has no addresses. One call that keeps moving one size could keep one buffer.
+    Like(StackId, Api, u64),
 }
 
 impl UnpinnedTransfer {
     fn count(&mut self, cx: &mut Context, unpinned: Unpinned, reuses: u64) {
-        let Unpinned { transfer, step, route, device, .. } = unpinned;
-        let group = self.transfers.add(cx, transfer, || Totals {
+        let Unpinned { cause, root, bytes, step, route, device, .. } = unpinned;
+        let group = self.transfers.add_bytes(cx, cause, root, bytes, || Totals {
             route,
             device,
             duration: 0.0,
@@ -102,7 +112,7 @@ impl UnpinnedTransfer {
         // The first command on a buffer also pays for its allocation.
         if !unpinned.is_first_use {
             let driver = cx.timing().driver();
-            let change = driver.transfer(route, transfer.bytes).map_or(Change::Unknown, |bus| {
+            let change = driver.transfer(route, bytes).map_or(Change::Unknown, |bus| {
                 Change::To(Cost {
                     device: driver.empty_command() + bus,
                     drains: false,
@@ -140,10 +150,16 @@ impl Rule for UnpinnedTransfer {
         if model.device(command.device()).kind != DeviceKind::Discrete {
             return;
         }
-        let Some(transfer) = Transfer::of(command) else { return };
-        if transfer.bytes <= cx.threshold(&SMALL) {
+        let Some(bytes) = command.bytes.filter(|&bytes| bytes > cx.threshold(&SMALL)) else {
             return;
-        }
+        };
+        let (root, is_profile) =
+            (command.accesses.first().map(|it| it.root), model.info().is_profile());
+        let range = match root {
+            _ if is_profile => HostRange::Like(command.place.stack, command.place.api, bytes),
+            Some(_) => HostRange::At(host.bytes.span().start),
+            None => return,
+        };
         // The driver looks after managed memory itself.
         let is_managed = |root| {
             model
@@ -156,15 +172,23 @@ impl Rule for UnpinnedTransfer {
         let step = cx.timing().step;
         let whole_call = step.cost.call + step.cost.device;
         let unpinned = Unpinned {
-            transfer,
+            cause: Cause::at(command.place),
+            root,
+            bytes,
             step,
             route: if host.is_written { Route::PinnedDownload } else { Route::PinnedUpload },
             device: command.device(),
             is_first_use: command.is_first_use,
             duration: command.times.map_or(0.0, |times| (times.duration() as f32).max(whole_call)),
         };
-        let (first, uses) =
-            self.ranges.get_or_insert_with(host.bytes.span().start, || (unpinned, 0));
+        let (first, uses, launches) = self.ranges.get_or_insert_with(range, || (unpinned, 0, 0));
+        // Loading a model's weights repeats sizes too, but computes nothing in between.
+        if std::mem::replace(launches, model.launches()) == model.launches()
+            && is_profile
+            && *uses > 0
+        {
+            return;
+        }
         *uses += 1;
         // Pinning memory for a single transfer costs more than it gains.
         match (*first, *uses) {
@@ -185,10 +209,9 @@ impl Rule for UnpinnedTransfer {
             let (noun, direction) =
                 if *route == Route::PinnedUpload { ("write", "from") } else { ("read", "to") };
             let (transfers, size) = (words::count(group.count, noun), words::bytes(bytes));
+            let same = if cx.model.info().is_profile() { "" } else { "the same " };
             let diagnostic = Diagnostic::new(
-                format!(
-                    "{transfers} of {size} in all go {direction} the same ordinary host memory"
-                ),
+                format!("{transfers} of {size} in all go {direction} {same}ordinary host memory"),
                 format!(
                     "keep the data in {}, and pass its pointer here; wait for a non-blocking \
                      transfer before the host touches that memory",

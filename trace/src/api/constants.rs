@@ -349,6 +349,8 @@ constants! {
     /// Where a CUDA pointer points. The names are ours, since CUDA has none for pinned memory.
     LOCATIONS: u64;
     LOCATION_PAGEABLE=1, LOCATION_PINNED=2, LOCATION_DEVICE=3, LOCATION_MANAGED=4, LOCATION_ARRAY=5,
+    // Pageable or pinned: a profile does not always say which.
+    LOCATION_HOST=6,
 }
 
 constants! {

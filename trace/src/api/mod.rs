@@ -23,6 +23,8 @@ impl Status {
     pub const SUCCESS: Self = Self(0);
     /// The call failed, and the trace does not say with which code.
     pub const UNKNOWN_ERROR: Self = Self(i32::MIN);
+    /// The trace does not say what the call returned. It is taken to have succeeded.
+    pub const UNRECORDED: Self = Self(i32::MIN + 1);
 }
 
 /// The C return type.
@@ -103,6 +105,7 @@ impl Api {
     /// Whether the row stands for many functions, so that a call has a name of its own.
     pub fn is_catch_all(self) -> bool {
         matches!(self, Self::Unknown | Self::HsaOther | Self::CudaOther)
+            || matches!(self, Self::CudaCall | Self::HipCall)
     }
 
     pub fn family(self) -> Family {

@@ -432,6 +432,44 @@ table! {
     CufftDestroy "cufftDestroy" 0 Status Release(cuda::FFT_PLAN) [Context Resource];
     /// A CUDA call that has no row, and may order or touch anything. The record keeps its name.
     CudaOther "(unknown CUDA call)" 0 Status Special [];
+    /// A call in a profile that has no row and no work on the device. The record keeps its name.
+    CudaCall "(other CUDA call)" 0 Status Query [];
+    /// A context or a stream that a profile's activities name.
+    ProfiledContext "(context)" 0 Nothing Pseudo [Device Created];
+    ProfiledStream "(stream)" 0 Nothing Pseudo [Context CudaFlags Created];
+    /// An activity in a profile that has no call of its own, such as a node of a graph.
+    BareKernel "(kernel)" 0 Nothing Pseudo [Context Stream Kernel Grid Block];
+    BareCopy "(copy)" 0 Nothing Pseudo [Context Stream DstLocation SrcLocation Size];
+    BareFill "(memset)" 0 Nothing Pseudo [Context Stream DstLocation Size];
+    BareGraph "(graph)" 0 Nothing Pseudo [Context Stream];
+
+    // HIP's calls come only from profiles, so these rows have just the arguments that those show.
+    [Hip]
+    HipDeviceSynchronize "hipDeviceSynchronize" 0 Status Wait [Context];
+    HipStreamSynchronize "hipStreamSynchronize" 0 Status Wait [Context Stream];
+    HipStreamQuery "hipStreamQuery" 0 Status Poll [Context Stream];
+    HipStreamWaitEvent "hipStreamWaitEvent" 0 Status Enqueue(Barrier) [Context Stream Event];
+    HipEventRecord "hipEventRecord" 0 Status Enqueue(Marker) [Context Stream Event];
+    HipEventSynchronize "hipEventSynchronize" 0 Status Wait [Context Event];
+    HipEventQuery "hipEventQuery" 0 Status Poll [Context Event];
+    HipMalloc "hipMalloc" 0 Status Create(Allocation) [];
+    HipMallocManaged "hipMallocManaged" 0 Status Create(Allocation) [];
+    HipHostMalloc "hipHostMalloc" 0 Status Create(Allocation) [];
+    HipFree "hipFree" 0 Status Release(Allocation) [];
+    HipHostFree "hipHostFree" 0 Status Release(Allocation) [];
+    HipMemcpy "hipMemcpy" 0 Status Enqueue(Copy) [Context Stream DstLocation SrcLocation Size];
+    HipMemcpyWithStream "hipMemcpyWithStream" 0 Status Enqueue(Copy) [Context Stream DstLocation SrcLocation Size];
+    HipMemcpyAsync "hipMemcpyAsync" 0 Status Enqueue(Copy) [Context Stream DstLocation SrcLocation Size];
+    HipMemset "hipMemset" 0 Status Enqueue(Fill) [Context Stream DstLocation Size];
+    HipMemsetAsync "hipMemsetAsync" 0 Status Enqueue(Fill) [Context Stream DstLocation Size];
+    HipLaunchKernel "hipLaunchKernel" 0 Status Enqueue(Launch) [Context Stream Kernel Grid Block];
+    HipExtLaunchKernel "hipExtLaunchKernel" 0 Status Enqueue(Launch) [Context Stream Kernel Grid Block];
+    HipModuleLaunchKernel "hipModuleLaunchKernel" 0 Status Enqueue(Launch) [Context Stream Kernel Grid Block];
+    HipExtModuleLaunchKernel "hipExtModuleLaunchKernel" 0 Status Enqueue(Launch) [Context Stream Kernel Grid Block];
+    HipGraphLaunch "hipGraphLaunch" 0 Status Enqueue(Replay) [Context Stream];
+    HipModuleLoadData "hipModuleLoadData" 0 Status Create(Program) [Options];
+    /// As `CudaCall`.
+    HipCall "(other HIP call)" 0 Status Query [];
 
     [OpenCl]
     /// An OpenCL call that has no row. The record keeps its name and any handles it was given.

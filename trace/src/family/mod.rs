@@ -2,6 +2,7 @@
 //! words that advice uses.
 
 pub mod cuda;
+mod hip;
 pub mod hsa;
 pub mod opencl;
 mod vocabulary;
@@ -20,6 +21,7 @@ pub enum Family {
     OpenCl,
     Hsa,
     Cuda,
+    Hip,
 }
 
 /// What an error code says about a call.
@@ -73,9 +75,10 @@ impl<'m> Explanation<'m> {
 }
 
 impl Family {
-    pub const ALL: &[Self] = &[Self::OpenCl, Self::Hsa, Self::Cuda];
+    pub const ALL: &[Self] = &[Self::OpenCl, Self::Hsa, Self::Cuda, Self::Hip];
     /// Those whose traces show commands with their memory and their order, as most rules need.
-    pub const WITH_COMMANDS: &[Self] = &[Self::OpenCl, Self::Cuda];
+    pub const WITH_COMMANDS: &[Self] = &[Self::OpenCl, Self::Cuda, Self::Hip];
+    pub const WITH_STREAMS: &[Self] = &[Self::Cuda, Self::Hip];
 
     /// As in the JSON report.
     pub fn id(self) -> &'static str {
@@ -83,6 +86,7 @@ impl Family {
             Self::OpenCl => "opencl",
             Self::Hsa => "hsa",
             Self::Cuda => "cuda",
+            Self::Hip => "hip",
         }
     }
 
@@ -91,13 +95,18 @@ impl Family {
             Self::OpenCl => "OpenCL",
             Self::Hsa => "HSA",
             Self::Cuda => "CUDA",
+            Self::Hip => "HIP",
         }
+    }
+
+    pub fn has_streams(self) -> bool {
+        Self::WITH_STREAMS.contains(&self)
     }
 
     /// What a program creates first and releases last.
     pub(crate) fn outermost_object(self) -> ObjectKind {
         match self {
-            Self::OpenCl | Self::Cuda => ObjectKind::Context,
+            Self::OpenCl | Self::Cuda | Self::Hip => ObjectKind::Context,
             Self::Hsa => hsa::RUNTIME,
         }
     }
@@ -114,18 +123,19 @@ impl Family {
 
     /// Whether a command that runs on the host may call the API.
     pub fn allows_calls_from_commands(self) -> bool {
-        self != Self::Cuda
+        !self.has_streams()
     }
 
     pub fn status_name(self, status: Status) -> Cow<'static, str> {
         let names = match self {
             Self::OpenCl => crate::api::constants::STATUSES,
             Self::Hsa => crate::api::constants::HSA_STATUSES,
-            Self::Cuda => crate::api::constants::CUDA_STATUSES,
+            Self::Cuda | Self::Hip => crate::api::constants::CUDA_STATUSES,
         };
         match names.name(status.0) {
             Some(name) => name.into(),
             None if status == Status::UNKNOWN_ERROR => "an unrecorded error code".into(),
+            None if status == Status::UNRECORDED => "unknown".into(),
             None => status.0.to_string().into(),
         }
     }
@@ -137,6 +147,7 @@ impl Api {
             Family::OpenCl => opencl::vocabulary(self),
             Family::Hsa => &Vocabulary::PLAIN,
             Family::Cuda => cuda::vocabulary(self),
+            Family::Hip => &hip::VOCABULARY,
         }
     }
 
@@ -166,6 +177,7 @@ impl Api {
             Family::OpenCl => opencl::releaser(self),
             Family::Hsa => hsa::releaser(self),
             Family::Cuda => cuda::releaser(self),
+            Family::Hip => None,
         };
         let releases =
             |api: &Self| api.family() == self.family() && api.effect() == Effect::Release(kind);
@@ -183,7 +195,7 @@ impl<'a> Call<'a> {
             (Api::MarkerEnd, _) => Operation::EndRange(range_name()),
             (_, Family::OpenCl) => opencl::lower(self),
             (_, Family::Hsa) => hsa::lower(self),
-            (_, Family::Cuda) => cuda::lower(self),
+            (_, Family::Cuda | Family::Hip) => cuda::lower(self),
         }
     }
 
@@ -192,7 +204,7 @@ impl<'a> Call<'a> {
         let is_error = || match self.api().family() {
             Family::OpenCl => true,
             Family::Hsa => hsa::is_error(self.status),
-            Family::Cuda => cuda::is_error(self.status),
+            Family::Cuda | Family::Hip => cuda::is_error(self.status),
         };
         self.status != Status::SUCCESS && self.returned && is_error()
     }
@@ -210,7 +222,7 @@ impl<'a> Call<'a> {
         self.failed().then(|| match self.api().family() {
             Family::OpenCl => opencl::failure(self),
             Family::Hsa => hsa::failure(self),
-            Family::Cuda => cuda::failure(self),
+            Family::Cuda | Family::Hip => cuda::failure(self),
         })
     }
 
@@ -219,7 +231,7 @@ impl<'a> Call<'a> {
         match self.api().family() {
             Family::OpenCl => opencl::can_block(self),
             Family::Hsa => false,
-            Family::Cuda => cuda::can_block(self),
+            Family::Cuda | Family::Hip => cuda::can_block(self),
         }
     }
 
@@ -228,7 +240,7 @@ impl<'a> Call<'a> {
         match self.api().family() {
             Family::OpenCl => opencl::explain(model, self),
             Family::Hsa => None,
-            Family::Cuda => cuda::explain(model, self),
+            Family::Cuda | Family::Hip => cuda::explain(model, self),
         }
     }
 }

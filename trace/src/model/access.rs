@@ -59,6 +59,8 @@ struct Located {
     layout: Layout,
     /// It may be any memory.
     is_hidden: bool,
+    /// The trace says that it is pinned.
+    is_pinned: bool,
 }
 
 /// An extent in bytes.
@@ -103,9 +105,12 @@ impl Model<'_> {
                 (allocation, is_hosts.then_some(address))
             }
             Base::DevicePointer(address) => (self.allocation_at(address), None),
+            Base::UnknownHost { .. } => (None, Some(0)),
             Base::Unknown => (None, None),
         };
-        Located { object, host, layout, is_hidden: matches!(base, Base::Unknown) }
+        let is_hidden = matches!(base, Base::Unknown | Base::UnknownHost { .. });
+        let is_pinned = matches!(base, Base::UnknownHost { is_pinned: true });
+        Located { object, host, layout, is_hidden, is_pinned }
     }
 
     fn is_pinned(&self, id: ObjectId) -> bool {
@@ -163,8 +168,8 @@ impl Model<'_> {
     }
 
     fn host_access(&mut self, side: Located, size: Size, is_written: bool) -> Option<HostAccess> {
-        let address = side.host.filter(|&address| address != 0)?;
-        let bytes = lay_out(address, side.layout, size, Shape::Buffer);
+        let address = side.host.filter(|&address| address != 0 || side.is_hidden)?;
+        let bytes = lay_out(address, side.layout, size, Shape::Buffer).filter(|_| !side.is_hidden);
         let bytes = bytes.unwrap_or(Bytes::run(address, u64::MAX).somewhere());
         let start = bytes.span().start;
         let lender = self.borrowing(start..start.saturating_add(1)).next();
@@ -172,7 +177,8 @@ impl Model<'_> {
         if let Some(usage) = lender.and_then(|id| self.usage_mut(id)) {
             usage.is_used = true;
         }
-        let is_pinned = lender.is_some()
+        let is_pinned = side.is_pinned
+            || lender.is_some()
             || side.object.is_some_and(|(allocation, _)| self.is_pinned(allocation))
             || self.mapped_at(start).any(|mapping| self.is_pinned(mapping.object));
         Some(HostAccess { bytes, is_written, is_pinned, is_staged: false })

@@ -19,12 +19,16 @@ pub enum Aspect {
     Contents,
     /// Which handles are live.
     Lifetime,
+    /// Which call launched a kernel.
+    Launches,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum BlindSpot {
     UnknownCall(Name),
     HiddenOrder,
+    InferredOrder,
+    BareCommands,
     HiddenMemory,
     IndirectAccess,
     EmbeddedPointers,
@@ -39,6 +43,8 @@ impl BlindSpot {
         match self {
             Self::UnknownCall(_) => &[Aspect::Order, Aspect::Memory, Aspect::Lifetime],
             Self::HiddenOrder | Self::EmbeddedPointers | Self::Overflow(_) => &[Aspect::Order],
+            Self::InferredOrder => &[Aspect::Order],
+            Self::BareCommands => &[Aspect::Launches],
             Self::HiddenMemory | Self::IndirectAccess => &[Aspect::Memory],
             Self::HeldCommands | Self::TooManyRanges => &[Aspect::Contents],
             Self::TooManyReleases => &[Aspect::Lifetime],
@@ -54,6 +60,15 @@ impl BlindSpot {
             Self::HiddenOrder => format!(
                 "the trace hides some events, polls or callbacks, which may order commands; {RECORD}"
             ),
+            Self::InferredOrder => format!(
+                "the profile does not show the stream or event of some calls, so their order was \
+                 inferred from the times; {RECORD}"
+            ),
+            Self::BareCommands => {
+                "some commands have no call of their own in the profile, such as \
+                                   the kernels of a graph; they count only in the times"
+                    .to_owned()
+            }
             Self::HiddenMemory => "some commands use memory that the trace does not show, such as \
                                    a kernel argument that was set or allocated outside of it"
                 .to_owned(),

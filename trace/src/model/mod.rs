@@ -148,7 +148,15 @@ impl<'t> Model<'t> {
         if std::mem::replace(&mut self.is_before_window, is_before_window) && !is_before_window {
             self.open_window(call.place, observer);
         }
+        let hides_order = call.details.is_some_and(|details| details.hides_order);
+        if hides_order {
+            self.forget_waits();
+        }
         let operation = &call.operation();
+        if matches!(operation, Operation::Enqueue(_)) && self.info.is_profile() && !call.is_record()
+        {
+            self.blind_spots.insert(blind_spot::BlindSpot::BareCommands);
+        }
         if let Operation::Enqueue(Enqueue { work, .. }) | Operation::Record { work, .. } = operation
             && let Work::Launch { kernel: KernelRef::WithPointers(kernel, pointers), .. } = *work
         {
@@ -168,6 +176,9 @@ impl<'t> Model<'t> {
             }
             _ if call.returned => self.apply_returned(operation, call, observer),
             _ => {}
+        }
+        if hides_order {
+            self.forget_waits();
         }
         if let Some(details) = call.details {
             details.escapes.iter().for_each(|&address| self.expose(address));

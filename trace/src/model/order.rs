@@ -203,6 +203,10 @@ impl Order {
         }
     }
 
+    pub(super) fn forget_awaited(&mut self) {
+        self.queues.iter_mut().for_each(|queue| queue.awaited = None);
+    }
+
     /// How many commands are in flight that nothing orders among each other.
     pub(super) fn independent_commands(&self) -> usize {
         self.commands.open_count()

@@ -155,6 +155,13 @@ impl Model<'_> {
         observer.wait(self, call, &Wait { kind, commands, user_events, covered_at, replaces });
     }
 
+    /// After a call whose effect on the order is hidden, no earlier wait makes a later one redundant.
+    pub(super) fn forget_waits(&mut self) {
+        self.order.forget_awaited();
+        self.forget_context_waits();
+        self.blind_spots.insert(BlindSpot::InferredOrder);
+    }
+
     fn note_awaited<'a>(
         &mut self,
         kind: WaitKind,

@@ -2,6 +2,9 @@
 
 mod atp;
 mod intercept;
+mod kineto;
+mod nsight;
+mod profile;
 mod read_ahead;
 mod record;
 mod scan;
@@ -10,6 +13,7 @@ mod source;
 mod token;
 
 use std::io::{self, Read};
+use std::ops::RangeInclusive;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -23,7 +27,7 @@ use source::Source;
 pub enum Error {
     #[error(transparent)]
     Io(#[from] io::Error),
-    #[error("not an .atp trace or an Intercept Layer log: {0}")]
+    #[error("not a trace that trace-lint can read: {0}")]
     NotATrace(&'static str),
     #[error("the trace holds no calls: {0}")]
     NoCalls(String),
@@ -56,7 +60,14 @@ trait Reader: Send + Sync {
     fn estimated_records(&self) -> u64;
 
     /// Whether the line `number`, which holds `text`, may be shown around the call at `call_line`.
-    fn may_show(&self, call_line: u32, number: u32, text: &str) -> bool;
+    fn may_show(&self, _call_line: u32, _number: u32, _text: &str) -> bool {
+        false
+    }
+
+    /// The text to show for these lines, if the file has no line per call.
+    fn own_lines(&self, _wanted: RangeInclusive<u32>) -> Option<Vec<(u32, String)>> {
+        None
+    }
 
     /// Whether the file has kernel dispatches, which are worth a report even without any call.
     fn has_dispatches(&self) -> bool {
@@ -94,15 +105,21 @@ impl Trace {
     fn new(source: Source, path: Option<&Path>) -> Result<Self, Error> {
         let source = Arc::new(source);
         let format = sniff::format(&source.read(0..sniff::HEAD)?)?;
-        let scan = scan::scan(&source, format == Sniffed::Atp)?;
+        let scan = match format {
+            Sniffed::Atp | Sniffed::InterceptLog => scan::scan(&source, format == Sniffed::Atp)?,
+            Sniffed::Kineto | Sniffed::Sqlite => Default::default(),
+        };
         let mut opened = Outcome::default();
         if let Some(cause) = &source.broke_off {
-            opened.problem(scan.line_count, format!("the compressed data breaks off: {cause}"));
+            let line = scan.line_count.max(1);
+            opened.problem(line, format!("the compressed data breaks off: {cause}"));
             opened.cut_short("the file is cut short");
         }
         let (info, reader) = match format {
             Sniffed::Atp => atp::open(&source, &scan, path, &mut opened)?,
             Sniffed::InterceptLog => intercept::open(&source, &scan)?,
+            Sniffed::Kineto => kineto::open(&source, &mut opened)?,
+            Sniffed::Sqlite => nsight::open(&source, &mut opened)?,
         };
         Ok(Self { source, info, lines: scan.index, reader, opened })
     }
@@ -141,6 +158,9 @@ impl Trace {
     /// a program's own output are never included. The text is raw: it may hold control characters.
     pub fn lines_around(&self, line: u32, radius: u32) -> Result<Vec<(u32, String)>, Error> {
         let wanted = line.saturating_sub(radius).max(1)..=line.saturating_add(radius);
+        if let Some(lines) = self.reader.own_lines(wanted.clone()) {
+            return Ok(lines);
+        }
         let mut lines = self.lines.read(&self.source, wanted)?;
         lines.retain(|(number, text)| self.reader.may_show(line, *number, text));
         Ok(lines)

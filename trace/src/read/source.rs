@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
@@ -21,6 +21,8 @@ enum Store {
 
 pub(super) struct Source {
     store: Store,
+    /// The file that holds exactly these bytes, if one with a name does.
+    pub path: Option<PathBuf>,
     /// Fixed at opening, so that a trace that is still growing reads as one cut short.
     pub len: u64,
     /// Why decompression stopped early.
@@ -29,7 +31,7 @@ pub(super) struct Source {
 
 impl Source {
     pub fn memory(text: Vec<u8>) -> Self {
-        Self { len: text.len() as u64, store: Store::Memory(text), broke_off: None }
+        Self { len: text.len() as u64, store: Store::Memory(text), path: None, broke_off: None }
     }
 
     pub fn open(path: &Path) -> Result<Self, Error> {
@@ -44,7 +46,8 @@ impl Source {
         if !(plain && metadata.is_file()) {
             return Self::spool(reader);
         }
-        Ok(Self { store: Store::File(reader.into_inner()), len: metadata.len(), broke_off: None })
+        let (store, path) = (Store::File(reader.into_inner()), Some(path.to_owned()));
+        Ok(Self { store, path, len: metadata.len(), broke_off: None })
     }
 
     pub fn spool(mut reader: impl Read) -> Result<Self, Error> {
@@ -80,7 +83,7 @@ impl Source {
                 return Err(Error::Limit("a stream or a gzip file may hold 32 GiB".to_owned()));
             }
         }
-        Ok(Self { store: Store::File(file), len, broke_off })
+        Ok(Self { store: Store::File(file), path: None, len, broke_off })
     }
 
     /// The bytes of `range` that exist.

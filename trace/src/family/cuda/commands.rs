@@ -15,7 +15,7 @@ pub(super) fn enqueue<'a>(kind: CommandKind, call: &Call<'a>) -> Enqueue<'a> {
         work: work(kind, call),
         blocks,
         wait_list: if kind == CommandKind::Barrier { call.list(Arg::Event) } else { Some(&[]) },
-        event: None,
+        event: call.details.and_then(|details| details.event),
         records: call.handle(Arg::Event).filter(|_| kind == CommandKind::Marker),
         staging,
     }
@@ -26,7 +26,8 @@ pub(super) fn enqueue<'a>(kind: CommandKind, call: &Call<'a>) -> Enqueue<'a> {
 fn host_wait(kind: CommandKind, call: &Call) -> (bool, Option<Staging>) {
     let is_async = call.api().name().ends_with("Async");
     let [from, to] = [Arg::SrcLocation, Arg::DstLocation].map(|arg| call.number(arg).unwrap_or(0));
-    let is_host = |location| matches!(location, LOCATION_PAGEABLE | LOCATION_PINNED);
+    let is_host =
+        |location| matches!(location, LOCATION_PAGEABLE | LOCATION_PINNED | LOCATION_HOST);
     match (kind, from, to) {
         (CommandKind::Fill, ..) => (!is_async && to == LOCATION_PINNED, None),
         (CommandKind::Copy, ..) if is_host(from) && is_host(to) => (true, None),
@@ -52,7 +53,9 @@ pub(super) fn work<'a>(kind: CommandKind, call: &Call<'a>) -> Work<'a> {
         CommandKind::Fill => Work::Fill { to: destination(call), extent: extent(call) },
         CommandKind::Marker => Work::Marker,
         CommandKind::Barrier => Work::Barrier,
-        CommandKind::Replay => Work::Replay { graph: call.number(Arg::Graph).unwrap_or(0) },
+        CommandKind::Replay if call.number(Arg::Graph).is_some() => {
+            Work::Replay { graph: call.number(Arg::Graph).unwrap_or(0) }
+        }
         CommandKind::Free => Work::Use { kind, objects: pointer(), effect: UseEffect::Frees },
         CommandKind::Migrate => Work::Use { kind, objects: pointer(), effect: UseEffect::None },
         CommandKind::HostFunction => {
@@ -91,6 +94,9 @@ fn side(call: &Call, [pointer, location, row_pitch, slice_pitch]: [Arg; 4]) -> S
         (Some(address), Some(LOCATION_PAGEABLE | LOCATION_PINNED)) => Base::Host(address),
         (Some(address), Some(LOCATION_DEVICE | LOCATION_MANAGED)) => Base::DevicePointer(address),
         (_, Some(LOCATION_ARRAY)) => Base::DevicePointer(0),
+        (None, Some(location @ (LOCATION_PAGEABLE | LOCATION_PINNED | LOCATION_HOST))) => {
+            Base::UnknownHost { is_pinned: location == LOCATION_PINNED }
+        }
         _ => Base::Unknown,
     };
     let layout = match call.number(row_pitch).zip(call.number(slice_pitch)) {

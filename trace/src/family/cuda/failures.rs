@@ -7,7 +7,8 @@ use crate::family::{Failure, Family};
 
 /// A query answers with the first. The second meets what static destructors release at exit.
 pub(in crate::family) fn is_error(status: Status) -> bool {
-    !matches!(status.0, CUDA_ERROR_NOT_READY | CUDA_ERROR_DEINITIALIZED)
+    status != Status::UNRECORDED
+        && !matches!(status.0, CUDA_ERROR_NOT_READY | CUDA_ERROR_DEINITIALIZED)
 }
 
 /// Whether a kernel has faulted, after which its context refuses every call with the same code.

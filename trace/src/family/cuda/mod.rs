@@ -3,11 +3,12 @@
 mod causes;
 mod commands;
 mod failures;
+mod profiled;
 mod vocabulary;
 
 pub(super) use causes::explain;
 pub(super) use failures::{failure, is_error, runtime_status_name};
-pub(super) use vocabulary::vocabulary;
+pub(super) use vocabulary::{RUNTIME as RUNTIME_VOCABULARY, vocabulary};
 
 use crate::Call;
 use crate::api::constants::*;
@@ -30,7 +31,7 @@ pub const ARRAY: ObjectKind = ObjectKind::Resource(38);
 pub const LEGACY_STREAM: u64 = 1;
 pub const PER_THREAD_STREAM: u64 = 2;
 /// `CU_STREAM_NON_BLOCKING`.
-const NON_BLOCKING: u64 = 1;
+pub(crate) const NON_BLOCKING: u64 = 1;
 /// `CU_EVENT_INTERPROCESS`.
 const INTERPROCESS: u64 = 4;
 
@@ -51,6 +52,9 @@ fn is_runtime(api: Api) -> bool {
 }
 
 pub(super) fn lower<'a>(call: &Call<'a>) -> Operation<'a> {
+    if let Some(operation) = profiled::lower(call) {
+        return operation;
+    }
     let number = |arg| call.number(arg).unwrap_or(0);
     let (api, context) = (call.api(), number(Arg::Context));
     match api.effect() {

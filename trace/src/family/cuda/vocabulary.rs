@@ -6,7 +6,7 @@ use crate::family::Vocabulary;
 const RUNTIME_IN_PLACE: &str = "allocate it with `cudaMallocManaged` or `cudaHostAlloc`, and have \
                                 the host use it in place, after a wait for the kernels on it";
 
-const RUNTIME: Vocabulary = Vocabulary {
+pub(in crate::family) const RUNTIME: Vocabulary = Vocabulary {
     queue: "stream",
     short_queue: "stream",
     program: "module",
