@@ -7,7 +7,8 @@ INSERT INTO StringIds VALUES
   (1, 'cudaMemcpyAsync_v3020'), (2, 'cudaLaunchKernel_v7000'), (3, 'cudaEventRecord_v3020'),
   (4, 'cudaStreamWaitEvent_v3020'), (5, 'cudaStreamSynchronize_ptsz_v7000'), (6, 'cudaMalloc_v3020'),
   (7, 'cudaGraphLaunch_v10000'), (8, 'cuLaunchKernel'), (9, 'scale(float *)'), (10, 'scale'),
-  (11, 'load 3'), (12, '/usr/lib/libcudart.so.13'), (13, 'grow'), (14, '/opt/app');
+  (11, 'load 3'), (12, '/usr/lib/libcudart.so.13'), (13, 'grow'), (14, '/opt/app'),
+  (15, 'cudaPointerGetAttributes_v4000');
 
 CREATE TABLE META_DATA_CAPTURE (name TEXT, value TEXT);
 INSERT INTO META_DATA_CAPTURE VALUES ('PROCESS_0:COMMAND', 'app'), ('PROCESS_0:ARGUMENT_0', 'secret');
@@ -35,6 +36,7 @@ INSERT INTO CUPTI_ACTIVITY_KIND_RUNTIME VALUES
   (21000, 24000, 16777217, 4, 8, 0, NULL),
   (30000, 305000, 16777217, 5, 5, 0, NULL),
   (310000, 320000, 16777217, 6, 6, 2, 0),
+  (35000, 36000, 33554434, 0, 15, 1, NULL),
   (40000, 45000, 33554434, 1, 2, 0, NULL),
   (50000, 55000, 33554434, 2, 7, 0, NULL);
 

@@ -30,8 +30,10 @@ fn every_way_to_save_a_profile_gives_the_same_totals() {
 #[test]
 fn a_file_of_many_pieces_loses_nothing() {
     let mut profile = Profile::nvidia();
+    // The name looks like the place between two events.
+    let name = "größer}, {".repeat(90);
     for _ in 0..4000 {
-        profile.call("cudaLaunchKernel").activity("kernel", &"größer, ".repeat(9), 3, json!({}));
+        profile.call("cudaLaunchKernel").activity("kernel", &name, 3, json!({}));
     }
     let report = profile.report();
     assert_eq!([&report["launches"], &report["kernel_ns"]], [4000, 12_000_000]);

@@ -22,7 +22,7 @@ fn totals(project: &Project, name: &str) -> Value {
 #[test]
 fn processes_keep_their_own_kernels_and_devices() {
     let project = with_database(SAMPLE);
-    assert_eq!(totals(&project, "app"), json!([8, 2, 123_000, 8_388_608]));
+    assert_eq!(totals(&project, "app"), json!([9, 2, 123_000, 8_388_608]));
     let report = trace_report(&project, "app");
     assert_eq!([&report["format"], &report["application"]], ["nsight-sqlite", "app"]);
     let kernels = report["summary"]["kernels"].as_array().unwrap();

@@ -25,6 +25,8 @@ pub(in crate::family) fn failure(call: &Call) -> Failure {
     let effect = call.api().effect();
     match call.status.0 {
         _ if is_sticky(call.status) => Failure::ContextLost,
+        // A profile has every query, and libraries probe with those.
+        _ if effect == Effect::Query => Failure::NoAnswer,
         CUDA_ERROR_NO_DEVICE => Failure::NotFound(ObjectKind::Device),
         CUDA_ERROR_OUT_OF_MEMORY if matches!(effect, Effect::Create(_)) => Failure::TooLarge,
         CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES | CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE => {

@@ -3,19 +3,34 @@
 use std::borrow::Cow;
 use std::hash::BuildHasher;
 
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::FxBuildHasher;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::json::{Fault, first_value};
-use crate::StackId;
-use crate::api::Status;
-use crate::api::constants::*;
-use crate::read::profile::{
-    Activity, Context, Correlation, Events, HostCall, HostRange, LaunchShape, RangeKind,
-    StreamKind, Wait, Work,
-};
+use crate::read::profile::{Context, Correlation, LaunchShape, RangeKind};
 use crate::read::record::MAX_TIME;
+
+/// An event with a start and an end, of a category that trace-lint reads.
+pub(super) struct Span<'a> {
+    pub kind: Kind,
+    pub name: Cow<'a, str>,
+    pub start: u64,
+    pub end: u64,
+    pub thread: u64,
+    pub arguments: Arguments<'a>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Kind {
+    Range(RangeKind),
+    Call,
+    /// The driver's own record of a call that waits.
+    Wait,
+    Kernel,
+    Copy,
+    Fill,
+}
 
 #[derive(Deserialize)]
 struct Event<'a> {
@@ -34,33 +49,20 @@ struct Event<'a> {
 
 /// Numbers stay text here, since those of a HIP call are in quotes.
 #[derive(Default, Deserialize)]
-struct Arguments<'a> {
+pub(super) struct Arguments<'a> {
     #[serde(borrow)]
-    correlation: Option<&'a RawValue>,
-    device: Option<&'a RawValue>,
-    context: Option<&'a RawValue>,
-    stream: Option<&'a RawValue>,
-    grid: Option<&'a RawValue>,
-    block: Option<&'a RawValue>,
-    bytes: Option<&'a RawValue>,
-    size: Option<&'a RawValue>,
+    pub correlation: Option<&'a RawValue>,
+    pub device: Option<&'a RawValue>,
+    pub context: Option<&'a RawValue>,
+    pub stream: Option<&'a RawValue>,
+    pub grid: Option<&'a RawValue>,
+    pub block: Option<&'a RawValue>,
+    pub bytes: Option<&'a RawValue>,
+    pub size: Option<&'a RawValue>,
     /// In a HIP call, the `hipMemcpyKind`.
-    kind: Option<&'a RawValue>,
-    wait_on_stream: Option<&'a RawValue>,
-    wait_on_cuda_event_record_corr_id: Option<&'a RawValue>,
-}
-
-/// What a HIP call says of its command, which is more than the device's event does.
-struct Request {
-    shape: Option<LaunchShape>,
-    bytes: Option<u64>,
-    locations: Option<[u64; 2]>,
-}
-
-#[derive(Default)]
-pub(super) struct Collector {
-    events: Events,
-    requests: FxHashMap<Correlation, Request>,
+    pub kind: Option<&'a RawValue>,
+    pub wait_on_stream: Option<&'a RawValue>,
+    pub wait_on_cuda_event_record_corr_id: Option<&'a RawValue>,
 }
 
 /// Microseconds since 1970 with three decimals have more digits than a float.
@@ -78,191 +80,70 @@ fn nanoseconds(microseconds: &RawValue) -> Option<u64> {
     exact().or_else(rounded).filter(|&time| time < MAX_TIME / 2)
 }
 
-fn number(value: Option<&RawValue>) -> Option<u64> {
+pub(super) fn number(value: Option<&RawValue>) -> Option<u64> {
     value?.get().trim_matches('"').parse().ok()
 }
 
 /// Kineto writes -1, with or without a sign, where it does not know one.
-fn id(value: Option<&RawValue>) -> Option<u32> {
+pub(super) fn id(value: Option<&RawValue>) -> Option<u32> {
     u32::try_from(number(value)?).ok().filter(|&id| id != u32::MAX)
 }
 
-fn location(word: &str) -> u64 {
-    match word {
-        "Pageable" => LOCATION_PAGEABLE,
-        "Pinned" => LOCATION_PINNED,
-        "Host" | "H" => LOCATION_HOST,
-        "Device" | "Device Static" | "D" | "P" => LOCATION_DEVICE,
-        "Managed" | "Managed Static" => LOCATION_MANAGED,
-        "Array" | "A" => LOCATION_ARRAY,
-        _ => 0,
-    }
-}
-
-/// Of a name such as `Memcpy HtoD (Pageable -> Device)`.
-fn locations(name: &str) -> [u8; 2] {
-    let sides = |text: Option<&str>, separator| {
-        let (from, to) = text.and_then(|text| text.split_once(separator)).unwrap_or_default();
-        [from, to].map(|word| location(word) as u8)
-    };
-    let memory = sides(name.split(['(', ')']).nth(1), " -> ");
-    let direction = sides(name.split(' ').nth(1), "to");
-    [0, 1].map(|side| if memory[side] == 0 { direction[side] } else { memory[side] })
+/// The event at the start of `text` if it is a [`Span`], and its length.
+pub(super) fn parse(text: &str) -> Result<(Option<Span<'_>>, usize), Fault> {
+    let (event, length) = first_value::<Event>(text)?;
+    let span = event.kind().map(|kind| event.into_span(kind).ok_or(Fault::Damaged));
+    Ok((span.transpose()?, length))
 }
 
 impl<'a> Event<'a> {
-    fn span(&self) -> Option<(u64, u64)> {
+    /// The capitalized categories are those of PyTorch before 1.13.
+    fn kind(&self) -> Option<Kind> {
+        Some(match &*self.cat {
+            // Flow arrows, counters, instants and the names of threads.
+            _ if self.ph != "X" => return None,
+            "cpu_op" | "Operator" if self.name.starts_with("ProfilerStep#") => {
+                Kind::Range(RangeKind::Marked)
+            }
+            "cpu_op" | "Operator" => Kind::Range(RangeKind::Operator),
+            "user_annotation" => Kind::Range(RangeKind::Marked),
+            // Built-in functions and modules have no file, and their names hold addresses.
+            "python_function" if self.name.contains("): ") => Kind::Range(RangeKind::Python),
+            "cuda_runtime" | "cuda_driver" | "Runtime" => Kind::Call,
+            "cuda_sync" => Kind::Wait,
+            "kernel" | "Kernel" => Kind::Kernel,
+            "gpu_memcpy" | "Memcpy" => Kind::Copy,
+            "gpu_memset" | "Memset" => Kind::Fill,
+            _ => return None,
+        })
+    }
+
+    fn into_span(self, kind: Kind) -> Option<Span<'a>> {
         let start = nanoseconds(self.ts?)?;
-        Some((start, start + self.dur.map_or(Some(0), nanoseconds)?))
-    }
-
-    fn thread(&self) -> u64 {
-        let text = self.tid.map_or("0", |tid| tid.get().trim_matches('"'));
-        let parsed = text.parse::<i64>().map(i64::unsigned_abs);
-        parsed.unwrap_or_else(|_| u64::from(FxBuildHasher.hash_one(text) as u32))
-    }
-
-    fn arguments(&self) -> Option<Arguments<'a>> {
-        self.args.map_or(Some(Arguments::default()), |args| serde_json::from_str(args.get()).ok())
+        let end = start + self.dur.map_or(Some(0), nanoseconds)?;
+        let arguments = match self.args.filter(|_| !matches!(kind, Kind::Range(_))) {
+            Some(args) => serde_json::from_str(args.get()).ok()?,
+            None => Arguments::default(),
+        };
+        let tid = self.tid.map_or("0", |tid| tid.get().trim_matches('"'));
+        let thread = tid.parse().map(i64::unsigned_abs);
+        let thread = thread.unwrap_or_else(|_| u64::from(FxBuildHasher.hash_one(tid) as u32));
+        Some(Span { kind, name: self.name, start, end, thread, arguments })
     }
 }
 
 impl Arguments<'_> {
-    fn correlation(&self) -> Correlation {
+    pub fn correlation(&self) -> Correlation {
         Correlation { process: 0, id: number(self.correlation).unwrap_or(0) as u32 }
     }
 
-    fn context(&self) -> Context {
+    pub fn context(&self) -> Context {
         let [device, number] = [self.device, self.context].map(|it| id(it).unwrap_or(0));
         Context { process: 0, device, number }
     }
 
-    fn shape(&self) -> Option<LaunchShape> {
+    pub fn shape(&self) -> Option<LaunchShape> {
         let triple = |value: &RawValue| serde_json::from_str(value.get()).ok();
         Some(LaunchShape { grid: triple(self.grid?)?, block: triple(self.block?)? })
-    }
-
-    fn request(&self, function: &str) -> Option<Request> {
-        let mut shape = self.shape();
-        // These two count the grid in threads.
-        if let Some(LaunchShape { grid, block }) = &mut shape
-            && matches!(function, "hipExtModuleLaunchKernel" | "hipHccModuleLaunchKernel")
-        {
-            *grid = [0, 1, 2].map(|axis| grid[axis].div_ceil(block[axis].max(1)));
-        }
-        let locations = match number(self.kind) {
-            Some(1) => Some([LOCATION_HOST, LOCATION_DEVICE]),
-            Some(2) => Some([LOCATION_DEVICE, LOCATION_HOST]),
-            _ => None,
-        };
-        let bytes = number(self.bytes.or(self.size));
-        (shape.is_some() || bytes.is_some()).then_some(Request { shape, bytes, locations })
-    }
-}
-
-impl Collector {
-    /// Adds the event at the start of `text`, and gives its length.
-    pub fn add(&mut self, text: &str) -> Result<usize, Fault> {
-        let (event, length) = first_value::<Event>(text)?;
-        // All others are flow arrows, counters, instants and names of threads.
-        if event.ph == "X" {
-            self.add_span(&event).ok_or(Fault::Damaged)?;
-        }
-        Ok(length)
-    }
-
-    /// The capitalized categories are those of PyTorch before 1.13.
-    fn add_span(&mut self, event: &Event) -> Option<()> {
-        match &*event.cat {
-            "cpu_op" | "Operator" if event.name.starts_with("ProfilerStep#") => {
-                self.add_range(event, RangeKind::Marked)
-            }
-            "cpu_op" | "Operator" => self.add_range(event, RangeKind::Operator),
-            "user_annotation" => self.add_range(event, RangeKind::Marked),
-            // Built-in functions and modules have no file, and their names hold addresses.
-            "python_function" if event.name.contains("): ") => {
-                self.add_range(event, RangeKind::Python)
-            }
-            "cuda_runtime" | "cuda_driver" | "Runtime" => self.add_call(event),
-            "cuda_sync" => self.add_wait(&event.arguments()?),
-            "kernel" | "Kernel" => {
-                let name = self.events.name(&event.name);
-                self.add_activity(event, |args| Work::Kernel { name, shape: args.shape() })
-            }
-            "gpu_memcpy" | "Memcpy" => {
-                let [from, to] = locations(&event.name);
-                self.add_activity(event, |args| Work::Copy { from, to, bytes: number(args.bytes) })
-            }
-            "gpu_memset" | "Memset" => {
-                self.add_activity(event, |it| Work::Fill { bytes: number(it.bytes) })
-            }
-            _ => Some(()),
-        }
-    }
-
-    fn add_range(&mut self, event: &Event, kind: RangeKind) -> Option<()> {
-        let ((start, end), name) = (event.span()?, self.events.name(&event.name));
-        self.events.ranges.push(HostRange { start, end, thread: event.thread(), name, kind });
-        Some(())
-    }
-
-    fn add_call(&mut self, event: &Event) -> Option<()> {
-        let ((start, end), arguments) = (event.span()?, event.arguments()?);
-        let (correlation, name) = (arguments.correlation(), self.events.name(&event.name));
-        self.requests.extend(arguments.request(&event.name).map(|request| (correlation, request)));
-        self.events.calls.push(HostCall {
-            start,
-            end,
-            thread: event.thread(),
-            name,
-            correlation,
-            status: Status::UNRECORDED,
-            callchain: 0,
-            stack: StackId::NONE,
-        });
-        Some(())
-    }
-
-    fn add_activity(&mut self, event: &Event, work: impl Fn(&Arguments) -> Work) -> Option<()> {
-        let ((start, end), arguments) = (event.span()?, event.arguments()?);
-        // Other programs have a category `kernel` too, such as our own export for Perfetto.
-        if arguments.correlation.or(arguments.stream).is_none() {
-            return Some(());
-        }
-        let context = self.events.context(arguments.context());
-        let number = id(arguments.stream).unwrap_or(event.thread() as u32);
-        let stream = self.events.stream(context, number, StreamKind::Unknown);
-        let (correlation, work) = (arguments.correlation(), work(&arguments));
-        self.events.activities.push(Activity { start, end, stream, correlation, work });
-        Some(())
-    }
-
-    fn add_wait(&mut self, arguments: &Arguments) -> Option<()> {
-        let context = self.events.context(arguments.context());
-        let mut stream = |number| self.events.stream(context, number, StreamKind::Unknown);
-        let record = id(arguments.wait_on_cuda_event_record_corr_id);
-        let event = id(arguments.wait_on_stream).zip(record).map(|(it, call)| (stream(it), call));
-        let wait = Wait { context, stream: id(arguments.stream).map(stream), event };
-        self.events.waits.insert(arguments.correlation(), wait);
-        Some(())
-    }
-
-    pub fn finish(mut self) -> Events {
-        for activity in &mut self.events.activities {
-            let Some(request) = self.requests.get(&activity.correlation) else { continue };
-            match &mut activity.work {
-                Work::Kernel { shape, .. } => *shape = request.shape.or(*shape),
-                Work::Copy { from, to, bytes } => {
-                    *bytes = bytes.or(request.bytes);
-                    // The device counts host memory that it can reach as its own.
-                    if let Some(locations) = request.locations {
-                        [*from, *to] = locations.map(|location| location as u8);
-                    }
-                }
-                Work::Fill { bytes } => *bytes = bytes.or(request.bytes),
-                Work::Graph => {}
-            }
-        }
-        self.events
     }
 }

@@ -3,9 +3,12 @@
 use std::io::{self, BufRead, Read};
 
 use memchr::memmem;
+use rayon::prelude::*;
 use serde::Deserialize;
 
-const PIECE: u64 = 256 << 10;
+/// How many bytes are read at a time, and about how many of them one task parses.
+const PIECE: u64 = 2 << 20;
+const TASK: usize = 64 << 10;
 /// A longer value counts as damaged.
 const MAX_VALUE: usize = 8 << 20;
 
@@ -17,6 +20,8 @@ pub(super) struct Json<R> {
     /// The number of the line that has the byte at `counted`.
     line: u32,
     counted: usize,
+    /// `text` has grown since [`Self::new_text`] last gave it.
+    is_new: bool,
 }
 
 /// Why a value could not be read.
@@ -35,9 +40,51 @@ pub(super) fn first_value<'a, T: Deserialize<'a>>(text: &'a str) -> Result<(T, u
     }
 }
 
+/// Parses the objects of a list on all cores, from the start of `text` up to the first that `parse`
+/// refuses. Gives them to `add` in order, and returns their length.
+///
+/// Each task begins where an object seems to begin. Its results count only if the task before it
+/// ends exactly there.
+pub(super) fn parse_objects<'a, T: Send>(
+    text: &'a str,
+    parse: impl Fn(&'a str) -> Result<(Option<T>, usize), Fault> + Sync,
+    mut add: impl FnMut(T),
+) -> usize {
+    let mut tasks = Vec::new();
+    let mut rest = text;
+    while !rest.is_empty() {
+        let later = rest.as_bytes().get(TASK..).unwrap_or_default();
+        let follows_object = |&at: &usize| {
+            let before = later[..at].trim_ascii_end().strip_suffix(b",");
+            before.is_some_and(|before| before.ends_with(b"}"))
+        };
+        let end = memchr::memchr_iter(b'{', later).find(follows_object);
+        let task;
+        (task, rest) = rest.split_at(end.map_or(rest.len(), |end| TASK + end));
+        tasks.push(task);
+    }
+    let run = |&(mut rest): &&'a str| {
+        let mut objects = Vec::new();
+        while let Ok((object, length)) = parse(rest) {
+            objects.extend(object);
+            rest = rest[length..].strip_prefix(',').unwrap_or(&rest[length..]).trim_ascii_start();
+        }
+        (objects, rest.len())
+    };
+    let mut length = 0;
+    for (task, (objects, left)) in tasks.iter().zip(tasks.par_iter().map(run).collect::<Vec<_>>()) {
+        objects.into_iter().for_each(&mut add);
+        length += task.len() - left;
+        if left > 0 {
+            break;
+        }
+    }
+    length
+}
+
 impl<R: BufRead> Json<R> {
     pub fn new(file: R) -> Self {
-        Self { file, text: String::new(), at: 0, line: 1, counted: 0 }
+        Self { file, text: String::new(), at: 0, line: 1, counted: 0, is_new: false }
     }
 
     pub fn line(&mut self) -> u32 {
@@ -53,18 +100,23 @@ impl<R: BufRead> Json<R> {
 
     /// Drops what has been read, and adds more. False at the end of the file.
     fn read_more(&mut self) -> io::Result<bool> {
-        let mut bytes = Vec::with_capacity(2 * PIECE as usize);
-        self.file.by_ref().take(PIECE).read_to_end(&mut bytes)?;
-        // The piece must not end inside a character, a number or a key.
-        self.file.by_ref().take(PIECE).read_until(b',', &mut bytes)?;
         self.line();
         self.text.drain(..self.at);
-        (self.at, self.counted) = (0, 0);
-        match str::from_utf8(&bytes) {
-            Ok(text) => self.text += text,
-            Err(_) => self.text += &String::from_utf8_lossy(&bytes),
+        let mut bytes = std::mem::take(&mut self.text).into_bytes();
+        let added = self.file.by_ref().take(PIECE).read_to_end(&mut bytes)?;
+        // The piece must not end inside a character, a number or a key.
+        self.file.by_ref().take(PIECE).read_until(b',', &mut bytes)?;
+        self.text = String::from_utf8(bytes)
+            .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned());
+        (self.at, self.counted, self.is_new) = (0, 0, true);
+        Ok(added > 0)
+    }
+
+    /// Once for each piece of the file, `read` gets what is left of it and says how much it took.
+    pub fn new_text(&mut self, read: impl FnOnce(&str) -> usize) {
+        if std::mem::take(&mut self.is_new) {
+            self.at += read(self.rest());
         }
-        Ok(!bytes.is_empty())
     }
 
     /// Skips white space and any of `separators`, and gives the byte after them.

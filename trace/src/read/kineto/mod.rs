@@ -1,5 +1,6 @@
 //! The JSON that `torch.profiler` exports, which its library Kineto writes.
 
+mod collector;
 mod event;
 mod json;
 
@@ -11,8 +12,8 @@ use super::source::Source;
 use super::{Error, Reader, profile};
 use crate::device::DeviceFacts;
 use crate::{Format, Outcome, TraceInfo};
-use event::Collector;
-use json::{Fault, Json, first_value};
+use collector::Collector;
+use json::{Fault, Json, first_value, parse_objects};
 
 pub(super) const EVENTS: &str = "\"traceEvents\"";
 pub(super) const DEVICES: &str = "\"deviceProperties\"";
@@ -85,8 +86,19 @@ fn read_events(
     collector: &mut Collector,
     outcome: &mut Outcome,
 ) -> io::Result<()> {
-    while json.peek_after(b"[,")? != Some(b']') {
-        match json.value(|text| collector.add(text))? {
+    loop {
+        json.peek_after(b"[,")?;
+        json.new_text(|text| parse_objects(text, event::parse, |span| collector.add(span)));
+        if json.peek_after(b",")? == Some(b']') {
+            break;
+        }
+        // What is left goes one by one: the event at the end of a piece, and all after a damaged one.
+        let read = json.value(|text| {
+            let (span, length) = event::parse(text)?;
+            span.into_iter().for_each(|span| collector.add(span));
+            Ok(length)
+        })?;
+        match read {
             Ok(()) => {}
             Err(Fault::Damaged) => {
                 outcome.problem(json.line(), "this event is damaged, and was left out");
