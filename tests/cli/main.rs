@@ -21,6 +21,7 @@ mod html;
 mod profiles;
 mod project;
 mod python;
+mod release_0_1;
 mod rules;
 #[cfg(target_os = "linux")]
 mod run;
