@@ -1,6 +1,7 @@
 //! Records each program in `testdata/programs` on PoCL, in its faulty and its fixed form. The
 //! file's name is its rule, and `// next line: RULE` stands above the line to be reported. A
-//! program that PoCL cannot run says `// only compiled: REASON`.
+//! program that PoCL cannot run says `// only compiled: REASON`, and one that needs options says
+//! `// options: OPTIONS`.
 #![cfg(target_os = "linux")]
 
 mod common;
@@ -24,8 +25,11 @@ fn findings(source: &Path, flags: &[&str]) -> Vec<Value> {
     let folder = tempfile::tempdir().unwrap();
     let (program, report) = (folder.path().join("program"), folder.path().join("report.json"));
     assert!(build(source, flags, &program));
+    let text = std::fs::read_to_string(source).unwrap();
     let run = Command::new(BINARY)
-        .args(["run", "--format", "json", "-o"])
+        .arg("run")
+        .args(text.lines().filter_map(|line| line.strip_prefix("// options: ")))
+        .args(["--format", "json", "-o"])
         .arg(&report)
         .arg("--")
         .arg(program)

@@ -27,7 +27,7 @@ def result(workload: Workload, prefix: list[str], folder: Path) -> tuple[int, st
     return run.returncode, re.sub(workload.varies, "", output) if workload.varies else output
 
 
-def record(binary: Path, folder: Path, traces: Path, wanted: str) -> bool:
+def record(binary: Path, folder: Path, traces: Path, wanted: str, options: list[str]) -> bool:
     """Records the wanted workloads that have no trace yet. Says whether all results agreed."""
     os.environ["PATH"] = f"{folder / 'bin'}{os.pathsep}{os.environ['PATH']}"
     # OpenCV takes only a GPU unless it is told otherwise.
@@ -42,7 +42,8 @@ def record(binary: Path, folder: Path, traces: Path, wanted: str) -> bool:
             print(f"{workload.name}: skipped, as it is not installed", file=sys.stderr)
             continue
         plain = result(workload, [], folder)
-        recorded = result(workload, [str(binary), "record", "-o", str(trace), "--"], folder)
+        recorder = [str(binary), "record", *options, "-o", str(trace), "--"]
+        recorded = result(workload, recorder, folder)
         print(f"{workload.name}: exit {plain[0]}, same result: {plain == recorded}", flush=True)
         if plain != recorded:
             agree = False

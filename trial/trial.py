@@ -87,18 +87,19 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("base", nargs="?", help="the git revision to compare the working tree with")
     parser.add_argument("--only", default="", help="a pattern for the workloads to run")
-    parser.add_argument(
-        "--traces", type=Path, default=FOLDER / "traces", help="where they are kept"
-    )
+    parser.add_argument("--traces", type=Path, help="where they are kept")
+    parser.add_argument("--sanitize", action="store_true", help="record with that option")
     parser.add_argument("--binary", type=Path, help="use this build, not the working tree's")
     parser.add_argument("--no-record", action="store_true", help="only read existing traces")
     options = parser.parse_args()
+    options.traces = options.traces or FOLDER / ("sanitized" if options.sanitize else "traces")
 
     binary = options.binary.resolve() if options.binary else build(ROOT, ROOT / "target")
     agree = True
     if not options.no_record:
         prepare(FOLDER)
-        agree = record(binary, FOLDER, options.traces.resolve(), options.only)
+        flags = ["--sanitize"] if options.sanitize else []
+        agree = record(binary, FOLDER, options.traces.resolve(), options.only, flags)
     wanted = [
         options.traces / f"{w.name}.atp" for w in WORKLOADS if re.search(options.only, w.name)
     ]

@@ -17,9 +17,9 @@ mod transfers;
 
 pub use engine::{
     Analysis, BelowFloor, Brief, Caller, Category, Cause, Context, Diagnostic, Entry, Example,
-    Finding, Group, GroupId, Groups, History, MIN_SAVING, MIN_SHARE, Meta, Need, Proposal,
-    Registry, Related, Rule, Saving, Settings, Severity, Skipped, Subject, Suppressions, Threshold,
-    Unchecked, Variant, analyze,
+    Finding, Group, GroupId, Groups, History, MIN_BYTES, MIN_SAVING, MIN_SHARE, Meta, Need,
+    Proposal, Registry, Related, Rule, Saving, Settings, Severity, Skipped, Subject, Suppressions,
+    Threshold, Unchecked, Variant, analyze,
 };
 pub use savings::{
     Arrival, Breakdown, Change, Cost, Driver, Estimate, HostCall, MarkedRange, Remedy, Route, Step,

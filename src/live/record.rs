@@ -14,6 +14,10 @@ use crate::{output, redact};
 /// What `record` and `run` have in common.
 #[derive(Clone, Debug, clap::Args)]
 pub struct ProgramArgs {
+    /// Also find overruns, unwritten results and writes to read-only buffers; this changes the
+    /// program's memory and timing, so the report has no savings
+    #[arg(long, conflicts_with = "no_hashes", help_heading = "Recording")]
+    pub sanitize: bool,
     /// Record only from this long after the program's start
     #[arg(long, value_name = "SECONDS", value_parser = seconds, help_heading = "Recording")]
     pub delay: Option<Duration>,
@@ -128,7 +132,8 @@ fn with_recording<T>(
         output: output.map(runs::for_this_rank),
         hashes: !args.no_hashes,
         build_logs: if args.build_logs { BuildLogs::Store } else { build_logs },
-        measure: !args.no_measure,
+        measure: !args.no_measure && !args.sanitize,
+        sanitize: args.sanitize,
         exact_times: args.exact_times,
         keep_arguments: args.keep_arguments,
         delay: args.delay.unwrap_or_default(),

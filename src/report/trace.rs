@@ -263,5 +263,7 @@ fn notices(info: &TraceInfo) -> Vec<Text> {
             .to_owned()
     });
     let others = info.no_cupti.map(NoCupti::explain).into_iter().chain(devices).chain(definitions);
-    interpreter.chain(others).map(Text::from).collect()
+    let sanitized = "--sanitize changes the program's times, so the report has no savings";
+    let sanitized = info.is_sanitized.then(|| sanitized.to_owned());
+    interpreter.chain(others).chain(sanitized).map(Text::from).collect()
 }

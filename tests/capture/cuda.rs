@@ -267,3 +267,29 @@ fn a_backward_pass_has_the_line_of_its_caller() {
     assert_eq!(own_functions(of_size("1").unwrap()), ["work", "backward", "<module>"]);
     assert_eq!(own_functions(of_size("2").unwrap()), ["work"]);
 }
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn sanitize_finds_overruns_unwritten_bytes_and_early_reads() {
+    let (bench, program) = (Bench::with_cuda(), "cuda/sanitize.c");
+    bench.compile(&source(program), "app", &format!("-g {DRIVER}"));
+    let rules = "buffer-overrun,uninitialized-read,host-memory-read-in-flight";
+    let (report, output) = bench.report("", &format!("--sanitize --select {rules} ./app"));
+    assert_eq!(stdout(&output), "size 400, past the end 1\n10\n5\n");
+    assert_findings(&report, marks(program, "finding"));
+    assert_eq!(rules.split(',').map(|rule| unchecked(&report, rule)).collect::<String>(), "");
+    assert_eq!(bench.run("record --sanitize ./app").status.code(), Some(42));
+}
+
+#[test]
+fn sanitize_leaves_results_and_captures_alone() {
+    let bench = Bench::with_cuda();
+    for scene in ["commands", "refusals", "threads", "forks"] {
+        let alone = bench.command("./scenes").arg(scene).output().unwrap();
+        let output = bench.run(&format!("record --sanitize -o out.atp ./scenes {scene}"));
+        assert_eq!((stdout(&output), output.status), (stdout(&alone), alone.status), "{scene}");
+        assert!(!bench.trace("out.atp").text.contains("TraceLintUnseenCommands"), "{scene}");
+    }
+    // It adds to unwritten memory, so its result differs. A wait for its capture would abort it.
+    assert!(bench.run("record --sanitize -o out.atp ./scenes graph").status.success());
+}

@@ -2,23 +2,9 @@
 
 use std::path::Path;
 
-use serde_json::Value;
-
 use crate::support::*;
 
 const RULES: &str = "host-memory-freed-in-flight,host-memory-changed-in-flight";
-
-/// Asserts that the findings of `in-flight.c` are those at `expected` lines, with their words.
-#[track_caller]
-fn assert_findings(report: &Value, mut expected: Vec<(usize, String)>) {
-    expected.sort();
-    let found = findings(report);
-    let lines = |all: &[(usize, String)]| all.iter().map(|(line, _)| *line).collect::<Vec<_>>();
-    assert_eq!(lines(&found), lines(&expected), "{found:#?}");
-    for ((_, message), (_, words)) in found.iter().zip(&expected) {
-        assert!(message.contains(words), "{message}");
-    }
-}
 
 /// The findings of a run that leaves the stack alone.
 fn on_the_heap(keys: &[&str]) -> Vec<(usize, String)> {

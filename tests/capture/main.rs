@@ -14,5 +14,6 @@ mod in_flight;
 mod loaders;
 mod python;
 mod runs;
+mod sanitize;
 mod support;
 mod windows;

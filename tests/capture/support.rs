@@ -157,6 +157,18 @@ pub fn findings(report: &Value) -> Vec<(usize, String)> {
     all
 }
 
+/// Asserts that the findings are those at `expected` lines, with their words.
+#[track_caller]
+pub fn assert_findings(report: &Value, mut expected: Vec<(usize, String)>) {
+    expected.sort();
+    let found = findings(report);
+    let lines = |all: &[(usize, String)]| all.iter().map(|(line, _)| *line).collect::<Vec<_>>();
+    assert_eq!(lines(&found), lines(&expected), "{found:#?}");
+    for ((_, message), (_, words)) in found.iter().zip(&expected) {
+        assert!(message.contains(words), "{message}");
+    }
+}
+
 /// All the reasons for which the rule did not check everything.
 pub fn unchecked(report: &Value, rule: &str) -> String {
     let entries = report["traces"][0]["unchecked"].as_array().unwrap().iter();

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use crate::api::{Api, Arg, ArgKind, Effect, ObjectKind, Status};
 use crate::device::DeviceKind;
+use crate::sanitizer::Sanitized;
 
 /// A call stack in [`crate::Outcome::frames`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -184,6 +185,10 @@ pub struct Details {
     /// The profile does not show what the call orders or waits for. A stream or an event among its
     /// arguments was inferred from the times.
     pub hides_order: bool,
+    /// The host could not touch any byte of this download's target unseen.
+    pub is_protected: bool,
+    /// Boxed, since most traces have none.
+    pub sanitized: Option<Box<Sanitized>>,
 }
 
 /// One call, or a pseudo-call such as a marker. Borrowed from the reader's current batch.
@@ -220,6 +225,10 @@ impl<'a> Call<'a> {
             0 => Cow::Borrowed(self.api().name()),
             _ => String::from_utf8_lossy(self.own_name.of(&self.arena.text)),
         }
+    }
+
+    pub fn sanitized(&self) -> Option<&'a Sanitized> {
+        self.details?.sanitized.as_deref()
     }
 
     /// False for markers, callbacks and the like.

@@ -55,6 +55,8 @@ pub struct TraceInfo {
     pub unseen_commands: u64,
     /// Its Python frames have the line where the function begins, not that of the call.
     pub has_definition_lines: bool,
+    /// It was recorded with `--sanitize`, whose checks make the program wait.
+    pub is_sanitized: bool,
     /// The signal, such as `SIGSEGV`, if a fault of the program's own ended it.
     pub crash: Option<&'static str>,
     pub coverage: Coverage,

@@ -11,6 +11,7 @@ mod info;
 pub mod model;
 pub mod operation;
 mod read;
+pub mod sanitizer;
 pub mod script;
 pub mod stack;
 pub mod summary;

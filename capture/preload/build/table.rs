@@ -45,7 +45,9 @@ pub fn opencl_rows() -> String {
     for (name, value) in constants::STATUSES.0 {
         let _ = writeln!(named, "pub const {name}: i32 = {value};");
     }
-    for names in [constants::ENUMS, constants::QUEUE_FLAGS, constants::MEM_FLAGS] {
+    for names in
+        [constants::ENUMS, constants::QUEUE_FLAGS, constants::MEM_FLAGS, constants::MAP_FLAGS]
+    {
         for (name, value) in names.0 {
             let _ = writeln!(named, "pub const {name}: u64 = {value};");
         }

@@ -14,11 +14,12 @@
 //! | `settings` | What trace-lint asks for |
 //! | `log` | Appends records to a file that survives any death of the process |
 //! | `stack` | Native and Python call stacks |
-//! | `data` | Hashes of transferred bytes |
+//! | `data` | Hashes of transferred bytes, and patterns in them |
 //! | `sampling` | Chooses the launches to time |
 //! | `process` | The state of the process and its threads |
 //! | `call` | Logs a call or a callback of any API |
 //! | `watch` | Sees what the program does to the host memory of unfinished transfers |
+//! | `sanitize` | The checks that change the program's memory or timing |
 //! | `opencl` | The front end for OpenCL |
 //! | `cuda` | The front end for CUDA |
 //! | `hooks` | The functions of glibc that the library replaces |
@@ -48,6 +49,8 @@ mod os;
 mod process;
 #[cfg(recorder)]
 mod sampling;
+#[cfg(recorder)]
+mod sanitize;
 #[cfg(recorder)]
 mod settings;
 #[cfg(recorder)]

@@ -36,6 +36,7 @@ pub mod control {
     pub const WITH_ARGUMENTS: u64 = 8;
     /// Times in the logs are readings of [`super::counter`], and not nanoseconds.
     pub const WITH_COUNTER: u64 = 16;
+    pub const WITH_SANITIZER: u64 = 32;
 }
 
 /// The processor's time-stamp counter, which costs a third of the clock that is built on it.
@@ -116,9 +117,37 @@ pub mod observation {
     pub const MUNMAP: u16 = 2;
     pub const RETURN: u16 = 3;
     pub const CHANGE: u16 = 4;
+    pub const ACCESS: u16 = 5;
 
     /// As a trace spells them.
-    pub const NAMES: [&str; 5] = ["free", "realloc", "munmap", "return", "change"];
+    pub const NAMES: [&str; 6] = ["free", "realloc", "munmap", "return", "change", "access"];
+}
+
+/// What `--sanitize` found out about an argument of a launch. A [`tag::CHECKS`] blob has `WORDS` for
+/// each result: the argument's index, a number of bytes, and one of these, or 0 if it is unused.
+pub mod check {
+    pub const INTACT: u64 = 1;
+    pub const OVERRUN: u64 = 2;
+    /// It reaches the end of the guard.
+    pub const OVERRUN_THROUGH: u64 = 3;
+    pub const UNCHANGED: u64 = 4;
+    pub const CHANGED: u64 = 5;
+    pub const HOST_UNCHANGED: u64 = 6;
+    pub const HOST_CHANGED: u64 = 7;
+
+    /// As a trace spells them.
+    pub const NAMES: [&str; 8] = [
+        "",
+        "intact",
+        "overrun",
+        "overrun_through",
+        "unchanged",
+        "changed",
+        "host_unchanged",
+        "host_changed",
+    ];
+    pub const WORDS: usize = 3;
+    pub const PER_ARGUMENT: usize = 3;
 }
 
 /// Bits of [`Head::flags`], for `LEAVE` records.
@@ -169,12 +198,21 @@ pub mod outcome {
     pub const ESTIMATE: usize = 6;
     /// Queued, submitted, started and ended, on the device's clock.
     pub const TIMES: usize = 7;
-    /// Only a call that moves host memory has the words from here on.
+    /// Only a transfer, a map and a creation have the words from here on.
     pub const COMMAND_WORDS: usize = 11;
     /// The id of the watch on that memory, or 0.
     pub const WATCH: usize = 11;
     pub const WATCH_FLAGS: usize = 12;
-    pub const WORDS: usize = 13;
+    /// What a new buffer was filled with, or 0.
+    pub const PATTERN: usize = 13;
+    /// The pattern that a download brought back, [`NO_PATTERN`], or 0 if it was not searched. Then
+    /// how many of its bytes hold the pattern, and the first of them.
+    pub const UNWRITTEN: usize = 14;
+    pub const UNWRITTEN_BYTES: usize = 15;
+    pub const UNWRITTEN_FIRST: usize = 16;
+    /// How many guard bytes follow a new buffer.
+    pub const GUARD: usize = 17;
+    pub const WORDS: usize = 18;
 
     pub const UNIFORM: u64 = 1;
     pub const NEW_DATA: u64 = 2;
@@ -184,6 +222,9 @@ pub mod outcome {
     /// Values of `WATCH_FLAGS`.
     pub const UNWATCHED: u64 = 1;
     pub const UNCOMPARED: u64 = 2;
+    pub const PROTECTED: u64 = 3;
+
+    pub const NO_PATTERN: u64 = 1;
 }
 
 /// Tags of blobs that are no argument.
@@ -201,6 +242,8 @@ pub mod tag {
     pub const LOG: u32 = 71;
     /// The path of the library through which a device was reached.
     pub const LOADER: u32 = 72;
+    /// See [`super::check`].
+    pub const CHECKS: u32 = 73;
 }
 
 /// The first word of a record.

@@ -27,6 +27,8 @@ pub struct Options {
     pub measure: bool,
     /// Time every command, and estimate none.
     pub exact_times: bool,
+    /// Run the checks that change the program's memory or timing. They need `hashes`.
+    pub sanitize: bool,
     /// Store the command line.
     pub keep_arguments: bool,
     /// The window to record: its distance from the program's start, and its length.

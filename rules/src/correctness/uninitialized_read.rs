@@ -1,4 +1,5 @@
 mod blanks;
+mod fill_patterns;
 
 use std::hash::BuildHasher;
 use std::rc::Rc;
@@ -11,8 +12,9 @@ use trace_lint_trace::model::{
     Access, Binding, Command, Kernel, Launch, Model, Name, Object, ObjectId, Role, Touch,
 };
 
-use self::blanks::{Blanks, Fate, is_declared_input};
-use crate::patterns::HELD;
+use self::blanks::{Blanks, Fate};
+use self::fill_patterns::FillPatterns;
+use crate::patterns::{HELD, is_declared_input};
 use crate::{
     Category, Cause, Context, Diagnostic, Example, Group, GroupId, Groups, Meta, Need, Rule,
     Severity, Threshold, words,
@@ -43,7 +45,10 @@ pub static META: Meta = Meta {
                   loop; an input that is written later while a scalar argument changes, as with a \
                   flag for the first step; a context that has had no program, as in a test of the \
                   API; and reads of one buffer after another before the first launch, as in a \
-                  dump.",
+                  dump. `--sanitize` also finds bytes that a kernel left out, by a pattern in new \
+                  buffers. That is a note in the buffer itself, and a warning in another. It \
+                  misses values that only decide a branch, never reach the host, or lose the \
+                  pattern in arithmetic.",
     basis: "OpenCL specification, `clCreateBuffer` and `clEnqueueMigrateMemObjects`.",
     example: Some(Example {
         before: "
@@ -70,6 +75,7 @@ struct Found {
 #[derive(Default)]
 pub struct UninitializedRead {
     blanks: Blanks,
+    patterns: FillPatterns,
     /// The live contexts that have had a program or a launch, and whether they have had a launch.
     computing: FxHashMap<ObjectId, bool>,
     /// What the previous command read back, if it was a read.
@@ -153,6 +159,8 @@ impl UninitializedRead {
         }
         let reads: Vec<_> =
             reads.filter(|read| self.blanks.count_read(model, command, read)).collect();
+        // Their patterns would only lead to a second finding.
+        reads.iter().for_each(|read| self.patterns.forget(read.root));
         let Some(first) = reads.first() else { return };
         let Some(object) = model.object(first.object) else { return };
         let matters = self.contents_matter(command, first);
@@ -192,16 +200,20 @@ impl Rule for UninitializedRead {
         matches!(kind, Memory | Allocation | Program | Context)
     }
 
-    fn created(&mut self, _: &mut Context, _: &Call, object: &Object) {
+    fn created(&mut self, cx: &mut Context, call: &Call, object: &Object) {
         if let Some(context) = object.program().and_then(|program| program.context) {
             self.computing.entry(context).or_default();
         }
         self.blanks.note_created(object);
+        if cx.model.info().is_sanitized {
+            self.patterns.note_created(cx, call, object);
+        }
     }
 
     fn released(&mut self, _: &mut Context, _: &Call, object: &Object) {
         self.blanks.forget(object.id);
         if !object.has_dependants() {
+            self.patterns.forget(object.id);
             self.computing.remove(&object.id);
         }
     }
@@ -213,7 +225,9 @@ impl Rule for UninitializedRead {
         let kernel = model.argument(call, Arg::Kernel).and_then(Object::kernel);
         match (kind, kernel) {
             (CommandKind::Read, _) => return,
-            (CommandKind::Launch, None) => return self.blanks = Blanks::default(),
+            (CommandKind::Launch, None) => {
+                return (self.blanks, self.patterns) = Default::default();
+            }
             _ => {}
         }
         let arguments = kernel.into_iter().flat_map(Kernel::bound);
@@ -223,10 +237,11 @@ impl Rule for UninitializedRead {
         let pointed_to = pointed_to.and_then(|(allocation, _)| model.object(allocation));
         for memory in bound.chain(named).chain(pointed_to).filter_map(Object::memory) {
             self.blanks.forget(memory.root);
+            self.patterns.forget(memory.root);
         }
     }
 
-    fn command(&mut self, cx: &mut Context, _: &Call, command: &Command) {
+    fn command(&mut self, cx: &mut Context, call: &Call, command: &Command) {
         if let Some(launch) = &command.launch {
             self.compare_scalars(launch);
             self.computing.extend(command.queue.context.map(|context| (context, true)));
@@ -241,6 +256,7 @@ impl Rule for UninitializedRead {
             }
         }
         self.check(cx, command);
+        self.patterns.command(cx, call, command);
         for access in command.accesses {
             if command.kind == CommandKind::Map {
                 self.blanks.note_written(access);

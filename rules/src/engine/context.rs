@@ -4,6 +4,7 @@ use indexmap::IndexSet;
 use rustc_hash::FxHashMap;
 use trace_lint_trace::api::Api;
 use trace_lint_trace::model::{CallId, Model, Reliances};
+use trace_lint_trace::stack::{own_frames, source_frame};
 use trace_lint_trace::{Outcome, Place, StackId, Trace};
 
 use super::lines::Lines;
@@ -118,6 +119,10 @@ impl Context<'_> {
     /// An id that all call stacks share that end in the same line of the program.
     pub fn line_of(&mut self, stack: StackId) -> StackId {
         self.shared.lines.of(stack, self.trace)
+    }
+
+    pub fn has_source_line(&self, stack: StackId) -> bool {
+        source_frame(own_frames(self.trace.frames(stack))).is_some()
     }
 
     /// What has relied on the order that this line's calls give. Ask in [`crate::Rule::finish`].

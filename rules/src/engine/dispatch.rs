@@ -41,11 +41,15 @@ impl<'t> Dispatcher<'t> {
         entries.sort_by_key(|entry| registry.rules().any(|other| other.supersedes(entry.meta)));
         let rules = entries.iter().map(|entry| {
             let mut reports = Reports::new(entry.meta);
-            let lack = entry.meta.needs.iter().find_map(|need| need.lacking_in(trace.info()));
+            let lack = entry.meta.lack_in(trace.info());
             let is_enabled = settings.is_enabled(entry.meta);
             reports.has_run = is_enabled && lack.is_none();
             if is_enabled {
-                reports.skipped = lack;
+                // Its checks are an option of the recording, which an ordinary run does not lack.
+                let is_optional = entry.meta.needs.contains(&Need::Sanitizer)
+                    && !trace.info().is_sanitized
+                    && !settings.enabled.contains_key(entry.meta.id);
+                reports.skipped = lack.filter(|_| !is_optional);
             } else if entry.meta.on_by_default && lack.is_none() {
                 reports.unchecked.insert(super::unchecked::SWITCHED_OFF.to_owned());
             }

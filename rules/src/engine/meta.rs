@@ -1,8 +1,9 @@
 //! What a rule declares about itself.
 
+use trace_lint_trace::TraceInfo;
 use trace_lint_trace::family::Family;
 
-use crate::Need;
+use crate::{MIN_BYTES, MIN_SAVING, Need};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Severity {
@@ -133,6 +134,16 @@ impl Meta {
         basis: "",
         example: None,
     };
+
+    /// What the trace lacks for this rule, and what would supply it.
+    pub(crate) fn lack_in(&self, info: &TraceInfo) -> Option<String> {
+        let has = |threshold| self.thresholds.contains(threshold);
+        let judges_by_time = self.has_timed_trigger || (has(&MIN_SAVING) && !has(&MIN_BYTES));
+        if info.is_sanitized && judges_by_time {
+            return Some("--sanitize changes the program's times; record it without".to_owned());
+        }
+        self.needs.iter().find_map(|need| need.lacking_in(info))
+    }
 
     pub(crate) fn supersedes(&self, other: &Self) -> bool {
         self.supersedes.contains(&other.id)

@@ -25,7 +25,7 @@ pub use finding::{Brief, Diagnostic, Finding, History, Related, Saving};
 pub use groups::{Caller, Cause, Group, GroupId, Groups};
 pub use meta::{Category, Example, Meta, Severity, Threshold};
 pub use needs::Need;
-pub use proposal::{BelowFloor, MIN_SAVING, MIN_SHARE, Proposal};
+pub use proposal::{BelowFloor, MIN_BYTES, MIN_SAVING, MIN_SHARE, Proposal};
 pub(crate) use registry::rules;
 pub use registry::{Entry, Registry};
 pub use rule::Rule;

@@ -32,6 +32,8 @@ pub enum Need {
     Qualifiers,
     Callbacks,
     HostMemory,
+    /// Without it, the rule is listed as skipped only if it was selected.
+    Sanitizer,
 }
 
 impl Need {
@@ -57,6 +59,7 @@ impl Need {
             Self::Qualifiers => "argument qualifiers",
             Self::Callbacks => "callback entry and exit",
             Self::HostMemory => "observations of host memory",
+            Self::Sanitizer => "`--sanitize`",
         }
     }
 
@@ -84,6 +87,9 @@ impl Need {
             Self::Qualifiers => info.shows_qualifiers(),
             Self::Callbacks => coverage.callbacks,
             Self::HostMemory => coverage.host_memory,
+            Self::Sanitizer if !info.is_sanitized => {
+                return Some("record the program with `trace-lint run --sanitize`".to_owned());
+            }
             _ => true,
         };
         let data = self.describe();

@@ -14,10 +14,17 @@ pub const MIN_SHARE: Threshold = Threshold {
     meaning: "The same, as a share of the time from the first command to the last",
 };
 
+pub const MIN_BYTES: Threshold = Threshold {
+    name: "min-bytes",
+    default: 8 << 20,
+    meaning: "With `--sanitize`, which has no savings, the fewest bytes that are worth a finding",
+};
+
 /// This many times the floor is worth a warning however long the program takes to start.
 const NOTICEABLE: u64 = 3;
-/// Few would change working code for less than this many times [`MIN_SHARE`], short of a second.
-const WORTH_A_CHANGE: u64 = 5;
+/// Few would change working code for less than this many times [`MIN_BYTES`], or [`MIN_SHARE`]
+/// short of a second.
+pub(super) const WORTH_A_CHANGE: u64 = 5;
 const SECOND: u64 = 1_000_000_000;
 
 /// What becomes of a proposal that removes less time than the floor.
@@ -38,6 +45,7 @@ pub struct Proposal {
     pub(super) remedy: Remedy,
     pub(super) below_floor: BelowFloor,
     pub(super) is_upper_bound: bool,
+    pub(super) bytes: u64,
     pub(super) withheld: Option<String>,
     pub(super) revision: Option<Revision>,
 }
@@ -45,7 +53,8 @@ pub struct Proposal {
 impl Proposal {
     pub fn new(remedy: Remedy, diagnostic: Diagnostic) -> Self {
         let (below_floor, is_upper_bound) = (BelowFloor::Hidden, false);
-        Self { diagnostic, remedy, below_floor, is_upper_bound, withheld: None, revision: None }
+        let (bytes, withheld, revision) = (0, None, None);
+        Self { diagnostic, remedy, below_floor, is_upper_bound, bytes, withheld, revision }
     }
 
     /// For changes that the trace cannot prove safe. It is [withheld](Self::withheld) for `reason`.
@@ -55,6 +64,11 @@ impl Proposal {
 
     pub fn below_floor(self, below_floor: BelowFloor) -> Self {
         Self { below_floor, ..self }
+    }
+
+    /// It is about transfers of this many bytes in all. See [`MIN_BYTES`].
+    pub fn moving(self, bytes: u64) -> Self {
+        Self { bytes, ..self }
     }
 
     /// Its saving is an upper bound.

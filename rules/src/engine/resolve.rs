@@ -8,11 +8,11 @@ use trace_lint_trace::Outcome;
 use trace_lint_trace::model::Model;
 
 use super::context::Reports;
-use super::proposal::Floors;
+use super::proposal::{Floors, WORTH_A_CHANGE};
 use crate::savings::Fix;
 use crate::{
-    BelowFloor, Category, Diagnostic, Estimate, Finding, Group, GroupId, Meta, Proposal, Remedy,
-    Saving, Settings, Severity, Subject, TimeReport, Timing,
+    BelowFloor, Category, Diagnostic, Estimate, Finding, Group, GroupId, MIN_BYTES, Meta, Proposal,
+    Remedy, Saving, Settings, Severity, Subject, TimeReport, Timing,
 };
 
 #[derive(Default)]
@@ -124,9 +124,15 @@ impl Resolver<'_> {
         // The host's times say nothing of what a kernel takes.
         let shows_cost = info.coverage.device_times
             || (info.coverage.host_times && meta.category != Category::Kernels);
-        let is_below_floor = shows_cost
-            && proposal.below_floor != BelowFloor::Reported
-            && estimate.removed_ns.max(estimate.saved_ns.unwrap_or(0)) < floors.finding;
+        let least_bytes = self.settings.threshold(meta, &MIN_BYTES);
+        let is_small = match info.is_sanitized {
+            true => proposal.bytes < least_bytes,
+            false => {
+                shows_cost
+                    && estimate.removed_ns.max(estimate.saved_ns.unwrap_or(0)) < floors.finding
+            }
+        };
+        let is_below_floor = is_small && proposal.below_floor != BelowFloor::Reported;
         let is_hidden = is_below_floor && proposal.below_floor == BelowFloor::Hidden;
         if let Some(reason) = proposal.withheld {
             return reports.unchecked.extend((!is_below_floor && !is_suppressed).then_some(reason));
@@ -134,10 +140,15 @@ impl Resolver<'_> {
         let diagnostic = match proposal.below_floor {
             BelowFloor::Reported => proposal.diagnostic,
             _ if is_below_floor => proposal.diagnostic.severity(Severity::Note),
+            _ if info.is_sanitized && proposal.bytes / WORTH_A_CHANGE < least_bytes => {
+                proposal.diagnostic.severity(Severity::Note)
+            }
+            _ if info.is_sanitized => proposal.diagnostic,
             _ => floors.grade(proposal.diagnostic, estimate.saved_ns, info.coverage.device_times),
         };
         let is_upper_bound = proposal.is_upper_bound || !info.shows_overhead();
-        let saved = estimate.saved_ns.filter(|_| is_hidden || !is_below_floor);
+        let saved =
+            estimate.saved_ns.filter(|_| !info.is_sanitized && (is_hidden || !is_below_floor));
         let finding = Finding {
             is_proposal: true,
             saving: saved.map(|ns| Saving { ns, is_upper_bound }),

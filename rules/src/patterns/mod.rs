@@ -1,17 +1,21 @@
 //! What several rules share, and a rule of your own can use too.
 
 mod advice;
+mod arguments;
 mod churn;
 mod exemptions;
 mod recent;
+mod sanitizer;
 mod transfers;
 mod uploads;
 mod watches;
 
 pub use advice::{HELD, keeping_order, keeping_wait, ordering_fix, severity_of};
+pub use arguments::{is_declared_input, shares_array};
 pub use churn::{FirstUses, Spare, Spares, ends_context};
 pub use exemptions::{as_api_test, as_sweep, as_timing_loop, as_tuner};
 pub use recent::Recent;
+pub use sanitizer::{NOT_EVERY_LAUNCH, check_of};
 pub use transfers::{HOST_BYTES_PER_NS, IDLE_NS, Transfer, Transferred, Transfers};
 pub use uploads::{Upload, Uploads, Volume};
 pub use watches::{note_unwatched, observed_at};

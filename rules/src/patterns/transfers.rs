@@ -96,6 +96,7 @@ impl<T> Transfers<T> {
             let lifespan = group.data.lifespan.as_ref();
             let computes = cx.model.info().is_profile()
                 || lifespan.is_some_and(|lifespan| lifespan.has_seen_launch(cx.model));
+            let proposal = proposal.moving(group.data.bytes);
             cx.propose(group, proposal.withheld(exemption.or((!computes).then_some(BENCHMARK))));
         }
     }

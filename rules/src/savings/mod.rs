@@ -120,7 +120,7 @@ fn is_command_or_wait(call: &Call) -> bool {
 
 impl Timing {
     pub(crate) fn new(info: &TraceInfo) -> Self {
-        Self { has_times: info.coverage.host_times, ..Self::default() }
+        Self { has_times: info.coverage.host_times && !info.is_sanitized, ..Self::default() }
     }
 
     pub(crate) fn change(&mut self, group: GroupId, call: CallId, change: Change) {

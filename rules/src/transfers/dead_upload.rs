@@ -5,8 +5,8 @@ use trace_lint_trace::{Call, Place};
 
 use crate::patterns::{Transfer, Transfers, as_api_test, as_tuner, keeping_order};
 use crate::{
-    Category, Cause, Change, Context, Diagnostic, Example, Group, Groups, MIN_SAVING, MIN_SHARE,
-    Meta, Need, Proposal, Remedy, Rule, Severity, words,
+    Category, Cause, Change, Context, Diagnostic, Example, Group, Groups, MIN_BYTES, MIN_SAVING,
+    MIN_SHARE, Meta, Need, Proposal, Remedy, Rule, Severity, words,
 };
 
 pub static META: Meta = Meta {
@@ -16,7 +16,7 @@ pub static META: Meta = Meta {
     api_families: Family::WITH_COMMANDS,
     needs: &[Need::Ordering, Need::Arguments],
     supersedes: &["duplicate-upload", "round-trip-transfer"],
-    thresholds: &[MIN_SAVING, MIN_SHARE],
+    thresholds: &[MIN_SAVING, MIN_SHARE, MIN_BYTES],
     summary: "An upload is overwritten or released before anything can read it.",
     why: "The transfer takes time, and its bytes are never used.",
     fix: "Leave out the upload. If a kernel was meant to read it, check that kernel's arguments.",
@@ -99,7 +99,8 @@ impl Rule for DeadUpload {
         });
         let exemption = as_api_test(cx.model).or(as_tuner(cx.model));
         for group in self.released.drain() {
-            let proposal = word(cx, &group, group.data.0, "released", group.data.1);
+            let proposal =
+                word(cx, &group, group.data.0, "released", group.data.1).moving(group.data.0);
             cx.propose(group, proposal.withheld(exemption));
         }
     }

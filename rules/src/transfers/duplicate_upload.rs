@@ -1,15 +1,18 @@
+mod writers;
+
 use trace_lint_trace::api::{CommandKind, ObjectKind};
 use trace_lint_trace::family::Family;
 use trace_lint_trace::model::{Command, DeviceId, Object, ObjectId, PossibleWriter};
 use trace_lint_trace::{Call, Place, StackId};
 
+use self::writers::{Verdict, Writers};
 use super::may_be_written;
 use crate::patterns::{
     Recent, Transfer, Transferred, Transfers, Upload, Uploads, Volume, keeping_order,
 };
 use crate::{
-    Category, Change, Context, Diagnostic, Example, Group, GroupId, MIN_SAVING, MIN_SHARE, Meta,
-    Need, Proposal, Remedy, Rule, Severity, Threshold, words,
+    Category, Change, Context, Diagnostic, Example, Group, GroupId, MIN_BYTES, MIN_SAVING,
+    MIN_SHARE, Meta, Need, Proposal, Remedy, Rule, Severity, Threshold, words,
 };
 
 /// A copy on the device is no cheaper than an upload of fewer bytes than this.
@@ -28,14 +31,16 @@ pub static META: Meta = Meta {
     api_families: Family::WITH_COMMANDS,
     needs: &[Need::DataHashes, Need::Ordering, Need::Arguments],
     supersedes: &["allocation-churn"],
-    thresholds: &[REPEATS, MIN_SAVING, MIN_SHARE],
+    thresholds: &[REPEATS, MIN_SAVING, MIN_SHARE, MIN_BYTES],
     summary: "Bytes are uploaded that the device has, or that the same line has uploaded before.",
     why: "The transfer brings nothing new. It takes bus time and, if it blocks, holds up the host.",
     fix: "Upload once and keep the buffer. Upload again only when the host's data has changed or a \
           kernel has written the buffer.",
     silent_when: "A command may have written the range, so that the upload resets it. That \
                   includes every kernel argument that is not `const` or `CL_MEM_READ_ONLY`; with a \
-                  new buffer each time it gives a note. Also: the host or another API can write \
+                  new buffer each time it gives a note. With `--sanitize` such an argument counts \
+                  as read if no checked launch has changed it. \
+                  Also: the host or another API can write \
                   the buffer directly; the source was not final when it was hashed; the program \
                   may be making room; or it is a benchmark. Equal pointers prove nothing.",
     basis: "It follows from hashes of the data; measured on an NVIDIA H200.",
@@ -74,12 +79,20 @@ struct Resent {
     changed_at: Option<Place>,
 }
 
+struct Unproven {
+    earlier: Place,
+    writer: PossibleWriter,
+    /// The upload is of a part, so a change to the buffer may lie elsewhere.
+    is_part: bool,
+}
+
 #[derive(Default)]
 pub struct DuplicateUpload {
     /// To a range that holds the bytes, with the call that put them there.
     in_place: Transfers<Place>,
     /// To a range that would hold the bytes, but for a kernel that may write it.
-    unproven: Transfers<PossibleWriter>,
+    unproven: Transfers<Unproven>,
+    writers: Writers,
     /// To a range that does not hold them.
     resent: Transfers<Resent>,
     uploads: Uploads,
@@ -105,7 +118,9 @@ impl DuplicateUpload {
             }
             // Zeros before each launch are most likely the reset of an output.
             (_, Some((held, writer))) if held.has_hash(details.hash) && !details.uniform => {
-                self.unproven.add(cx, transfer, || writer).id
+                let is_part = command.accesses.first().is_some_and(|access| access.is_part);
+                let first = || Unproven { earlier: held.place, writer, is_part };
+                self.unproven.add(cx, transfer, first).id
             }
             _ => return false,
         };
@@ -167,8 +182,17 @@ impl DuplicateUpload {
     }
 }
 
-fn word_resent(group: &Group<Transferred<Resent>>) -> Diagnostic {
-    let Resent { earlier, changed_at } = group.data.data;
+fn word_in_place<T>(group: &Group<Transferred<T>>, earlier: Place) -> Diagnostic {
+    let (uploads, bytes) = (words::count(group.count, "upload"), words::bytes(group.data.bytes));
+    Diagnostic::new(
+        format!("the device already holds the bytes of {uploads}, {bytes} in all"),
+        "upload only when the host's data has changed",
+    )
+    .related(earlier, "the same bytes were put there by this call")
+}
+
+fn word_resent(group: &Group<Transferred<Resent>>, changed_at: Option<Place>) -> Diagnostic {
+    let earlier = group.data.data.earlier;
     let (uploads, bytes) = (words::count(group.count, "upload"), words::bytes(group.data.bytes));
     let message =
         format!("the same bytes are sent to the device again in {uploads}, {bytes} in all");
@@ -194,21 +218,27 @@ impl Rule for DuplicateUpload {
 
     fn created(&mut self, cx: &mut Context, call: &Call, object: &Object) {
         if let Some(upload) = self.uploads.created(cx, call, object) {
+            self.writers.note_upload(cx.model, object.id, call.place.stack);
             self.check_resent(cx, &upload);
         }
     }
 
     fn released(&mut self, _: &mut Context, _: &Call, object: &Object) {
         self.uploads.released(object);
+        if !object.has_dependants() {
+            self.writers.forget(object.id);
+        }
     }
 
     fn command(&mut self, cx: &mut Context, call: &Call, command: &Command) {
         self.note_changes(cx, command);
+        if command.kind != CommandKind::Write {
+            return self.writers.note_command(call, command);
+        }
+        let Some(upload) = self.uploads.written(cx, call, command) else { return };
+        self.writers.note_upload(cx.model, upload.transfer.root, call.place.stack);
         // Without a content, the host or a command behind a user event can change the range unseen.
-        if command.kind == CommandKind::Write
-            && let Some(upload) = self.uploads.written(cx, call, command)
-            && !self.is_in_place(cx, call, command, upload.transfer)
-            && command.contents.after.is_some()
+        if !self.is_in_place(cx, call, command, upload.transfer) && command.contents.after.is_some()
         {
             self.check_resent(cx, &upload);
         }
@@ -220,25 +250,32 @@ impl Rule for DuplicateUpload {
 
     fn finish(&mut self, cx: &mut Context) {
         self.sent.report_limit(cx, "transfers of different bytes");
+        let drop = |cx: &mut Context, at, diagnostic| {
+            Proposal::new(Remedy::Drop, keeping_order(cx, at, diagnostic))
+        };
         self.in_place.propose(cx, |cx, group| {
-            let (uploads, bytes) =
-                (words::count(group.count, "upload"), words::bytes(group.data.bytes));
-            let diagnostic = Diagnostic::new(
-                format!("the device already holds the bytes of {uploads}, {bytes} in all"),
-                "upload only when the host's data has changed",
-            )
-            .related(group.data.data, "the same bytes were put there by this call");
-            Some(Proposal::new(Remedy::Drop, keeping_order(cx, group.cause.place, diagnostic)))
+            Some(drop(cx, group.cause.place, word_in_place(group, group.data.data)))
         });
         self.resent.propose(cx, |cx, group| {
-            let diagnostic = keeping_order(cx, group.cause.place, word_resent(group));
-            let needs_copy = group.data.data.changed_at.is_some();
+            let changed_at = group.data.data.changed_at;
+            let (diagnostic, needs_copy) = match self.writers.verdict(cx.model, &group.callers) {
+                Verdict::OnlyRead(note) => (word_resent(group, None).note(note), false),
+                _ => (word_resent(group, changed_at), changed_at.is_some()),
+            };
             let gains = !needs_copy || group.data.bytes / group.count >= WORTH_A_COPY;
             (gains && group.count >= cx.threshold(&REPEATS))
-                .then(|| Proposal::new(Remedy::Drop, diagnostic))
+                .then(|| drop(cx, group.cause.place, diagnostic))
         });
         self.unproven.propose(cx, |cx, group| {
-            Some(Proposal::unproven(Remedy::Drop, may_be_written(cx.model, group.data.data)))
+            let Unproven { earlier, writer, is_part } = group.data.data;
+            match self.writers.verdict(cx.model, &group.callers) {
+                Verdict::OnlyRead(note) => {
+                    Some(drop(cx, group.cause.place, word_in_place(group, earlier).note(note)))
+                }
+                // The uploads reset what a kernel writes.
+                Verdict::Changed if !is_part => None,
+                _ => Some(Proposal::unproven(Remedy::Drop, may_be_written(cx.model, writer))),
+            }
         });
     }
 }
@@ -323,6 +360,50 @@ mod tests {
             end",
             "its argument 0 lacks `const`",
         );
+    }
+
+    /// Twelve rounds of a 4 MiB upload and a launch without `const`. The last launch is unchecked.
+    fn sanitized(upload: &str, result: &str, rest: &str) -> String {
+        format!(
+            "%sanitized
+            %arg global none none
+            In = CreateBuffer size=4194304
+            repeat 12
+                {upload} size=4194304 hash=0x11 !
+                SetKernelArg value=In
+                EnqueueNDRangeKernel checks=0:{result}
+                {rest}
+            end
+            EnqueueNDRangeKernel"
+        )
+    }
+
+    const REWRITE: &str = "EnqueueWriteBuffer memory=In blocking=1";
+
+    #[test]
+    fn checked_launches_stand_in_for_const() {
+        for upload in [REWRITE, "In = CreateBuffer flags=CL_MEM_COPY_HOST_PTR"] {
+            let finding = fires(&META, &sanitized(upload, "unchanged", ""));
+            assert_eq!((finding.severity, finding.saving), (Severity::Warning, None));
+            assert!(finding.diagnostic.notes[0].contains("argument 0 in 12 of 13 launches of `k`"));
+        }
+        silent(&META, &sanitized(REWRITE, "changed", ""));
+        unchecked(&META, &sanitized(REWRITE, "intact", ""), "lacks `const`");
+    }
+
+    #[test]
+    fn every_kernel_in_between_must_be_seen_to_only_read() {
+        let second =
+            "L = CreateKernel name=other\nSetKernelArg kernel=L value=In\nEnqueueTask kernel=L";
+        silent(&META, &sanitized(REWRITE, "unchanged", second));
+        silent(&META, &sanitized(REWRITE, "unchanged", &format!("{second} checks=0:changed")));
+    }
+
+    #[test]
+    fn without_savings_the_floor_is_in_bytes() {
+        silent(&META, &format!("%sanitized\n{}", rounds("hash=0x11", "")));
+        let smaller = sanitized(REWRITE, "unchanged", "").replace("4194304", "1048576");
+        assert_eq!(fires(&META, &smaller).severity, Severity::Note);
     }
 
     #[test]

@@ -6,8 +6,8 @@ use trace_lint_trace::{Call, Place};
 use super::may_be_written;
 use crate::patterns::{Transfer, Transfers, keeping_order};
 use crate::{
-    Category, Change, Context, Diagnostic, Example, MIN_SAVING, MIN_SHARE, Meta, Need, Proposal,
-    Remedy, Rule, Severity, words,
+    Category, Change, Context, Diagnostic, Example, MIN_BYTES, MIN_SAVING, MIN_SHARE, Meta, Need,
+    Proposal, Remedy, Rule, Severity, words,
 };
 
 pub static META: Meta = Meta {
@@ -16,7 +16,7 @@ pub static META: Meta = Meta {
     severity: Severity::Warning,
     api_families: Family::WITH_COMMANDS,
     needs: &[Need::Ordering, Need::Arguments],
-    thresholds: &[MIN_SAVING, MIN_SHARE],
+    thresholds: &[MIN_SAVING, MIN_SHARE, MIN_BYTES],
     summary: "A range is read again into the same host memory, though nothing can have written it.",
     why: "The host already has the bytes, and the transfer only takes time.",
     fix: "Read once, and again only after a command has written the range.",

@@ -9,8 +9,8 @@ use crate::patterns::{
     HOST_BYTES_PER_NS, IDLE_NS, Recent, Transfer, Transfers, Upload, Uploads, Volume, keeping_order,
 };
 use crate::{
-    Category, Change, Context, Diagnostic, Example, MIN_SAVING, MIN_SHARE, Meta, Need, Proposal,
-    Remedy, Rule, Severity, words,
+    Category, Change, Context, Diagnostic, Example, MIN_BYTES, MIN_SAVING, MIN_SHARE, Meta, Need,
+    Proposal, Remedy, Rule, Severity, words,
 };
 
 pub static META: Meta = Meta {
@@ -20,7 +20,7 @@ pub static META: Meta = Meta {
     api_families: Family::WITH_COMMANDS,
     needs: &[Need::DataHashes, Need::Ordering, Need::Arguments],
     supersedes: &["duplicate-upload", "allocation-churn"],
-    thresholds: &[MIN_SAVING, MIN_SHARE],
+    thresholds: &[MIN_SAVING, MIN_SHARE, MIN_BYTES],
     summary: "Bytes are read from the device and sent back unchanged, to any buffer.",
     why: "They cross the bus twice, though they could have stayed on the device.",
     fix: "Keep the data on the device: give the next kernel the buffer that has it, or copy it \
@@ -191,16 +191,19 @@ fn word(trip: &Trip, upload: Place, count: u64, bytes: u64) -> Diagnostic {
     let (uploads, bytes) = (words::count(count, "upload"), words::bytes(bytes));
     let message =
         format!("bytes read from the device go back unchanged in {uploads}, {bytes} in all");
-    let saving = match trip.is_read_needless {
-        true => "includes the read, since the host had no time to go through the bytes",
-        false => "is that of the upload alone, since the host may use the bytes",
-    };
     Diagnostic::new(
         message,
         format!("{fix}; leave out the read too, unless the host uses the bytes"),
     )
     .related(trip.read, "the bytes were read here")
-    .note(format!("the saving {saving}"))
+}
+
+fn explain_saving(trip: &Trip) -> String {
+    let saving = match trip.is_read_needless {
+        true => "includes the read, since the host had no time to go through the bytes",
+        false => "is that of the upload alone, since the host may use the bytes",
+    };
+    format!("the saving {saving}")
 }
 
 impl Rule for RoundTripTransfer {
@@ -244,7 +247,8 @@ impl Rule for RoundTripTransfer {
         self.seen.report_limit(cx, "transfers of different bytes");
         self.trips.propose(cx, |cx, group| {
             let (trip, upload) = (&group.data.data, group.cause.place);
-            let diagnostic = word(trip, upload, group.count, group.data.bytes);
+            let mut diagnostic = word(trip, upload, group.count, group.data.bytes);
+            diagnostic.notes.extend((!cx.model.info().is_sanitized).then(|| explain_saving(trip)));
             let diagnostic = keeping_order(cx, upload, diagnostic);
             Some(Proposal::new(Remedy::Drop, keeping_order(cx, trip.read, diagnostic)))
         });

@@ -125,7 +125,8 @@ static int add_block(void *start, size_t size, unsigned type, unsigned is_manage
 }
 
 static int allocate(void **address, size_t size, unsigned type, unsigned is_managed) {
-  return add_block(*address = calloc(1, size), size, type, is_managed);
+  *address = size % 4096 ? malloc(size) : aligned_alloc(4096, size);
+  return add_block(memset(*address, 0, size), size, type, is_managed);
 }
 
 int cuMemAlloc_v2(void *address, size_t size) { return allocate(address, size, DEVICE_MEMORY, 0); }
@@ -156,6 +157,18 @@ int cuMemFree_v2(void *address) {
 }
 int cuMemFreeAsync(void *address, void *stream) { return cuMemFree_v2(address); }
 
+int cuMemGetAddressRange_v2(void *start, size_t *size, char *address) {
+  int status = NOT_FOUND;
+  pthread_mutex_lock(&lock);
+  for (size_t i = 0; i < block_count; i++) {
+    if ((size_t)(address - blocks[i].start) < blocks[i].size) {
+      status = ANSWER(size, blocks[i].size);
+    }
+  }
+  pthread_mutex_unlock(&lock);
+  return status;
+}
+
 // Knows two attributes: the memory's type, and whether it is managed.
 int cuPointerGetAttributes(unsigned count, int *attributes, unsigned **answers, char *address) {
   pthread_mutex_lock(&lock);
@@ -184,6 +197,10 @@ int cuMemcpyAsync_ptsz(void *to, const void *from, size_t size, void *stream) {
   return cuMemcpy(to, from, size);
 }
 
+int cuMemcpyDtoHAsync_v2(void *to, const void *from, size_t size, void *stream) {
+  return cuMemcpy(to, from, size);
+}
+
 static char *row_of(const Side2D *side, size_t row) {
   char *base = side->type == HOST_MEMORY ? side->host : side->device;
   return base + (side->y + row) * side->pitch + side->x;
@@ -198,6 +215,13 @@ int cuMemcpy2D_v2(const Copy2D *copy) {
 
 int cuMemsetD8_v2(void *to, unsigned char value, size_t count) {
   memset(to, value, count);
+  return report(FILL_ACTIVITY);
+}
+
+int cuMemsetD32Async(unsigned *to, unsigned value, size_t count, void *stream) {
+  for (size_t i = 0; i < count; i++) {
+    to[i] = value;
+  }
   return report(FILL_ACTIVITY);
 }
 

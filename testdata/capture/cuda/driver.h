@@ -59,6 +59,7 @@ int cuMemAllocHost_v2(void *address, size_t size);
 int cuMemHostRegister_v2(void *address, size_t size, unsigned flags);
 int cuMemAllocManaged(void *address, size_t size, unsigned flags);
 int cuMemAllocAsync(void *address, size_t size, void *stream);
+int cuMemGetAddressRange_v2(void *start, size_t *size, char *address);
 int cuMemFree_v2(void *address);
 int cuMemFreeAsync(void *address, void *stream);
 int cuMemcpy(void *to, const void *from, size_t size);

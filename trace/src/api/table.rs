@@ -488,6 +488,7 @@ table! {
     HostUnmap "munmap" 0 Nothing Pseudo [Resource];
     FrameReturn "(return)" 0 Nothing Pseudo [Resource];
     HostChange "(change)" 0 Nothing Pseudo [Resource];
+    HostAccess "(access)" 0 Nothing Pseudo [Resource];
     /// A log names the device behind a handle.
     DeviceNamed "(device)" 0 Nothing Pseudo [Device Name DeviceType];
     /// Calls are missing here, or could not be read.

@@ -11,7 +11,7 @@ pub(super) const DEVICE: u64 = 0xDE00;
 const HANDLES: u64 = 0x5500_1000_0000;
 /// The words that go into the `trace-lint Details` section as they are.
 const DETAILS: &str = "own hash host_hash uniform includes no_atomics failed running watch \
-                       unwatched uncompared";
+                       unwatched uncompared protected guard pattern searched unwritten checks";
 
 #[derive(Default)]
 pub(super) struct Thread {
@@ -22,6 +22,7 @@ pub(super) struct Thread {
     pub markers: Vec<String>,
     pub origins: Vec<usize>,
     pub observations: Vec<String>,
+    pub observation_origins: Vec<usize>,
 }
 
 #[derive(Default)]
@@ -243,9 +244,10 @@ impl Calls {
                 thread.markers.push(format!("clBeginPerfMarker {} {time}   Default", words.0[0].0))
             }
             "close" => thread.markers.push(format!("clEndPerfMarker {time}")),
-            "free" | "realloc" | "munmap" | "return" | "change" => {
+            "free" | "realloc" | "munmap" | "return" | "change" | "access" => {
                 self.stacks.insert(origin, (origin, None));
                 thread.observations.push(format!("{name} {time} {} {origin}", words.0[0].0));
+                thread.observation_origins.push(origin);
             }
             "damage" => {
                 thread.calls.push("CL_SUCC#".to_owned());

@@ -40,6 +40,7 @@
 //! | `%arg SPACE ACCESS QUALIFIERS [TYPE NAME]` | The next argument of every kernel |
 //! | `%kernel LIMIT MULTIPLE X,Y,Z` | Every kernel's work-group properties |
 //! | `%legacy` | A trace of the legacy profiler, not of our recorder |
+//! | `%sanitized` | It was recorded with `--sanitize` |
 //! | `%filter NAMES` | These calls are filtered out |
 //! | `%cut`, `%crash` | The program is killed, or ends with `SIGSEGV` |
 //! | `%cuda` | The objects to start with are CUDA's: `C`, the streams `Q` and `Q2`, the event `E`, and the allocations `A`, `B` and `Pinned` |
@@ -88,6 +89,7 @@ struct Scene {
     kernel: Option<String>,
     filter: String,
     is_legacy: bool,
+    is_sanitized: bool,
     /// The signal that ends the program.
     signal: Option<u8>,
     source: Option<String>,
@@ -176,6 +178,7 @@ impl Scene {
             "%kernel" => self.kernel = Some(value.replace(' ', "\t")),
             "%filter" => self.filter = value.to_owned(),
             "%legacy" => self.is_legacy = true,
+            "%sanitized" => self.is_sanitized = true,
             "%cut" => self.signal = Some(9),
             "%crash" => self.signal = Some(11),
             "%source" => self.source = Some(value.to_owned()),
@@ -194,13 +197,20 @@ impl Scene {
             let end = self.signal.map_or("exit 0".to_owned(), |number| format!("signal {number}"));
             _ = writeln!(text, "TraceLintFormat=1\nTraceLintEnd={end}\nTraceLintHashes=True");
         }
+        if self.is_sanitized {
+            text += "TraceLintSanitized=True\n";
+        }
         text += "=====ocl API Trace Output=====\n";
         let mut origins = BTreeMap::new();
-        let mut line = text.lines().count() as u32;
-        for thread in calls.threads.values() {
-            origins.extend((line + 3..).zip(thread.origins.iter().copied()));
-            line += 2 + thread.origins.len() as u32;
-        }
+        // For the section whose blocks come after `text`.
+        let mut note_origins = |text: &str, of: fn(&call::Thread) -> &Vec<usize>| {
+            let mut line = text.lines().count() as u32;
+            for thread in calls.threads.values() {
+                origins.extend((line + 3..).zip(of(thread).iter().copied()));
+                line += 2 + of(thread).len() as u32;
+            }
+        };
+        note_origins(&text, |thread| &thread.origins);
         let blocks = |lines: fn(&call::Thread) -> &Vec<String>| {
             calls.threads.iter().fold(String::new(), |mut text, (id, thread)| {
                 _ = writeln!(text, "{id}\n{}", lines(thread).len());
@@ -245,8 +255,9 @@ impl Scene {
         }
         _ = write!(text, "=====trace-lint Details=====\n{}", blocks(|thread| &thread.details));
         _ = write!(text, "=====trace-lint Callbacks=====\n{}", blocks(|thread| &thread.callbacks));
-        let observations = blocks(|thread| &thread.observations);
-        _ = write!(text, "=====trace-lint Observations=====\n{observations}");
+        text += "=====trace-lint Observations=====\n";
+        note_origins(&text, |thread| &thread.observation_origins);
+        text += &blocks(|thread| &thread.observations);
         (text + "=====trace-lint End=====\n", origins)
     }
 }

@@ -10,6 +10,7 @@ use super::table::cu::{ARRAY, PINNED};
 use crate::data::{self, transfers};
 use crate::log::Slot;
 use crate::os::containers::PerProcess;
+use crate::sanitize::buffers;
 
 static ALLOCATIONS: PerProcess<Mutex<Allocations>> = PerProcess::new();
 static KERNELS_REACH_HOST: AtomicBool = AtomicBool::new(false);
@@ -17,6 +18,8 @@ static KERNELS_REACH_HOST: AtomicBool = AtomicBool::new(false);
 pub struct Allocation {
     pub end: u64,
     pub location: u64,
+    /// The bytes after its end, if `--sanitize` has chosen its size.
+    pub guard: Option<u64>,
     /// 0 if it outlives its context.
     pub context: u64,
     /// Of a creation before the window, whose line then reports an escape before the window.
@@ -69,6 +72,9 @@ impl Allocations {
         let mut allocation = self.live.remove(&start)?;
         if std::mem::take(&mut allocation.is_exposed) {
             transfers().allocations.remove(start);
+        }
+        if allocation.guard.is_some() {
+            buffers().remove(start);
         }
         Some((start, allocation))
     }

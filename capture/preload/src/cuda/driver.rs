@@ -54,8 +54,12 @@ pub fn has(name: &CStr) -> bool {
     function(name) != 0
 }
 
+pub fn module() -> Option<Module> {
+    Module::at(function(c"cuInit") as u64)
+}
+
 pub fn path() -> PathBuf {
-    Module::at(function(c"cuInit") as u64).map(|module| module.path()).unwrap_or_default()
+    module().map(|module| module.path()).unwrap_or_default()
 }
 
 /// A function that is looked up once, and may be called often.

@@ -6,12 +6,13 @@ use super::incoming::Incoming;
 use super::kernels::{self, Launch};
 use super::table::{Arg, Effect, cu};
 use super::{
-    allocations, callbacks, capture, contexts, driver, graphs, memory, modules, objects, streams,
-    timing, transfers,
+    allocations, callbacks, capture, contexts, driver, graphs, guards, memory, modules, objects,
+    sanitizing, streams, timing, transfers,
 };
 use crate::call::Arrival;
 use crate::os;
 use crate::os::arch::{self, MAX_ARGUMENTS, SavedRegisters};
+use crate::wire::control;
 
 /// No function that the recorder understands has more.
 const KNOWN_ARGUMENTS: usize = 11;
@@ -97,6 +98,7 @@ fn record(incoming: &Incoming) -> u64 {
         Release | LibraryHandle(_) => objects::release(incoming),
         Allocate(location) => memory::allocate(incoming, location),
         Free => memory::free(incoming),
+        Range => guards::hide(incoming),
         Expose => memory::expose(incoming),
         BeginCapture => capture::begin(incoming),
         Instantiate => graphs::instantiate(incoming),
@@ -125,13 +127,21 @@ fn launch(incoming: &Incoming) -> u64 {
     };
     let [kernel, parameters, extra] =
         [Arg::Kernel, Arg::Parameters, Arg::Extra].map(|arg| incoming.get(arg));
-    Launch { kernel, sizes, parameters, extra }.describe(incoming.thread, &mut call);
+    let words = Launch { kernel, sizes, parameters, extra }.describe(incoming.thread, &mut call);
     allocations::start_kernel();
     let shown = capture::shown(incoming, call.get(Arg::Stream));
-    incoming.record(call, shown, |open| {
+    let mut open = incoming.begin(call, shown);
+    if open.is_logged() && incoming.thread.records(control::WITH_SANITIZER) {
+        sanitizing::launch(&mut open, &words, sizes);
+    } else {
+        open.forward();
+        open.log_result(None);
+    }
+    if open.succeeded() {
         incoming.thread.stacks.borrow().note_launch();
-        streams::enqueued(open);
-    })
+        streams::enqueued(&open);
+    }
+    open.finish()
 }
 
 fn command(incoming: &Incoming) -> u64 {

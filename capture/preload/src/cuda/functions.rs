@@ -24,6 +24,8 @@ pub enum Kind {
     /// With the location of the memory, or 0 if the driver must be asked.
     Allocate(u64),
     Free,
+    /// A query whose answer may be the size of an allocation.
+    Range,
     /// Lets kernels or other processes reach memory without its pointer.
     Expose,
     /// With the locations of the destination and the source, where their addresses say no more.
@@ -109,6 +111,9 @@ macro_rules! with_functions {
             cuMemFreeHost CuMemFreeHost Free [Address];
             cuMemHostUnregister CuMemHostUnregister Free [Address];
             cuMemUnmap CuMemUnmap Free [Address Size];
+            cuMemGetAddressRange_v2 CudaOther Range [Skipped Answers Address];
+            cuPointerGetAttribute CudaOther Range [Answers Attributes Address];
+            cuPointerGetAttributes CudaOther Range [Count Attributes Answers Address];
             cuArrayCreate_v2 CuArrayCreate Create [Created];
             cuArray3DCreate_v2 CuArrayCreate Create [Created];
             cuMipmappedArrayCreate CuArrayCreate Create [Created];

@@ -183,7 +183,17 @@ impl Open<'_> {
         self.forward_with(&self.incoming.values);
     }
 
-    /// `values` are the program's arguments, but for a callback of ours in place of its own.
+    /// Fails the call in the driver's place.
+    pub fn refuse(&mut self) {
+        extern "C" fn refuse() -> i32 {
+            cu::CUDA_ERROR_INVALID_VALUE
+        }
+        let (function, values) = (refuse as *const () as usize, &self.incoming.values);
+        // SAFETY: the function ignores its arguments.
+        self.result = unsafe { self.log.forward(function, values, Running::Driver) };
+    }
+
+    /// `values` are the program's arguments, but for a callback or a size of ours.
     #[inline(always)]
     pub fn forward_with(&mut self, values: &Arguments) {
         let Incoming { target, .. } = self.incoming;
@@ -242,12 +252,11 @@ impl Open<'_> {
         };
         created_at.into_iter().for_each(|at| self.log.set_argument(at, created));
         let exit = self.log.log_result(status as u64, |record| {
-            created_at.inspect(|&at| _ = record.word_blob(at as u32, &[created]));
+            created_at.inspect(|&at| record.word_blob(at as u32, &[created]));
             if correlation != 0 {
                 record.word_blob(tag::CORRELATION, &[correlation.into()]);
             }
-            start =
-                room.map(|(tag, words)| record.word_blob(tag, &[0; wire::outcome::WORDS][..words]));
+            start = room.map(|(tag, words)| record.blank(tag, words));
         });
         start.zip(room).map(|(start, (_, words))| exit.part(start, words)).unwrap_or_default()
     }

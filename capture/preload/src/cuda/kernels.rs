@@ -103,7 +103,7 @@ fn describe(thread: &Thread, handle: u64) -> Arc<Kernel> {
         let id = FIRST_ID + std::mem::replace(described, *described + 1);
         let mut record = thread.writer.record(kind::KERNEL, 0, &[id, limit.unwrap_or(0).into()]);
         record.blob(0, symbol);
-        parameters.as_ref().inspect(|all| _ = record.word_blob(1, all.as_flattened()));
+        parameters.as_ref().inspect(|all| record.word_blob(1, all.as_flattened()));
         thread.writer.append(record);
         id
     });
@@ -134,9 +134,9 @@ impl Launch {
         std::array::from_fn(|index| memory::uint(address + 4 * index as u64).unwrap_or(0))
     }
 
-    /// Fills in a call's arguments from its kernel on.
+    /// Fills in a call's arguments from its kernel on. Returns what [`Arg::Pointers`] has.
     #[inline]
-    pub fn describe(&self, thread: &Thread, call: &mut Call) {
+    pub fn describe(&self, thread: &Thread, call: &mut Call) -> Vec<u64> {
         let kernel = kernel(thread, self.kernel);
         let sizes = self.sizes.map(u64::from);
         call.set(Arg::Kernel, kernel.as_ref().map_or(0, |kernel| kernel.id));
@@ -148,7 +148,9 @@ impl Launch {
         {
             call.set_words(Arg::Pointers, &words);
             call.set_words(Arg::EmbeddedPointers, &embedded);
+            return words;
         }
+        Vec::new()
     }
 
     /// The pairs for the two arguments. `None` if the parameters cannot be read.

@@ -4,9 +4,11 @@ use super::allocations::{Allocation, allocations};
 use super::incoming::{Incoming, Shown};
 use super::table::cu::DEVICE;
 use super::table::{Api, Arg};
-use super::{capture, contexts, driver, objects, streams};
+use super::{capture, contexts, driver, guards, objects, streams};
 use crate::call::Destination;
+use crate::log::Slot;
 use crate::os::memory;
+use crate::wire;
 use crate::wire::cuda::tag;
 
 /// The values of `CUresourcetype` that have an address.
@@ -22,7 +24,7 @@ pub fn allocate(incoming: &Incoming, location: u64) -> u64 {
     call.set(Arg::Location, if location == 0 { DEVICE } else { location });
     let shown = capture::shown(incoming, incoming.get(Arg::Stream));
     let mut open = incoming.begin(call, shown);
-    open.forward();
+    let padding = guards::allocate(&mut open);
     let start = open.created;
     if let Some(pitch) = memory::word(incoming.get(Arg::DstRowPitch)).filter(|_| start != 0) {
         open.amend(Arg::Size, pitch.wrapping_mul(height));
@@ -31,7 +33,13 @@ pub fn allocate(incoming: &Incoming, location: u64) -> u64 {
         open.amend(Arg::Location, found);
     }
     let is_before_window = open.log.destination == Destination::Setup;
-    let escapes = open.log_result(is_before_window.then_some((tag::ESCAPES, 1)));
+    let escapes = match padding.filter(|_| location == DEVICE) {
+        Some(padding) => {
+            padding.log(&open.log_result(Some((wire::tag::OUTCOME, wire::outcome::WORDS))));
+            Slot::default()
+        }
+        None => open.log_result(is_before_window.then_some((tag::ESCAPES, 1))),
+    };
     if start != 0 {
         let call = &open.call;
         let outlives_context = matches!(call.api, Api::CuMemAllocAsync | Api::CuMemMap);
@@ -39,6 +47,7 @@ pub fn allocate(incoming: &Incoming, location: u64) -> u64 {
             end: start.saturating_add(call.get(Arg::Size)),
             location: call.get(Arg::Location),
             context: if outlives_context { 0 } else { call.get(Arg::Context) },
+            guard: padding.map(|padding| padding.guard),
             escapes,
             has_escaped: false,
             is_exposed: false,

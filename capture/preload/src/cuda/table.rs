@@ -50,6 +50,9 @@ pub enum Arg {
     Parameters,
     Extra,
     OptionValues,
+    /// What a query asks for, and where its answer goes. With a [`Self::Count`], both are arrays.
+    Attributes,
+    Answers,
     /// An `int` that says what a plan is for, and an array of [`Self::Count`] of them.
     Number,
     Numbers,

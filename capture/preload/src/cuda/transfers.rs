@@ -8,7 +8,7 @@ use super::functions::Kind;
 use super::incoming::{Incoming, Open, Shown};
 use super::table::cu::{PAGEABLE, PINNED};
 use super::table::{Arg, Call};
-use super::{capture, contexts, streams};
+use super::{capture, contexts, guards, sanitizing, streams};
 use crate::data::{self, HostBytes, Layout, Readable, transfers};
 use crate::log::Slot;
 use crate::os::memory;
@@ -61,7 +61,11 @@ pub fn record(incoming: &Incoming) -> u64 {
     let first = decode(incoming, 0);
     let mut open = incoming.begin(describe(&first), shown);
     let transfer = Transfer::begin(&open, first);
-    open.forward();
+    if transfer.is_sanitized && guards::is_reached_by(&first) {
+        open.refuse();
+    } else {
+        open.forward();
+    }
     let has_more = open.succeeded() && shown == Shown::Always;
     let result = transfer.finish(open);
     // The device's time for a whole batch goes to its first copy.
@@ -78,6 +82,7 @@ struct Transfer {
     /// The host's side of an upload or a download that is recorded.
     host: Option<(Side, Layout)>,
     is_hashed: bool,
+    is_sanitized: bool,
     host_hash: Option<u64>,
     /// Whether it is hashed, and nothing but the program and known commands can change its bytes.
     is_final: bool,
@@ -108,7 +113,8 @@ impl Transfer {
         // The rest of a batch has been enqueued by now, and may have landed.
         let destination = hashed.filter(|_| to.is_on_host() && !open.incoming.has(Arg::Count));
         let host_hash = destination.and_then(|layout| data::hash_destination(&layout, is_final));
-        Self { copy, host, is_hashed, host_hash, is_final }
+        let is_sanitized = open.incoming.thread.records(control::WITH_SANITIZER);
+        Self { copy, host, is_hashed, is_sanitized, host_hash, is_final }
     }
 
     /// Returns the call's result.
@@ -140,13 +146,25 @@ impl Transfer {
             layout: Some(layout),
             is_download,
             is_final,
+            protectable: (self.is_sanitized && is_download)
+                .then(|| sanitizing::protectable(&layout))
+                .flatten(),
             outcome: &outcome,
         });
         streams::enqueued_transfer(open, may_block, watched);
 
         let call_site = open.log.call_site;
         let hashed = host.filter(|_| self.is_hashed);
-        let bytes = hashed.map(|(_, layout)| HostBytes { layout, is_download, call_site, outcome });
+        let mut search = None;
+        match hashed.filter(|_| self.is_sanitized) {
+            Some((_, it)) if is_download => {
+                search = sanitizing::search(call_site, from.address, &it)
+            }
+            Some((_, it)) => sanitizing::note_upload(to.address, it.bytes()),
+            None => {}
+        }
+        let bytes =
+            hashed.map(|(_, layout)| HostBytes { layout, is_download, call_site, outcome, search });
         let written = self.copy.layout(to).filter(|_| is_download).map(|layout| layout.range());
         written.as_ref().inspect(|range| transfers().overwrite(range));
         match may_block {

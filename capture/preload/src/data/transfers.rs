@@ -8,20 +8,18 @@ use std::ops::Range;
 use std::sync::{Mutex, MutexGuard};
 
 use super::allocations::Allocations;
+use super::allowance::Allowance;
 use super::hash::Digest;
 use super::layout::{Layout, Readable};
+use super::patterns::Search;
 use super::repeats::{Choice, Repeats, Sampled};
 use crate::log::Slot;
-use crate::os::clock;
 use crate::os::containers::PerProcess;
 use crate::wire::outcome;
 
 /// Up to this size, a full hash costs little more than a sample.
 const ALWAYS_HASHED: u64 = 64 << 10;
 const LARGEST: u64 = 1 << 30;
-/// A process may hash this many bytes, and one more for each `NANOSECONDS_PER_BYTE` that it runs.
-const ALLOWANCE: u64 = 32 << 30;
-const NANOSECONDS_PER_BYTE: u64 = 2;
 /// Bounds the search for overlaps. Writes beyond it count as overlapping everything.
 const MAX_WRITES: usize = 512;
 const MAX_DESTINATIONS: usize = 16;
@@ -40,6 +38,14 @@ pub struct HostBytes {
     pub is_download: bool,
     pub call_site: u64,
     pub outcome: Slot,
+    /// Set if a download is to be searched for patterns too.
+    pub search: Option<Search>,
+}
+
+impl HostBytes {
+    fn search(&self, readable: Readable) {
+        self.search.inspect(|search| search.run(&self.layout, readable, &self.outcome));
+    }
 }
 
 /// An unfinished command that writes host memory.
@@ -74,8 +80,7 @@ pub struct Transfers {
     unlisted_writes: u64,
     destinations: VecDeque<Destination>,
     repeats: Repeats,
-    hashed_bytes: u64,
-    first_hash_time: Option<u64>,
+    allowance: Allowance<{ 32 << 30 }, 2>,
 }
 
 fn overlap(a: &Range<u64>, b: &Range<u64>) -> bool {
@@ -114,9 +119,9 @@ impl Transfers {
         let HostWrite { range, download, .. } = self.writes.remove(index);
         // An earlier write that is still unfinished may land on top of this one.
         let is_alone = !self.writes.iter().any(|other| overlap(&other.range, &range));
-        if let Some(bytes) = download.filter(|_| is_hashable && is_alone)
-            && let Some(sampled) = self.choose(&bytes)
-        {
+        let Some(bytes) = download.filter(|_| is_hashable && is_alone) else { return };
+        bytes.search(Readable::Doubtful);
+        if let Some(sampled) = self.choose(&bytes) {
             let digest = bytes.layout.digest(Readable::Perhaps);
             self.store(&bytes, sampled, digest);
         }
@@ -156,6 +161,12 @@ impl Transfers {
         (!self.is_being_written(&layout.range())).then_some(self.launches)
     }
 
+    /// Whether no unfinished download and no kernel can write these bytes through a pointer.
+    pub fn is_left_to_host(&self, layout: &Layout) -> bool {
+        let range = layout.range();
+        !self.is_being_written(&range) && !self.allocations.kernels_can_write(range.start)
+    }
+
     /// `launches` is an earlier count.
     pub fn kernels_may_have_written(&self, layout: &Layout, launches: u64) -> bool {
         self.launches != launches && self.allocations.kernels_can_write(layout.range().start)
@@ -166,11 +177,7 @@ impl Transfers {
     }
 
     fn can_afford(&mut self, bytes: u64) -> bool {
-        let now = clock::nanoseconds();
-        let earned = (now - *self.first_hash_time.get_or_insert(now)) / NANOSECONDS_PER_BYTE;
-        let is_affordable = bytes <= LARGEST && self.hashed_bytes + bytes <= ALLOWANCE + earned;
-        self.hashed_bytes += if is_affordable { bytes } else { 0 };
-        is_affordable
+        bytes <= LARGEST && self.allowance.spend(bytes)
     }
 
     /// `None` if the bytes get no full hash. Otherwise it has their sample, if they are large.
@@ -206,10 +213,13 @@ pub fn hash_argument(bytes: &HostBytes, readable: Readable) {
     if state.is_being_written(&bytes.layout.range()) {
         return;
     }
-    let Some(sampled) = state.choose(bytes) else { return };
+    let choice = state.choose(bytes);
     drop(state);
-    let digest = bytes.layout.digest(readable);
-    transfers().store(bytes, sampled, digest);
+    bytes.search(readable);
+    if let Some(sampled) = choice {
+        let digest = bytes.layout.digest(readable);
+        transfers().store(bytes, sampled, digest);
+    }
 }
 
 /// Comes before a download. If an earlier one went to the same place, it returns a hash of what is

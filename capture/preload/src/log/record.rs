@@ -35,12 +35,18 @@ impl Record {
         }
     }
 
-    /// Returns where the words start.
-    #[inline]
-    pub fn word_blob(&mut self, tag: u32, words: &[u64]) -> usize {
+    pub fn word_blob(&mut self, tag: u32, words: &[u64]) {
         self.words.push(wire::blob_head(tag, size_of_val(words)));
         self.words.extend_from_slice(words);
-        self.words.len() - words.len()
+    }
+
+    /// Adds a blob of this many zero words, and returns where they start.
+    #[inline]
+    pub fn blank(&mut self, tag: u32, words: usize) -> usize {
+        self.words.push(wire::blob_head(tag, words * 8));
+        let start = self.words.len();
+        self.words.resize(start + words, 0);
+        start
     }
 }
 

@@ -81,6 +81,12 @@ impl Driver {
         self.handles(Api::GetProgramInfo, &[program, cl::CL_PROGRAM_DEVICES])
     }
 
+    pub fn platform_name(&self, device: u64) -> Vec<u8> {
+        let platform = self.value(Api::GetDeviceInfo, &[device, cl::CL_DEVICE_PLATFORM]);
+        let name = |platform| self.text(Api::GetPlatformInfo, &[platform, cl::CL_PLATFORM_NAME]);
+        platform.map(name).unwrap_or_default()
+    }
+
     /// Whether the device's OpenCL is at least `version`, such as `b"1.2"`.
     pub fn offers(&self, device: u64, version: &[u8; 3]) -> bool {
         let text = self.text(Api::GetDeviceInfo, &[device, cl::CL_DEVICE_VERSION]);

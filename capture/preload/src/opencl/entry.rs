@@ -4,19 +4,21 @@ use std::ffi::{CStr, CString};
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::arguments::{Call, ExtraOutputs};
+use super::guards::{self, Moved, PaddedCreation};
 use super::queues::{Enqueued, Timing};
 use super::table::{Api, Arg, CALLS, ROWS, UNKNOWN, cl};
 use super::transfers::{Command, Transfer};
 use super::{
-    callbacks, command_buffers, describe, loaders, profiling, queues, setup, transfers, watches,
+    callbacks, command_buffers, describe, loaders, profiling, queues, sanitizing, setup, transfers,
+    watches,
 };
 use crate::call::{Arrival, Destination, OpenCall};
 use crate::log::{Record, Slot};
 use crate::os::arch::{self, MAX_ARGUMENTS, SavedRegisters};
 use crate::os::memory::{self, address_of};
 use crate::process::{Running, Thread};
-use crate::watch;
 use crate::wire::{control, header, outcome, tag};
+use crate::{sanitize, watch};
 
 #[cfg(injected)]
 macro_rules! export {
@@ -95,7 +97,14 @@ unsafe extern "C-unwind" fn enter(saved: *const SavedRegisters, number: u32) -> 
                 Api::ReleaseCommandQueue => queues::release_queue(thread, call.get(Arg::Queue)),
                 _ => {}
             }
-            incoming.record_unchanged(&call)
+            let result = incoming.record_unchanged(&call);
+            if row.api == Api::SetKernelArg
+                && thread.records(control::WITH_SANITIZER)
+                && result as i32 == cl::CL_SUCCESS
+            {
+                sanitizing::set_argument(&call);
+            }
+            result
         }
         _ if adds_to_command_buffer => {
             let logged = command_buffers::normalize(&call);
@@ -124,20 +133,21 @@ fn is_from_loader(thread: &Thread, call: &Call, arrival: &Arrival) -> bool {
     call.driver.behind_loader.load(Relaxed)
 }
 
-/// Logs the result, with room for an outcome of this many words, and returns that room.
+/// Logs the result, with blobs of these tags and numbers of words for what is known only later.
+/// Returns those blobs. One of no words is left out.
 #[inline]
-fn log_result(
+fn log_result<const N: usize>(
     open: &mut OpenCall,
     result: u64,
-    words: Option<usize>,
+    blobs: [(u32, usize); N],
     describe: impl FnOnce(&mut Record),
-) -> Slot {
-    let mut start = None;
+) -> [Slot; N] {
+    let mut places = [None; N];
     let exit = open.log_result(result, |record| {
-        start = words.map(|words| record.word_blob(tag::OUTCOME, &[0; outcome::WORDS][..words]));
+        places = blobs.map(|(tag, words)| (words > 0).then(|| (record.blank(tag, words), words)));
         describe(record);
     });
-    start.zip(words).map(|(start, words)| exit.part(start, words)).unwrap_or_default()
+    places.map(|place| place.map(|(start, words)| exit.part(start, words)).unwrap_or_default())
 }
 
 impl<'a> Incoming<'a> {
@@ -200,6 +210,8 @@ impl<'a> Incoming<'a> {
         let (mut open, mut call, _native) = self.begin_changed(&mut extra);
         let is_logged = open.destination == Destination::Log;
         let is_hashed = is_logged && thread.records(control::WITH_HASHES);
+        let is_sanitized = thread.records(control::WITH_SANITIZER);
+        let sanitized = is_sanitized.then(|| sanitizing::begin_command(&open, &call));
         watches::prepare(&open, &call);
         let mut transfer = is_logged.then(|| Transfer::begin(&call, is_hashed)).flatten();
         let is_exact = thread.records(control::WITH_EXACT_TIMES);
@@ -213,19 +225,31 @@ impl<'a> Incoming<'a> {
             call.set(Arg::EventOut, address_of(&mut extra.event));
         }
 
+        let moved = is_sanitized.then(|| Moved::of(&call)).flatten();
+        let values = moved.as_ref().map_or(&call.values, |moved| &moved.values);
+
         // SAFETY: the program's call, in which only live variables of ours were substituted.
-        let result = unsafe { open.forward(self.function, &call.values, Running::Driver) };
+        let result = unsafe { open.forward(self.function, values, Running::Driver) };
         let succeeded = call.status(result) == cl::CL_SUCCESS;
-        let words = if transfer.is_some() { outcome::WORDS } else { outcome::COMMAND_WORDS };
-        let outcome = &log_result(&mut open, result, succeeded.then_some(words), |record| {
-            call.log_outputs(record, succeeded);
-        });
+        let words = match succeeded {
+            false => 0,
+            true if transfer.is_some() || call.has(Arg::MapFlags) => outcome::WORDS,
+            true => outcome::COMMAND_WORDS,
+        };
+        let room = sanitized.as_ref().map_or(0, sanitize::Command::room);
+        let blobs = [(tag::OUTCOME, words), (tag::CHECKS, room)];
+        let [outcome, checks] =
+            &log_result(&mut open, result, blobs, |record| call.log_outputs(record, succeeded));
 
         // The call is in the log by now, whatever happens during the slow parts.
         if succeeded {
             let command = Command { call: &call, result, call_site: open.call_site, outcome };
             if !outcome.is_empty() {
                 command.measure(transfer.as_mut());
+            }
+            if let Some(download) = transfer.as_mut().filter(|it| is_sanitized && it.is_download) {
+                let search = |it| sanitize::search(open.call_site, call.get(Arg::Mem), &it);
+                download.search = download.layout.and_then(search);
             }
             watches::add_command(&open, &call, transfer.as_ref(), outcome);
             let host_write = is_hashed.then(|| command.start_write(transfer.as_ref())).flatten();
@@ -234,6 +258,9 @@ impl<'a> Incoming<'a> {
                 Enqueued { call: &call, timing, is_event_shared, outcome, host_write },
             );
             transfer.filter(|_| is_hashed).inspect(|transfer| command.hash(transfer));
+            if let Some(sanitized) = sanitized {
+                sanitizing::finish_command(sanitized, &open, &call, result, [outcome, checks]);
+            }
             open.keep_as_setup(|| setup::changes(&call, result));
         } else {
             watches::follow(&open, &call, false);
@@ -250,24 +277,43 @@ impl<'a> Incoming<'a> {
         queues::prepare(thread, self.call);
         let (mut open, call, _) = self.begin_changed(&mut extra);
         let changed = profiling::change(&call);
-        let values = changed.as_ref().map_or(&call.values, |changed| &changed.values);
-        let callee = changed.as_ref().map_or(Running::Driver, profiling::ChangedCall::callee);
+        let is_sanitized = thread.records(control::WITH_SANITIZER);
+        let (mut padded, mut moved) = (None, None);
+        if is_sanitized {
+            sanitizing::prepare(&call);
+            (padded, moved) = (PaddedCreation::new(&call, open.call_site), Moved::of(&call));
+        }
+        let (values, callee) = match (&changed, &padded, &moved) {
+            (Some(changed), ..) => (&changed.values, changed.callee()),
+            // A failed creation is made again unchanged.
+            (_, Some(padded), _) => (&padded.values, Running::Recorder),
+            (.., Some(moved)) => (&moved.values, Running::Driver),
+            _ => (&call.values, Running::Driver),
+        };
 
         // SAFETY: the program's call, in which only live variables of ours were substituted.
         let mut result = unsafe { open.forward(self.function, values, callee) };
         if let Some(changed) = &changed {
             result = changed.finish(&call, self.function, result);
         }
+        if let Some(padded) = &mut padded {
+            result = padded.finish(&call, self.function, result);
+        }
+        let padding = padded.map(|padded| padded.padding);
         let status = call.status(result);
         let succeeded = status == cl::CL_SUCCESS;
         if succeeded && changed.is_none() {
             profiling::finish_unchanged(&call, result);
             queues::hide_reference(&call);
         }
+        if succeeded && is_sanitized {
+            guards::hide(&call);
+        }
         let (is_program, is_copy) =
             (describe::creates_program(call.api()), transfers::copies_at_creation(&call));
-        let words = (succeeded && (is_program || is_copy)).then_some(outcome::WORDS);
-        let outcome = log_result(&mut open, result, words, |record| {
+        let has_outcome = succeeded && (is_program || is_copy || padding.is_some());
+        let blobs = [(tag::OUTCOME, if has_outcome { outcome::WORDS } else { 0 })];
+        let [outcome] = log_result(&mut open, result, blobs, |record| {
             call.log_outputs(record, succeeded);
             describe::results(thread, &call, result, status, record);
         });
@@ -279,6 +325,9 @@ impl<'a> Incoming<'a> {
         queues::follow(thread, &call, result, succeeded);
         if succeeded {
             transfers::note_allocation(&call, result);
+            if is_sanitized {
+                sanitizing::follow(&open, &call, result, padding, &outcome);
+            }
             match call.api() {
                 Api::CreateCommandBufferKHR => command_buffers::note_creation(&call, result),
                 Api::GetExtensionFunctionAddress | Api::GetExtensionFunctionAddressForPlatform => {
@@ -286,7 +335,8 @@ impl<'a> Incoming<'a> {
                 }
                 _ if outcome.is_empty() => {}
                 _ if is_program => describe::hash_program(&call, &outcome),
-                _ if open.destination == Destination::Log
+                _ if is_copy
+                    && open.destination == Destination::Log
                     && thread.records(control::WITH_HASHES) =>
                 {
                     transfers::hash_creation(&call, result, open.call_site, outcome);

@@ -274,6 +274,16 @@ pub fn may_be_in_order(queue: u64) -> bool {
     STATE.lock().queues.get(&queue).is_none_or(|queue| queue.may_be_in_order)
 }
 
+/// The number of the queue's latest command.
+pub fn latest(queue: u64) -> u64 {
+    STATE.lock().queues.get(&queue).map_or(0, |queue| queue.latest)
+}
+
+/// Whether the queue's commands up to this number are known to have finished.
+pub fn has_finished(queue: u64, number: u64) -> bool {
+    STATE.lock().queues.get(&queue).is_some_and(|queue| queue.finished >= number)
+}
+
 /// Of a command that the driver has accepted.
 #[inline]
 pub fn queue_of(call: &Call) -> Option<u64> {
@@ -370,7 +380,7 @@ fn waited_for(thread: &Thread, events: impl IntoIterator<Item = u64>) {
 
 /// The program is about to learn that commands have finished. It can conclude the same of downloads
 /// in any queue, so this is the last moment at which their destinations are sure to exist.
-fn collect_in_wait(thread: &Thread, mut queues: Vec<u64>) {
+pub fn collect_in_wait(thread: &Thread, mut queues: Vec<u64>) {
     queues.extend(transfers().queues_with_downloads());
     queues.sort_unstable();
     queues.dedup();

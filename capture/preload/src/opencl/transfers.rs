@@ -7,7 +7,9 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use super::arguments::Call;
 use super::table::{Api, Arg, cl};
 use super::{layouts, queues};
-use crate::data::{self, EVERYTHING, HostBytes, Layout, Location, Readable, WriteId, transfers};
+use crate::data::{
+    self, EVERYTHING, HostBytes, Layout, Location, Readable, Search, WriteId, transfers,
+};
 use crate::log::Slot;
 use crate::os::memory;
 use crate::wire::outcome;
@@ -21,6 +23,7 @@ pub struct Transfer {
     /// An image's is known only once the driver has accepted the handle.
     pub layout: Option<Layout>,
     host_hash: Option<u64>,
+    pub search: Option<Search>,
     /// Whether it is hashed, and nothing but the program could change the host's bytes when the
     /// call began.
     pub is_final: bool,
@@ -114,7 +117,8 @@ impl Transfer {
         let destination = layout.filter(|_| is_download && is_hashed);
         let host_hash =
             destination.and_then(|layout| data::hash_destination(&layout, !is_in_doubt));
-        Some(Self { is_download, layout, host_hash, is_final: is_hashed && !is_in_doubt })
+        let is_final = is_hashed && !is_in_doubt;
+        Some(Self { is_download, layout, host_hash, search: None, is_final })
     }
 }
 
@@ -159,6 +163,7 @@ impl Command<'_> {
             is_download,
             call_site: self.call_site,
             outcome: self.outcome.clone(),
+            search: transfer.search,
         })
     }
 
@@ -215,7 +220,7 @@ pub fn copies_at_creation(call: &Call) -> bool {
 /// Hashes the bytes that were copied into the new `object`.
 pub fn hash_creation(call: &Call, object: u64, call_site: u64, outcome: Slot) {
     if let Some(layout) = layouts::of_creation(call, object) {
-        let bytes = HostBytes { layout, is_download: false, call_site, outcome };
+        let bytes = HostBytes { layout, is_download: false, call_site, outcome, search: None };
         data::hash_argument(&bytes, Readable::Surely);
     }
 }

@@ -3,13 +3,14 @@
 use super::arguments::Call;
 use super::table::{Api, Arg, cl};
 use super::transfers::{self, Transfer};
-use super::{layouts, queues};
+use super::{layouts, queues, sanitizing};
 use crate::call::OpenCall;
 use crate::data::EVERYTHING;
 use crate::log::Slot;
 use crate::os::memory;
 use crate::process::Thread;
 use crate::watch::{self, Awaited, Command, Witness};
+use crate::wire::control;
 
 /// Comes before a command.
 #[inline]
@@ -46,7 +47,9 @@ pub fn add_command(open: &OpenCall, call: &Call, transfer: Option<&Transfer>, ou
     let is_watched = |it: &&Transfer| !call.blocks() && it.layout.is_none_or(|it| it.bytes() > 0);
     let transfer = transfer.filter(is_watched).map(|transfer| {
         let Transfer { layout, is_download, is_final, .. } = *transfer;
-        watch::Transfer { layout, is_download, is_final, outcome }
+        let is_sanitized = open.thread.records(control::WITH_SANITIZER);
+        let protectable = is_sanitized.then(|| sanitizing::protectable(call)).flatten();
+        watch::Transfer { layout, is_download, is_final, protectable, outcome }
     });
     if transfer.is_none() && !watch::is_active() {
         return;

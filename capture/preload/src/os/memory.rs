@@ -6,10 +6,16 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-const PAGE: u64 = 4096;
+/// No page is smaller.
+pub const PAGE: u64 = 4096;
 
 /// Pages that were readable, to spare a system call for each argument. Page 0 never is.
 static READABLE: [AtomicU64; 4096] = [const { AtomicU64::new(0) }; 4096];
+
+pub fn page_size() -> u64 {
+    // SAFETY: it has no precondition.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as u64 }
+}
 
 pub fn address_of<T>(place: &mut T) -> u64 {
     std::ptr::from_mut(place) as u64
@@ -31,9 +37,9 @@ pub fn gather<const N: usize>(addresses: [u64; N], into: &mut [u8]) -> bool {
 /// Whether the kernel confirms, in one call, that all of the range can be read. Before Linux 5.14
 /// it never does.
 pub fn is_readable(range: Range<u64>) -> bool {
+    let start = range.start & !(page_size() - 1);
     // SAFETY: this advice only faults pages in, as reading them would.
     unsafe {
-        let start = range.start & !(libc::sysconf(libc::_SC_PAGESIZE) as u64 - 1);
         libc::madvise(start as _, (range.end - start) as usize, libc::MADV_POPULATE_READ) == 0
     }
 }

@@ -4,6 +4,7 @@ pub mod allocator;
 pub mod arch;
 pub mod clock;
 pub mod containers;
+pub mod faults;
 pub mod linker;
 pub mod lookup;
 pub mod mapping;

@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use super::frames::Frame;
 use super::order::{Covered, Order};
+use super::protection::Protection;
 use crate::data::Layout;
 use crate::log::Slot;
 use crate::os::allocator;
@@ -38,6 +39,7 @@ pub struct Watch {
     /// Of an upload's source, as long as nothing but the program can have changed it.
     pub fingerprint: Option<Fingerprint>,
     pub frame: Option<Arc<Frame>>,
+    pub protection: Option<Protection>,
     pub outcome: Slot,
 }
 

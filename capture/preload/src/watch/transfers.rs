@@ -6,15 +6,17 @@ use std::sync::Arc;
 use super::frames::Frame;
 use super::frees;
 use super::order::{Awaited, Command, Covered};
-use super::table::{self, Fingerprint, Table, Watch, is_active};
+use super::protection::{Protectable, Protection};
+use super::table::{self, Fingerprint, Key, Table, Watch, is_active};
 use super::witness::Witness;
 use crate::call::OpenCall;
 use crate::data::{self, EVERYTHING, Layout, Readable};
 use crate::log::Slot;
-use crate::wire::{observation, outcome};
+use crate::wire::{control, observation, outcome};
 
 /// Of a larger source only a sample is compared.
 const COMPARED_WHOLE: u64 = 64 << 10;
+const COMPARED_WHOLE_WHEN_SANITIZING: u64 = 4 << 20;
 
 /// The host's side of a non-blocking transfer.
 pub struct Transfer<'a> {
@@ -24,6 +26,7 @@ pub struct Transfer<'a> {
     /// The program must not change the bytes from now on. That does not hold for an upload that
     /// it can still hold back.
     pub is_final: bool,
+    pub protectable: Option<Protectable>,
     pub outcome: &'a Slot,
 }
 
@@ -33,13 +36,23 @@ impl Transfer<'_> {
         let is_compared = self.is_final && !is_download;
         let launches = is_compared.then(|| data::transfers().launches_if_final(&layout)).flatten();
         let fingerprint = launches.and_then(|launches| {
-            let limit = COMPARED_WHOLE;
+            let limit = match call.thread.records(control::WITH_SANITIZER) {
+                true => COMPARED_WHOLE_WHEN_SANITIZING,
+                false => COMPARED_WHOLE,
+            };
             let hash = layout.fingerprint(limit, Readable::Probably);
             self.outcome.set(outcome::WATCH_FLAGS, hash.map_or(outcome::UNCOMPARED, |_| 0));
             Some(Fingerprint { hash: hash?, limit, launches })
         });
         let frame = Frame::holding(layout.range().start, call).map(Arc::new);
-        Some(Watch { layout, is_download, fingerprint, frame, outcome: self.outcome.clone() })
+        Some(Watch {
+            layout,
+            is_download,
+            fingerprint,
+            frame,
+            protection: None,
+            outcome: self.outcome.clone(),
+        })
     }
 }
 
@@ -81,14 +94,18 @@ pub fn before_use(call: &OpenCall, range: Range<u64>, is_written: bool) {
         let Some(watch) = table.get_mut(key) else { continue };
         compare(watch, id, Witness::of_call(call));
         watch.fingerprint.take_if(|_| is_written);
+        watch.protection = None;
     }
 }
 
 /// Follows every command that the driver has accepted, if anything is watched or is to be.
-pub fn enqueued(call: &OpenCall, command: &Command, transfer: Option<Transfer>) {
+pub fn enqueued(call: &OpenCall, command: &Command, mut transfer: Option<Transfer>) {
     let watch = transfer.as_ref().and_then(|transfer| transfer.watch(call));
     let mut table = table::lock();
     let id = watch.and_then(|watch| start(&mut table, call, command, watch));
+    if let Some((id, pages)) = id.zip(transfer.as_mut().and_then(|it| it.protectable.take())) {
+        protect(&mut table, (command.queue, id), pages);
+    }
     let covered = table.order.enqueue(command, id);
     if command.blocks {
         end(&mut table, &covered, Witness::of_call(call));
@@ -118,6 +135,18 @@ fn start(table: &mut Table, call: &OpenCall, command: &Command, watch: Watch) ->
     watch.outcome.set(outcome::WATCH, id);
     table.insert((command.queue, id), watch);
     Some(id)
+}
+
+/// Only pages that no other transfer uses.
+fn protect(table: &mut Table, key @ (_, id): Key, protectable: Protectable) {
+    let pages = protectable.pages.clone();
+    let is_alone = table.meeting(pages.clone()).all(|(other, _)| other == key);
+    let Some(watch) = table.get_mut(key).filter(|_| is_alone) else { return };
+    let bytes = watch.layout.range();
+    watch.protection = Protection::new(protectable, id, bytes.end);
+    if watch.protection.is_some() && pages.start <= bytes.start && bytes.end <= pages.end {
+        watch.outcome.set(outcome::WATCH_FLAGS, outcome::PROTECTED);
+    }
 }
 
 /// The program is about to learn that these commands are complete.

@@ -3,7 +3,9 @@
 use std::fs;
 use std::io::{self, BufWriter, Write};
 
-use trace_lint_preload::wire::{enter, flag, header, kind, leave, observation, outcome, tag};
+use trace_lint_preload::wire::{
+    check, enter, flag, header, kind, leave, observation, outcome, tag,
+};
 use trace_lint_trace::api::{Effect, ObjectKind};
 
 use super::cuda::Lines;
@@ -42,6 +44,32 @@ pub type Out<'a> = BufWriter<&'a mut dyn Write>;
 
 pub fn title(out: &mut Out, title: &str) -> io::Result<()> {
     writeln!(out, "====={title}=====")
+}
+
+fn sanitizer_details(line: &mut Line, call: &Call) {
+    let outcome = call.outcome().unwrap_or_default();
+    if let pattern @ 1.. = outcome.word(outcome::PATTERN) {
+        line.put(" pattern=").hex(pattern);
+    }
+    if let bytes @ 1.. = outcome.word(outcome::GUARD) {
+        line.put(" guard=").number(bytes);
+    }
+    let pattern = outcome.word(outcome::UNWRITTEN);
+    line.put(if pattern == 0 { "" } else { " searched" });
+    if pattern > outcome::NO_PATTERN {
+        let numbers = [outcome::UNWRITTEN_BYTES, outcome::UNWRITTEN_FIRST];
+        line.put(" unwritten=").hex(pattern);
+        line.list([",", ""], numbers.map(|at| outcome.word(at)), Line::number);
+    }
+    let results = call.output(tag::CHECKS).unwrap_or_default().chunks(check::WORDS * 8).map(Record);
+    let name = |result: Record| check::NAMES.get(result.word(2) as usize).unwrap_or(&"");
+    for (position, result) in results.filter(|&result| !name(result).is_empty()).enumerate() {
+        line.put(if position == 0 { " checks=" } else { "," });
+        line.number(result.word(0)).put(":").put(name(result));
+        if let bytes @ 1.. = result.word(1) {
+            line.put(":").number(bytes);
+        }
+    }
 }
 
 impl Atp<'_> {
@@ -124,6 +152,9 @@ impl Atp<'_> {
         entry("TraceLintFormat=", b"2");
         entry("TraceLintEnd=", end.as_bytes());
         entry("TraceLintHashes=", if self.options.hashes { b"True" } else { b"False" });
+        if self.options.sanitize {
+            entry("TraceLintSanitized=", b"True");
+        }
         self.run.header().iter().for_each(|(key, value)| entry(key, value.as_bytes()));
         if self.log.header(header::CALLED_BEFORE_WINDOW) != 0 {
             let opened = self.log.clock.time(self.log.header(header::WINDOW_OPENED));
@@ -214,6 +245,7 @@ impl Atp<'_> {
             (has(outcome::NO_ATOMICS), " no_atomics"),
             (outcome.word(outcome::WATCH_FLAGS) == outcome::UNWATCHED, " unwatched"),
             (outcome.word(outcome::WATCH_FLAGS) == outcome::UNCOMPARED, " uncompared"),
+            (outcome.word(outcome::WATCH_FLAGS) == outcome::PROTECTED, " protected"),
             (outcome.word(outcome::ESTIMATE) != 0, " estimated"),
             (call.has_flag(flag::BEFORE_WINDOW), " before_window"),
             (call.has_flag(flag::UNWOUND), " unwound"),
@@ -226,6 +258,7 @@ impl Atp<'_> {
         if let id @ 1.. = outcome.word(outcome::WATCH) {
             line.put(" watch=").number(id);
         }
+        sanitizer_details(line, call);
         if let status @ ..0 = outcome.word(outcome::FAILED) as i32 {
             line.put(" failed=").number(status);
         }

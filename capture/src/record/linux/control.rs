@@ -19,7 +19,9 @@ impl Control {
         let flags = [
             (control::WITH_HASHES, options.hashes),
             (control::WITH_BUILD_LOGS, options.build_logs != BuildLogs::Ignore),
-            (control::WITH_EXACT_TIMES, options.exact_times),
+            // The checks learn from the commands' events when a buffer is idle.
+            (control::WITH_EXACT_TIMES, options.exact_times || options.sanitize),
+            (control::WITH_SANITIZER, options.sanitize),
             (control::WITH_ARGUMENTS, options.keep_arguments),
             (control::WITH_COUNTER, start.counted),
         ];

@@ -5,10 +5,12 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
+use trace_lint_trace::Place;
 use trace_lint_trace::api::CommandKind;
 use trace_lint_trace::model::{Access, Command, Memory, Model, Name, Object, ObjectId};
 use trace_lint_trace::operation::{Placement, Shape};
-use trace_lint_trace::{AddressSpace, Place};
+
+use crate::patterns::is_declared_input;
 
 /// What became of unwritten memory after a command had read it.
 #[derive(Default)]
@@ -36,12 +38,6 @@ pub(super) struct Blank {
 /// By root.
 #[derive(Default)]
 pub(super) struct Blanks(FxHashMap<ObjectId, Blank>);
-
-/// Whether the kernel declares the argument as an input; `None` if the trace does not tell.
-pub(super) fn is_declared_input(command: &Command, access: &Access) -> Option<bool> {
-    let declared = command.launch?.kernel.declaration(access.argument()?)?;
-    Some(declared.is_const || declared.space == AddressSpace::Constant || declared.access.is_some())
-}
 
 impl Blanks {
     pub fn get(&self, root: ObjectId) -> Option<&Blank> {

@@ -8,7 +8,7 @@ use nom::sequence::separated_pair;
 
 use super::companion::Companion;
 use super::sections::{Content, Family, Section};
-use super::{call, header};
+use super::{call, header, sanitized};
 use crate::api::{Api, Status};
 use crate::device::DeviceFacts;
 use crate::read::Error;
@@ -81,6 +81,10 @@ fn detail_line(line: &[u8]) -> Option<DetailLine> {
                     addresses.map(|text| whole(token::hex, text)).collect::<Option<_>>()?;
             }
             b"log" => details.log = id(value),
+            b"protected" => details.is_protected = true,
+            key @ (b"guard" | b"pattern" | b"searched" | b"unwritten" | b"checks") => {
+                sanitized::read(key, value, details.sanitized.get_or_insert_default())?;
+            }
             b"running" => line.running = true,
             _ => {}
         }

@@ -53,6 +53,7 @@ pub(super) fn read(header: impl BufRead, outcome: &mut Outcome) -> Result<TraceI
             }
             "TraceLintHashes" => info.coverage.data_hashes = value == "True",
             "TraceLintHiddenAllocator" => info.hidden_allocator = text(),
+            "TraceLintSanitized" => info.is_sanitized = value == "True",
             "TraceLintRun" => info.run_mark = text(),
             "TraceLintUnknownInterpreter" => info.unknown_interpreter = text(),
             "TraceLintDeviceTimes" => info.coverage.device_times = value == "True",

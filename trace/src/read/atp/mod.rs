@@ -11,6 +11,7 @@ mod line_cache;
 mod lines;
 mod merge;
 mod pseudo;
+mod sanitized;
 mod sections;
 mod site;
 mod thread;

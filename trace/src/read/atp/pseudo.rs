@@ -104,6 +104,7 @@ pub(super) fn observation(line: &[u8]) -> Option<Option<Record>> {
         b"munmap" => Api::HostUnmap,
         b"return" => Api::FrameReturn,
         b"change" => Api::HostChange,
+        b"access" => Api::HostAccess,
         _ => return Some(None),
     };
     let stack = StackId(stack.try_into().ok()?);
