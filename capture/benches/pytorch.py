@@ -12,37 +12,48 @@ import time
 from collections.abc import Callable
 
 WORKLOADS = ["generate", "train"]
+# Makes new data, which is not timed, and returns the work on it.
+Workload = Callable[[], Callable[[], object]]
 
 
-def generate() -> Callable[[], object]:
+def generate() -> Workload:
     """GPT-2 with 6 layers samples 64 tokens, which is bound by launches."""
     import torch
     from transformers import GPT2Config, GPT2LMHeadModel
 
     model = GPT2LMHeadModel(GPT2Config(n_layer=6)).cuda().eval()
-    prompt = torch.arange(16, device="cuda")[None]
     options = {"do_sample": True, "min_new_tokens": 64, "max_new_tokens": 64, "pad_token_id": 0}
-    return lambda: model.generate(prompt, attention_mask=torch.ones_like(prompt), **options)
+
+    def prepare() -> Callable[[], object]:
+        prompt = torch.randint(1000, (1, 16), device="cuda")
+        return lambda: model.generate(prompt, attention_mask=torch.ones_like(prompt), **options)
+
+    return prepare
 
 
-def train() -> Callable[[], object]:
+def train() -> Workload:
     """ResNet-18 takes 20 steps, each on 32 images of 224 x 224 from pinned memory."""
     import torch
     from torchvision.models import resnet18
 
     model = resnet18().cuda()
     optimizer = torch.optim.SGD(model.parameters(), lr=0.01, momentum=0.9)
-    batches = [torch.randn(32, 3, 224, 224).pin_memory() for _ in range(4)]
+    batches = [torch.randn(32, 3, 224, 224).pin_memory() for _ in range(20)]
     labels = torch.arange(32, device="cuda")
 
     def steps() -> None:
-        for batch in batches * 5:
+        for batch in batches:
             optimizer.zero_grad()
             scores = model(batch.cuda(non_blocking=True))
             torch.nn.functional.cross_entropy(scores, labels).backward()
             optimizer.step()
 
-    return steps
+    def prepare() -> Callable[[], object]:
+        for batch in batches:
+            batch += 0.01
+        return steps
+
+    return prepare
 
 
 def serve(is_profiled: bool) -> None:
@@ -51,9 +62,11 @@ def serve(is_profiled: bool) -> None:
 
     workloads = dict(zip(WORKLOADS, [generate(), train()]))
     for line in sys.stdin:
+        work = workloads[line.strip()]()
+        torch.cuda.synchronize()
         with torch.profiler.profile() if is_profiled else contextlib.nullcontext():
             start = time.perf_counter()
-            workloads[line.strip()]()
+            work()
             torch.cuda.synchronize()
             elapsed = time.perf_counter() - start
         print(elapsed * 1000, flush=True)

@@ -117,7 +117,7 @@ impl Slot {
     /// The head goes last, so that a process that dies here leaves no half record.
     #[inline]
     pub fn fill(&self, record: &Record) {
-        let pairs = self.words().iter().zip(&record.words).skip(1);
+        let pairs = self.words().get(1..).unwrap_or_default().iter().zip(&record.words[1..]);
         pairs.for_each(|(to, &word)| to.store(word, Relaxed));
         self.set(0, Head { words: record.words.len() as u32, ..record.head }.to_word());
     }

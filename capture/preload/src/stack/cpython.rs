@@ -45,6 +45,8 @@ struct InlineCode {
 
 /// How much of a line table tells two code objects apart that agree in everything else.
 const COMPARED_BYTES: usize = 64;
+/// The distance from `co_firstlineno` to `co_version`.
+const VERSION_AFTER_FIRST_LINE: u64 = 24;
 const OWNED_BY_GENERATOR: u8 = 1;
 /// This owner and those above it mark a frame where C code entered the interpreter.
 const OWNED_BY_INTERPRETER: u8 = 3;
@@ -225,6 +227,16 @@ impl Reader<'_> {
     }
 
     pub fn code<'a>(&mut self, code: u64) -> Option<Code<'a>> {
+        // From 3.12 on each code object has a number of its own, or 0 once those have run out. That
+        // one word then stands for all the others.
+        let version = self.layout.first_line + VERSION_AFTER_FIRST_LINE;
+        if self.layout.minor_version >= 12 && self.small(code, version)? != 0 {
+            return Reader { layout: self.layout, inputs: &mut Vec::new() }.content(code);
+        }
+        self.content(code)
+    }
+
+    fn content<'a>(&mut self, code: u64) -> Option<Code<'a>> {
         let layout = self.layout;
         // A `bytes` object has its length, its hash and then its content.
         let table = self.word(code, layout.line_table)?;
