@@ -54,16 +54,16 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Record a program's OpenCL calls, then report on them
+    /// Record a program's OpenCL and CUDA calls, then report on them
     Run {
         #[command(flatten)]
         check: CheckArgs,
         #[command(flatten)]
         recording: live::RunArgs,
     },
-    /// Record a program's OpenCL calls to a trace
+    /// Record a program's OpenCL and CUDA calls to a trace
     Record(live::RecordArgs),
-    /// List this machine's OpenCL devices and their kind
+    /// List this machine's OpenCL and CUDA devices and their kind
     Devices(live::DevicesArgs),
     /// Compare two traces: findings fixed and new, calls, bytes moved and time per kernel
     Diff(DiffArgs),

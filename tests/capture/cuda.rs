@@ -108,6 +108,11 @@ fn the_runtime_of_each_version_keeps_its_names_on_two_devices() {
         let calls = trace.calls.iter().map(|call| (trace.stack(call)[0].line, call.name.clone()));
         assert_eq!(calls.collect::<Vec<_>>(), [marks(user, "call"), marks(user, "call")].concat());
 
+        let launches = trace.named("cudaLaunchKernel");
+        let results = ["SUCCESS", "ERROR_INVALID_VALUE", "ERROR_INVALID_CONFIGURATION"];
+        assert_eq!([0, 1, 2].map(|at| &launches[at].result()["CUDA_".len()..]), results);
+        assert_eq!(launches[2].arguments()[3..6], ["[1,1,1]", "[2048,1,1]", "0"]);
+
         let [copies, waits] = ["cudaMemcpy", "cudaDeviceSynchronize"].map(|it| trace.named(it));
         for device in [0, 1] {
             let copy = copies[2 * device];
@@ -157,6 +162,15 @@ fn threads_and_forks_lose_no_time() {
         );
     }
     assert_eq!(bench.files(".").iter().filter(|name| name.ends_with(".atp")).count(), 1);
+}
+
+#[test]
+fn a_launcher_that_only_counts_devices_has_no_trace() {
+    let bench = Bench::with_cuda();
+    let launcher =
+        "import ctypes, os; ctypes.CDLL('libcuda.so.1').cuInit(0); os.system('./scenes graph')";
+    fs::write(bench.path("launcher.py"), launcher).unwrap();
+    assert_eq!(bench.record("--no-measure python3 launcher.py").named("cuGraphLaunch").len(), 1);
 }
 
 #[test]

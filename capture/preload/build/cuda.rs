@@ -7,7 +7,7 @@ use trace_lint_trace::family::Family;
 
 /// The types that `cuda/table.rs` includes. A variant of `Api` has the number of its row.
 pub fn rows() -> String {
-    let (mut variants, mut arguments, mut effects) = <(String, String, String)>::default();
+    let (mut variants, mut signatures, mut effects) = <(String, String, String)>::default();
     for &api in Api::ALL.iter().filter(|api| api.family() == Family::Cuda) {
         let effect = match api.effect() {
             Effect::Create(_) => "Create",
@@ -16,7 +16,8 @@ pub fn rows() -> String {
             _ => "Other",
         };
         let _ = writeln!(variants, "{api:?} = {},", api as usize);
-        let _ = writeln!(arguments, "Self::{api:?} => &{:?},", api.signature().args);
+        let args = api.signature().args;
+        let _ = writeln!(signatures, "Self::{api:?} => &const {{ Signature::new(&{args:?}) }},");
         let _ = writeln!(effects, "Self::{api:?} => Effect::{effect},");
     }
     let mut named = String::new();
@@ -29,7 +30,8 @@ pub fn rows() -> String {
     format!(
         "#[allow(dead_code)] #[derive(Clone, Copy, PartialEq, Eq)] pub enum Api {{ {variants} }}\n\
          impl Api {{\n\
-         pub fn args(self) -> &'static [Arg] {{ use Arg::*; match self {{ {arguments} }} }}\n\
+         pub fn signature(self) -> &'static Signature {{\
+         use Arg::*; match self {{ {signatures} }} }}\n\
          pub fn effect(self) -> Effect {{ match self {{ {effects} }} }}\n\
          }}\n\
          #[allow(dead_code)] pub mod cu {{ {named} }}\n"

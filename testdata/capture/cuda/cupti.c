@@ -9,7 +9,7 @@
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 
 enum { INVALID_PARAMETER = 1, NO_MORE_RECORDS = 12, MULTIPLE_SUBSCRIBERS = 39 };
-enum { RECORD_SIZE = 128, KERNEL = 10, GRAPH = 51, DURATION = 700 };
+enum { RECORD_SIZE = 128, KERNEL = 10, DURATION = 700 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static void (*subscriber)(void *, unsigned, unsigned, void *);
@@ -42,11 +42,11 @@ static void add_record(unsigned kind) {
     request(&buffer, &size, &max_records);
   }
   char *record = memset(buffer + used, 0, RECORD_SIZE);
-  uint64_t *times = (uint64_t *)(record + (kind == GRAPH ? 8 : 16));
+  uint64_t *times = (uint64_t *)(record + 16);
   cuptiGetTimestamp(&times[0]);
   times[1] = times[0] + DURATION;
   *(uint32_t *)record = kind;
-  *(uint32_t *)(record + (kind == GRAPH ? 4 : kind == KERNEL ? 92 : 44)) = correlation;
+  *(uint32_t *)(record + (kind == KERNEL ? 92 : 44)) = correlation;
   used += RECORD_SIZE;
 }
 
@@ -62,12 +62,14 @@ static void on_command(unsigned kind) {
   pthread_mutex_unlock(&lock);
 }
 
+static void on_runtime_launch(void *data) { subscriber(NULL, 2, 211, data); }
+
 int cuptiSubscribe(void **handle, void *callback, void *data) {
   if (subscriber) {
     return MULTIPLE_SUBSCRIBERS;
   }
   *handle = subscriber = callback;
-  stand_in_tool = on_command;
+  stand_in_tool = on_command, stand_in_runtime_tool = on_runtime_launch;
   return SUCCESS;
 }
 

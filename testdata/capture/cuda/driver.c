@@ -15,8 +15,8 @@
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 #define COUNT(array) (sizeof array / sizeof *array)
 
-enum { COPY_ACTIVITY = 1, FILL_ACTIVITY = 2, KERNEL_ACTIVITY = 10, GRAPH_ACTIVITY = 51 };
-void (*stand_in_tool)(unsigned);
+enum { NO_ACTIVITY, COPY_ACTIVITY, FILL_ACTIVITY, KERNEL_ACTIVITY = 10 };
+void (*stand_in_tool)(unsigned), (*stand_in_runtime_tool)(void *);
 
 static int report(unsigned kind) {
   if (stand_in_tool) {
@@ -280,7 +280,7 @@ int cuLaunchKernelEx(const LaunchConfig *config, void *handle, void **parameters
   if (!is_function(function)) {
     return INVALID_HANDLE;
   } else if (!parameters || config->block[0] > 1024) {
-    return INVALID_VALUE;
+    return report(NO_ACTIVITY), INVALID_VALUE;
   } else if (!graph) {
     execute(function, parameters);
     return report(KERNEL_ACTIVITY);
@@ -339,7 +339,7 @@ int cuGraphLaunch(void *executable, void *stream) {
   for (Node *node = graph->nodes; node < graph->nodes + graph->count; node++) {
     execute(node->description.function, node->parameters);
   }
-  return report(GRAPH_ACTIVITY);
+  return report(KERNEL_ACTIVITY);
 }
 
 // Entry points by name, as the runtime gets them.
@@ -363,6 +363,8 @@ int cuGetProcAddress(const char *name, void **address, int version, uint64_t fla
       {"cuCtxSynchronize", version < 13000 ? (void *)cuCtxSynchronize : cuCtxSynchronize_v2},
       {"cuMemcpy", is_per_thread ? cuMemcpy_ptds : cuMemcpy},
       {"cuMemsetD8", cuMemsetD8_v9},
+      {"cuLaunchKernel", cuLaunchKernel},
+      {"cuModuleGetFunction", cuModuleGetFunction},
       {"cuMemAlloc", cuMemAlloc_v2},
       {"cuMemFree", cuMemFree_v2},
       {"cuCtxSetCurrent", cuCtxSetCurrent},

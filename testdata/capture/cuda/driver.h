@@ -78,5 +78,7 @@ int cuGraphLaunch(void *executable, void *stream);
 
 // Not CUDA's. The stand-in for CUPTI hears of each command through this.
 extern void (*stand_in_tool)(unsigned activity_kind);
+// The same for each entry to and exit from `cudaLaunchKernel`, with CUPTI's data for the callback.
+extern void (*stand_in_runtime_tool)(void *data);
 // Not CUDA's either: a command that no function of the API has made.
 void stand_in_hidden_command(void);

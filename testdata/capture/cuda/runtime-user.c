@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 int cudaSetDevice(int), cudaMalloc(void *, size_t), cudaFree(void *), cudaDeviceSynchronize(void);
+int cudaLaunchKernel(const char *, unsigned, void **);
 int cudaMemcpy(void *, void *, size_t), cudaMemset(void *, size_t);
 
 int main(void) {
@@ -14,7 +15,11 @@ int main(void) {
     cudaMemset(data, 1);       // call: cuMemsetD8_unknown_version
     cudaDeviceSynchronize();   // call: cudaDeviceSynchronize
     cudaMemcpy(text, data, 8); // call: cudaMemcpy
-    cudaFree(data);            // call: cudaFree
+    void *parameters[] = {&data};
+    cudaLaunchKernel("empty", 32, parameters);   // call: cudaLaunchKernel
+    cudaLaunchKernel("empty", 32, NULL);         // call: cudaLaunchKernel
+    cudaLaunchKernel("empty", 2048, parameters); // call: cudaLaunchKernel
+    cudaFree(data);                              // call: cudaFree
     puts(text);
   }
 }

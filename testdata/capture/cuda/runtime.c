@@ -33,3 +33,19 @@ int cudaMemset(void *to, size_t size) { return DRIVER(cuMemsetD8)(to, size); }
 int cudaDeviceSynchronize(void) {
   return DRIVER(cuCtxSynchronize)(VERSION < 13000 ? (void *)0xBAD : context);
 }
+
+// Like CUDA 12's, it refuses a block that is too large without a call of the driver.
+int cudaLaunchKernel(const char *name, unsigned threads, void **parameters) {
+  void (**tool)(void *) = dlsym(dlopen("libcuda.so.1", RTLD_NOW), "stand_in_runtime_tool");
+  int status = 9;
+  unsigned arguments[14] = {[2] = 1, 1, 1, threads, 1, 1};
+  const void *data[9] = {[2] = arguments, &status, name, context}, *function;
+  (*tool)(data);
+  if (threads <= 1024) {
+    DRIVER(cuModuleGetFunction)(&function, NULL, name);
+    status = DRIVER(cuLaunchKernel)(function, 1, 1, 1, threads, 1, 1, 0, NULL, parameters, NULL);
+  }
+  data[0] = (void *)1;
+  (*tool)(data);
+  return status;
+}

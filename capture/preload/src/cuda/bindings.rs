@@ -44,6 +44,12 @@ impl Target {
         Self { function, name, address, is_per_thread, is_by_address: false }
     }
 
+    /// For a call that the runtime would have made. It leads nowhere.
+    pub fn of_runtime(symbol: &[u8], is_per_thread: bool) -> Self {
+        let function = Function::with_symbol(symbol).map_or(&UNKNOWN, |(function, _)| function);
+        Self { is_by_address: true, ..Self::new(function, is_per_thread, 0) }
+    }
+
     /// `caller` is the return address.
     #[inline]
     pub fn numbered(number: usize, caller: u64) -> Self {

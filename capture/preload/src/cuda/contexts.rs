@@ -29,7 +29,7 @@ struct State {
 #[inline]
 pub fn call(incoming: &Incoming) -> Call {
     let mut call = Call::new(incoming.target.function.api);
-    for (&arg, value) in call.api.args().iter().zip(call.values_mut()) {
+    for (&arg, value) in call.signature.args.iter().zip(call.values_mut()) {
         *value = match (arg, incoming.get(arg)) {
             (Arg::Context, 0) => current(incoming),
             (Arg::Device, ordinal) => FIRST_DEVICE + ordinal,

@@ -3,7 +3,7 @@
 //! All others are left alone. Most calls of a framework are idle queries, which so cost nothing.
 
 use super::table::cu::{ARRAY, DEVICE, MANAGED, PAGEABLE, PINNED};
-use super::table::{Api, Arg};
+use super::table::{Api, Arg, Signature};
 
 /// What the recorder does with a call.
 #[derive(Clone, Copy, PartialEq)]
@@ -61,7 +61,7 @@ pub struct Function {
     pub api: Api,
     pub kind: Kind,
     /// Later ones may be left out.
-    pub args: &'static [Arg],
+    pub signature: Signature,
 }
 
 /// Hands the list to a macro. A row has the symbol, the row of the table of calls, the [`Kind`]
@@ -298,7 +298,7 @@ macro_rules! define {
             per_thread_suffix: $suffix,
             api: Api::$api,
             kind: Kind::$kind $(($($detail)*))?,
-            args: &[$(Arg::$arg),*],
+            signature: Signature::new(&[$(Arg::$arg),*]),
         },)*)*];
     };
 }
@@ -310,7 +310,7 @@ pub static UNKNOWN: Function = Function {
     per_thread_suffix: "",
     api: Api::CudaOther,
     kind: Kind::Unknown,
-    args: &[],
+    signature: Signature::new(&[]),
 };
 
 /// Without the suffixes of its variant.
@@ -336,10 +336,5 @@ impl Function {
     pub fn stages_pageable_memory(&self) -> bool {
         !matches!(self.kind, Kind::CopyBatch | Kind::Copy3DBatch)
             && self.symbol != "cuMemcpyWithAttributesAsync"
-    }
-
-    #[inline]
-    pub fn position(&self, arg: Arg) -> Option<usize> {
-        self.args.iter().position(|&own| own == arg)
     }
 }

@@ -31,7 +31,8 @@ fn wanted(open: &Open) -> Option<Padding> {
 /// Forwards an allocation. Returns its padding, if it is of a kind that gets one.
 pub fn allocate(open: &mut Open) -> Option<Padding> {
     let (incoming, size) = (open.incoming, open.call.get(Arg::Size));
-    if let Some((mut padding, at)) = wanted(open).zip(incoming.target.function.position(Arg::Size))
+    if let Some((mut padding, at)) =
+        wanted(open).zip(incoming.target.function.signature.position(Arg::Size))
     {
         let mut values = incoming.values;
         values[at] = size + padding.guard;

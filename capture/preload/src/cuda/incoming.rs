@@ -58,13 +58,18 @@ impl<'a> Incoming<'a> {
 
     #[inline]
     pub fn has(&self, arg: Arg) -> bool {
-        self.target.function.position(arg).is_some()
+        self.target.function.signature.position(arg).is_some()
     }
 
     /// A C argument, or 0 if the function has none with this role.
     #[inline]
     pub fn get(&self, arg: Arg) -> u64 {
-        let value = self.target.function.position(arg).map_or(0, |position| self.values[position]);
+        let value = self
+            .target
+            .function
+            .signature
+            .position(arg)
+            .map_or(0, |position| self.values[position]);
         match arg {
             // The upper half of a register that holds a 32-bit argument is undefined.
             Arg::Device | Arg::CudaFlags | Arg::SharedBytes | Arg::Count => value & 0xFFFF_FFFF,
@@ -135,6 +140,13 @@ impl<'a> Incoming<'a> {
     /// Logs a line that takes no time, before or after the program's call.
     pub fn add_line(&'a self, call: Call, created: u64) {
         let mut line = self.begin_line(call, 0, created);
+        line.log_result(None);
+        line.finish();
+    }
+
+    #[cold]
+    pub fn add_failure(&'a self, call: Call, result: u64) {
+        let mut line = self.begin_line(call, result, 0);
         line.log_result(None);
         line.finish();
     }
@@ -279,15 +291,8 @@ impl Open<'_> {
             incoming.unlogged_since.set(clock::ticks());
         }
         if shown == Shown::IfFailed && !succeeded {
-            log_failure(incoming, call, result);
+            incoming.add_failure(call, result);
         }
         result
     }
-}
-
-#[cold]
-fn log_failure(incoming: &Incoming, call: Call, result: u64) {
-    let mut line = incoming.begin_line(call, result, 0);
-    line.log_result(None);
-    line.finish();
 }

@@ -97,19 +97,40 @@ fn describe(thread: &Thread, handle: u64) -> Arc<Kernel> {
     let query = named(if is_function { c"cuFuncGetParamInfo" } else { c"cuKernelGetParamInfo" });
     let parameters = limit.and_then(|_| parameters(query, handle));
 
-    let State { by_handle, ids, described, symbols } = &mut *STATE.lock();
-    let symbol = symbol.or(symbols.get(handle).map(Vec::as_slice)).unwrap_or_default();
-    let id = *ids.entry(key((handle, symbol, limit, &parameters))).or_insert_with(|| {
+    let looked_up = STATE.lock().symbols.get(handle).cloned().unwrap_or_default();
+    let symbol = symbol.unwrap_or(&looked_up);
+    let id = id(thread, handle, symbol, limit, parameters.as_deref());
+    let kernel = Arc::new(Kernel { id, parameters });
+    STATE.lock().by_handle.extend(limit.map(|_| (handle, kernel.clone())));
+    kernel
+}
+
+/// Logs the kernel, unless it has an id by now. `limit` is that of the threads in a block.
+pub fn id(
+    thread: &Thread,
+    handle: u64,
+    symbol: &[u8],
+    limit: Option<u32>,
+    parameters: Option<&[[u64; 2]]>,
+) -> u64 {
+    let State { ids, described, .. } = &mut *STATE.lock();
+    *ids.entry(key((handle, symbol, limit, parameters))).or_insert_with(|| {
         let id = FIRST_ID + std::mem::replace(described, *described + 1);
         let mut record = thread.writer.record(kind::KERNEL, 0, &[id, limit.unwrap_or(0).into()]);
         record.blob(0, symbol);
-        parameters.as_ref().inspect(|all| record.word_blob(1, all.as_flattened()));
+        parameters.inspect(|all| record.word_blob(1, all.as_flattened()));
         thread.writer.append(record);
         id
-    });
-    let kernel = Arc::new(Kernel { id, parameters });
-    by_handle.extend(limit.map(|_| (handle, kernel.clone())));
-    kernel
+    })
+}
+
+/// `sizes` are the grid, the block and the bytes of shared memory.
+#[inline]
+pub fn set_sizes(call: &mut Call, sizes: [u32; 7]) {
+    let sizes = sizes.map(u64::from);
+    call.set_words(Arg::Grid, &sizes[..3]);
+    call.set_words(Arg::Block, &sizes[3..6]);
+    call.set(Arg::SharedBytes, sizes[6]);
 }
 
 fn parameters(query: Query, handle: u64) -> Option<Vec<[u64; 2]>> {
@@ -138,11 +159,8 @@ impl Launch {
     #[inline]
     pub fn describe(&self, thread: &Thread, call: &mut Call) -> Vec<u64> {
         let kernel = kernel(thread, self.kernel);
-        let sizes = self.sizes.map(u64::from);
         call.set(Arg::Kernel, kernel.as_ref().map_or(0, |kernel| kernel.id));
-        call.set_words(Arg::Grid, &sizes[..3]);
-        call.set_words(Arg::Block, &sizes[3..6]);
-        call.set(Arg::SharedBytes, sizes[6]);
+        set_sizes(call, self.sizes);
         if let Some(parameters) = kernel.as_ref().and_then(|kernel| kernel.parameters.as_ref())
             && let Some([words, embedded]) = self.pointers(parameters)
         {

@@ -71,7 +71,7 @@ pub fn free(incoming: &Incoming) -> u64 {
     if !incoming.has(Arg::Stream) {
         streams::before_release(incoming);
     }
-    let result = incoming.record(call.clone(), objects::release_shown(start), |open| {
+    let result = incoming.record(call.clone(), objects::release_shown(incoming, start), |open| {
         freed.clear();
         incoming.has(Arg::Stream).then(|| streams::enqueued(open));
     });
@@ -79,7 +79,8 @@ pub fn free(incoming: &Incoming) -> u64 {
         freed.into_iter().for_each(|(start, allocation)| allocations().add(start, allocation));
         return result;
     }
-    for other in others.into_iter().filter(|&it| objects::release_shown(it) == Shown::Always) {
+    let is_shown = |&other: &u64| objects::release_shown(incoming, other) == Shown::Always;
+    for other in others.into_iter().filter(is_shown) {
         let mut call = call.clone();
         call.set(Arg::Address, other);
         incoming.add_line(call, 0);

@@ -19,6 +19,7 @@ mod memory;
 mod modules;
 mod nvtx;
 mod objects;
+mod refusals;
 mod sanitizing;
 mod streams;
 mod table;

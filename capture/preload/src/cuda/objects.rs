@@ -27,8 +27,12 @@ pub fn created(open: &Open) {
 
 /// Comes before a release. What a library creates on first use and ends with its handle is shown,
 /// since it would otherwise look leaked.
-pub fn release_shown(handle: u64) -> Shown {
-    if HIDDEN.lock().remove(&handle).is_some() { Shown::Never } else { Shown::Always }
+pub fn release_shown(incoming: &Incoming, handle: u64) -> Shown {
+    match handle {
+        0 => incoming.shown(),
+        _ if HIDDEN.lock().remove(&handle).is_some() => Shown::Never,
+        _ => Shown::Always,
+    }
 }
 
 pub fn create(incoming: &Incoming) -> u64 {
@@ -56,7 +60,7 @@ pub fn create(incoming: &Incoming) -> u64 {
 fn hash_plan(incoming: &Incoming) -> u64 {
     let function = incoming.target.function;
     let mut bytes = function.symbol.as_bytes().to_vec();
-    for (arg, value) in function.args.iter().zip(incoming.values) {
+    for (arg, value) in function.signature.args.iter().zip(incoming.values) {
         match arg {
             Arg::Number | Arg::Count => bytes.extend((value as u32).to_ne_bytes()),
             Arg::Numbers => {
@@ -85,5 +89,5 @@ pub fn release(incoming: &Incoming) -> u64 {
         }
         _ => streams::before_release(incoming),
     }
-    incoming.record(call, release_shown(handle), |_| {})
+    incoming.record(call, release_shown(incoming, handle), |_| {})
 }

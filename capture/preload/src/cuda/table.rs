@@ -59,6 +59,29 @@ pub enum Arg {
     Skipped,
 }
 
+/// The roles of a call's arguments, with an index, since each call asks for many.
+pub struct Signature {
+    pub args: &'static [Arg],
+    /// Of the first argument with each role.
+    positions: [Option<u8>; Arg::Skipped as usize + 1],
+}
+
+impl Signature {
+    pub const fn new(args: &'static [Arg]) -> Self {
+        let (mut positions, mut position) = ([None; Arg::Skipped as usize + 1], args.len());
+        while position > 0 {
+            position -= 1;
+            positions[args[position] as usize] = Some(position as u8);
+        }
+        Self { args, positions }
+    }
+
+    #[inline]
+    pub fn position(&self, arg: Arg) -> Option<usize> {
+        self.positions[arg as usize].map(usize::from)
+    }
+}
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Effect {
     Create,
@@ -76,6 +99,7 @@ const MAX_ARGUMENTS: usize = 11;
 #[derive(Clone)]
 pub struct Call {
     pub api: Api,
+    pub signature: &'static Signature,
     values: [u64; MAX_ARGUMENTS],
     /// What the arguments point to, and what else the entry record has, as blobs.
     blobs: Vec<u64>,
@@ -84,12 +108,12 @@ pub struct Call {
 impl Call {
     #[inline]
     pub fn new(api: Api) -> Self {
-        Self { api, values: [0; MAX_ARGUMENTS], blobs: Vec::new() }
+        Self { api, signature: api.signature(), values: [0; MAX_ARGUMENTS], blobs: Vec::new() }
     }
 
     #[inline]
     pub fn position(&self, arg: Arg) -> Option<usize> {
-        self.api.args().iter().position(|&own| own == arg)
+        self.signature.position(arg)
     }
 
     #[inline]
@@ -120,8 +144,10 @@ impl Call {
 
     #[inline]
     pub fn add_words(&mut self, tag: u32, words: &[u64]) {
-        // One allocation serves most launches.
-        self.blobs.reserve(32);
+        if self.blobs.capacity() == 0 {
+            // One allocation serves most launches.
+            self.blobs = Vec::with_capacity(64);
+        }
         self.blobs.push(crate::wire::blob_head(tag, size_of_val(words)));
         self.blobs.extend_from_slice(words);
     }
@@ -140,7 +166,7 @@ impl Call {
 
     #[inline]
     pub fn values(&self) -> &[u64] {
-        &self.values[..self.api.args().len()]
+        &self.values[..self.signature.args.len()]
     }
 
     #[inline]

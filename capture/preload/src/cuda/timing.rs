@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
-use super::driver;
+use super::{driver, refusals};
 use crate::cupti::{Activity, Cupti};
 use crate::os::clock;
 use crate::os::containers::PerProcess;
@@ -50,7 +50,9 @@ pub fn start(thread: &Thread) {
     let mut state = STATE.lock();
     let started = match *state {
         _ if has_recording_ended(Duration::ZERO) => return,
-        State::NotStarted => Cupti::start(None, driver::version(), log_activity),
+        State::NotStarted => {
+            Cupti::start(None, driver::version(), refusals::callback as _, log_activity)
+        }
         _ => Err(cupti::IN_USE),
     };
     log_state(*started.as_ref().err().unwrap_or(&cupti::RUNNING), started.as_ref().ok());

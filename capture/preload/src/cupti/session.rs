@@ -1,11 +1,11 @@
 //! Starts and stops CUPTI's activity recording, and reads its records.
 
-use std::cell::Cell;
 use std::ffi::{CStr, CString, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::OnceLock;
 
+use super::calls::{DRIVER_API, RUNTIME_API, RUNTIME_LAUNCHES};
 use super::locate;
 use crate::os::memory::{self, address_of};
 use crate::os::modules::Module;
@@ -14,19 +14,18 @@ use crate::wire::cuda::cupti::{IN_USE, MISSING};
 
 /// Values of `CUpti_ActivityKind`, each with the offsets in its record of the start, which the end
 /// follows, and of the correlation id. They are the same from CUDA 12.0 to 13.5.
-const KINDS: [(u32, u64, u64); 5] = [
+///
+/// A graph is timed node by node. `GRAPH_TRACE` would cost less, but with CUDA 13.0 it makes some
+/// of JAX's graphs fault on the device.
+const KINDS: [(u32, u64, u64); 4] = [
     (1, 16, 44),  // MEMCPY
     (2, 16, 44),  // MEMSET
     (10, 16, 92), // CONCURRENT_KERNEL
     (22, 16, 60), // MEMCPY2, between devices
-    (51, 8, 4),   // GRAPH_TRACE: a graph as a whole, which costs less than its nodes
 ];
-/// In `CUpti_CallbackData`.
-const CORRELATION_OFFSET: u64 = 64;
-const DRIVER_API: u64 = 1;
 const MULTIPLE_SUBSCRIBERS: i32 = 39;
 /// More than the driver has functions.
-const CALLBACK_IDS: u64 = 2048;
+const CALLBACK_IDS: u32 = 2048;
 /// How the names of the functions begin that can put work on a device.
 const COMMANDS: [&str; 6] =
     ["cuLaunch", "cuGraphLaunch", "cuMemcpy", "cuMemset", "cuMemBatch", "cuFabricCpy"];
@@ -53,16 +52,6 @@ struct Reader {
 
 static READER: OnceLock<Reader> = OnceLock::new();
 
-thread_local! {
-    static CORRELATION: Cell<u32> = const { Cell::new(0) };
-}
-
-/// The id of the command that this thread has just given to the driver, or 0.
-#[inline]
-pub fn take_correlation() -> u32 {
-    CORRELATION.take()
-}
-
 pub struct Cupti {
     /// It stays loaded, since it has threads and hooks in the driver.
     library: usize,
@@ -71,7 +60,13 @@ pub struct Cupti {
 
 impl Cupti {
     /// Uses the library at `path`, or else looks for one. The error is one of `wire::cuda::cupti`.
-    pub fn start(path: Option<&Path>, cuda_version: u64, receiver: Receiver) -> Result<Self, u64> {
+    /// `callback` must hand its arguments to [`super::on_call`].
+    pub fn start(
+        path: Option<&Path>,
+        cuda_version: u64,
+        callback: *const (),
+        receiver: Receiver,
+    ) -> Result<Self, u64> {
         let paths = path.map_or_else(|| locate::candidates(cuda_version), |it| vec![it.into()]);
         let library = paths.iter().find_map(|path| open(path)).ok_or(MISSING)?;
         let [next_record, timestamp] = [c"cuptiActivityGetNextRecord", c"cuptiGetTimestamp"]
@@ -79,8 +74,7 @@ impl Cupti {
         READER.set(Reader { next_record, timestamp, receiver }).map_err(|_| IN_USE)?;
 
         let (mut cupti, mut subscriber) = (Self { library, subscriber: 0 }, 0);
-        cupti
-            .call(c"cuptiSubscribe", &[address_of(&mut subscriber), on_call as *const () as u64])?;
+        cupti.call(c"cuptiSubscribe", &[address_of(&mut subscriber), callback as u64])?;
         cupti.subscriber = subscriber;
         cupti.enable().inspect_err(|_| cupti.stop())?;
         Ok(cupti)
@@ -97,15 +91,18 @@ impl Cupti {
     }
 
     fn enable(&self) -> Result<(), u64> {
-        for id in 1..CALLBACK_IDS {
+        let is_command = |&id: &u32| {
             let mut name = 0u64;
-            if self.call(c"cuptiGetCallbackName", &[DRIVER_API, id, address_of(&mut name)]).is_ok()
-                && let Some(name) = memory::text(name)
-                && COMMANDS.iter().any(|prefix| name.starts_with(prefix.as_bytes()))
-            {
-                // A driver that is older than CUPTI lacks some.
-                let _ = self.call(c"cuptiEnableCallback", &[1, self.subscriber, DRIVER_API, id]);
-            }
+            let arguments = [DRIVER_API.into(), id.into(), address_of(&mut name)];
+            self.call(c"cuptiGetCallbackName", &arguments).is_ok()
+                && memory::text(name)
+                    .is_some_and(|name| COMMANDS.iter().any(|it| name.starts_with(it.as_bytes())))
+        };
+        let commands = (1..CALLBACK_IDS).filter(is_command).map(|id| (DRIVER_API, id));
+        for (domain, id) in commands.chain(RUNTIME_LAUNCHES.map(|id| (RUNTIME_API, id))) {
+            // A driver that is older than CUPTI lacks some.
+            let _ =
+                self.call(c"cuptiEnableCallback", &[1, self.subscriber, domain.into(), id.into()]);
         }
         let callbacks = [new_buffer as *const () as u64, read_buffer as *const () as u64];
         self.call(c"cuptiActivityRegisterCallbacks", &callbacks)?;
@@ -147,11 +144,6 @@ fn open(path: &Path) -> Option<usize> {
         libc::dlerror();
         (!library.is_null()).then_some(library as usize)
     }
-}
-
-unsafe extern "C" fn on_call(_: *mut c_void, _domain: u32, _id: u32, data: u64) {
-    // SAFETY: only callbacks of the driver's API are enabled, and those get a `CUpti_CallbackData`.
-    CORRELATION.set(unsafe { *((data + CORRELATION_OFFSET) as *const u32) });
 }
 
 /// The buffers are from `malloc`, which is what a later user of CUPTI would expect of a stray one.

@@ -78,7 +78,7 @@ pub fn all(
         let was_replaced = logs[position + 1..].iter().any(|&(later, _)| later == pid);
         let log = Log::open(path, ending.clock).map_err(unreadable)?;
         let is_running = running.contains(&pid) && !was_replaced;
-        conversion.add(&Process { pid, log, is_running, was_replaced })?;
+        conversion.add(&Process { pid, log, is_running, was_replaced }, logs.len() > 1)?;
     }
     // Not sooner: a rescue must give the same names to the same processes.
     logs.iter().for_each(|(_, path)| _ = fs::remove_file(path));
@@ -90,7 +90,7 @@ fn cannot_log(errno: u64) -> NoTrace {
 }
 
 impl Conversion<'_> {
-    fn add(&mut self, process: &Process) -> Result<(), Error> {
+    fn add(&mut self, process: &Process, has_siblings: bool) -> Result<(), Error> {
         let (log, options) = (&process.log, &self.plan.options);
         let is_first = self.recording.traces.is_empty();
         let own_path = self.path_for(process.pid);
@@ -99,6 +99,10 @@ impl Conversion<'_> {
         let mut index = Index::new(log).map_err(failed)?;
         if index.threads.is_empty() {
             self.without_trace.extend(why_empty(log).map(|reason| (process.pid, reason)));
+            return Ok(());
+        }
+        // A launcher such as `torchrun` only counts the GPUs.
+        if has_siblings && index.calls == index.cuda.initializations {
             return Ok(());
         }
         // A benchmark beside the program would disturb both.

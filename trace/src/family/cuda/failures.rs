@@ -32,7 +32,9 @@ pub(in crate::family) fn failure(call: &Call) -> Failure {
         CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES | CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE => {
             Failure::TooLarge
         }
-        CUDA_ERROR_INVALID_VALUE if effect.launches() => Failure::TooLarge,
+        CUDA_ERROR_INVALID_VALUE | CUDA_ERROR_INVALID_CONFIGURATION if effect.launches() => {
+            Failure::TooLarge
+        }
         CUDA_ERROR_NO_BINARY_FOR_GPU | CUDA_ERROR_INVALID_IMAGE if call.api().compiles() => {
             Failure::Unsupported
         }

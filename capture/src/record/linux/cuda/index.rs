@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use trace_lint_preload::wire::cuda::{cupti, kind, tag};
 use trace_lint_preload::wire::{self, enter, header};
 use trace_lint_trace::NoCupti;
-use trace_lint_trace::api::{Arg, Effect, ObjectKind};
+use trace_lint_trace::api::{Api, Arg, Effect, ObjectKind};
 
 use super::activity::Activity;
 use super::kernels::Kernel;
@@ -24,6 +24,8 @@ pub struct Index {
     pub no_cupti: Option<NoCupti>,
     pub cupti_path: Option<PathBuf>,
     pub ranges: Ranges,
+    /// How many calls were a successful `cuInit`.
+    pub initializations: u64,
     pub(super) activity: Activity,
     /// Each with its position among the kernels of all APIs.
     pub(super) kernels: FxHashMap<u64, (usize, Kernel)>,
@@ -72,6 +74,7 @@ impl Index {
 
     pub fn add_call(&mut self, call: &Call) {
         correlation(call).into_iter().for_each(|id| self.activity.add_call(id));
+        self.initializations += u64::from(call.api == Api::CuInit && call.status() == 0);
         let effect = call.api.effect();
         if effect == Effect::Create(ObjectKind::Context) {
             self.contexts.insert(call.get(Arg::Created), call.get(Arg::Device));

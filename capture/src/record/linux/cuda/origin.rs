@@ -9,6 +9,8 @@ use trace_lint_trace::api::Api;
 use super::kernels::{Kernel, short_name};
 use crate::record::linux::log::Call;
 
+/// The runtime, and what it calls CUPTI's callback through.
+const INNER_MODULES: [&str; 3] = ["libcudart", "libcuda.so", "libcupti"];
 /// How the symbols of a statically linked runtime's inner functions begin.
 const INNER_FUNCTIONS: [&str; 3] = ["libcudart", "__cudart", "cudart::"];
 /// What nvcc generates or includes between `<<<...>>>` and the runtime.
@@ -32,8 +34,8 @@ fn is_runtime_function(frame: &Frame) -> bool {
 }
 
 fn is_inside_runtime(frame: &Frame) -> bool {
-    frame.module.rsplit('/').next().is_some_and(|name| name.starts_with("libcudart"))
-        && !is_runtime_function(frame)
+    let module = frame.module.rsplit('/').next().unwrap_or_default();
+    INNER_MODULES.iter().any(|name| module.starts_with(name)) && !is_runtime_function(frame)
         || INNER_FUNCTIONS.iter().any(|prefix| frame.function.starts_with(prefix))
 }
 
