@@ -1,4 +1,4 @@
-//! Reads traces of OpenCL and HSA calls and replays them into a model of the traced program.
+//! Reads traces of GPU calls and replays them into a model of the traced program.
 //!
 //! [`Trace`] turns a file into a time-ordered stream of [`Call`]s. Each call's [`family`] lowers it
 //! to an [`operation`], and the [`model`] turns those into objects, commands and waits.
