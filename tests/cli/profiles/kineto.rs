@@ -85,6 +85,12 @@ fn kernels_without_a_call_of_their_own_count_once() {
 }
 
 #[test]
+fn the_run_lasts_until_the_device_is_done() {
+    let time = &Profile::nvidia().launch(0, 995).report()["time"];
+    assert_eq!([&time["total_ns"], &time["kernels_ns"]], [1_000_000, 995_000]);
+}
+
+#[test]
 fn hip_calls_supply_what_their_activities_lack() {
     let mut profile = Profile::new("AMD Instinct MI300X");
     let threads = json!({"grid": [1024, 1, 1], "block": [256, 1, 1], "stream": "0x0"});

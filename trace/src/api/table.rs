@@ -442,6 +442,8 @@ table! {
     BareCopy "(copy)" 0 Nothing Pseudo [Context Stream DstLocation SrcLocation Size];
     BareFill "(memset)" 0 Nothing Pseudo [Context Stream DstLocation Size];
     BareGraph "(graph)" 0 Nothing Pseudo [Context Stream];
+    /// The device is done. That can be long after a profile's last call.
+    ProfileEnd "(end of the profile)" 0 Nothing Pseudo [];
 
     // HIP's calls come only from profiles, so these rows have just the arguments that those show.
     [Hip]

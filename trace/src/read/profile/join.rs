@@ -51,6 +51,10 @@ pub(super) fn entries(events: &mut Events, markers: Vec<Entry>) -> Vec<Entry> {
 
     let mut entries = joiner.entries;
     entries.extend(markers.into_iter().map(|marker| (marker.start, marker)));
+    let last = events.activities.iter().map(|activity| activity.end).max();
+    let end = last.zip(entries.last()).map(|(end, (_, entry))| (end, entry.thread));
+    entries
+        .extend(end.map(|(end, thread)| (u64::MAX, Entry::instant(Api::ProfileEnd, thread, end))));
     entries.sort_by_key(|&(time, _)| time);
     entries.into_iter().map(|(_, entry)| entry).collect()
 }
