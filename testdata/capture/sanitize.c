@@ -33,11 +33,17 @@ static void overruns(void) {
   RUN(copying(in, out, 0), ITEMS);
   RUN(copying(in, out, 3), ITEMS);    // finding: up to 12 bytes past the end of its argument 1
   RUN(copying(in, hidden, 1), ITEMS); // finding: up to 4 bytes
+  // A program that reads back what it has written too far gets its result.
+  cl_mem small = new_buffer(0, BYTES / 2, NULL), back = filled(0);
+  RUN(copying(in, small, 0), ITEMS); // finding: up to 2,048 bytes
+  RUN(copying(small, back, 0), ITEMS);
+  READ(back);
+  printf("read back %d\n", result[ITEMS - 1]);
   cl_mem odd = new_buffer(0, BYTES - 1, NULL);
   RUN(copying(in, odd, 0), ITEMS); // finding: up to 1 byte
   // Only the last of many launches goes too far, but it has a new size.
   for (int round = 0; round <= 300; round++) {
-    RUN(copying(in, out, 1), ITEMS - (round < 300)); // finding: up to 4 bytes
+    RUN(copying(in, back, 1), ITEMS - (round < 300)); // finding: up to 4 bytes
   }
 }
 

@@ -11,8 +11,10 @@ const RULES: &str =
 fn each_fault_is_found_and_its_legal_form_is_not() {
     let bench = bench!();
     bench.build("sanitize");
-    let (report, _) = bench.report("", &format!("--sanitize --select {RULES} ./sanitize faults"));
+    let (report, output) =
+        bench.report("", &format!("--sanitize --select {RULES} ./sanitize faults"));
     assert_findings(&report, marks("sanitize.c", "finding"));
+    assert!(stdout(&output).contains("read back 1023"));
     assert!(unchecked(&report, "buffer-overrun").contains("ever fewer"));
     assert_eq!(report["traces"][0]["time"], Value::Null);
 }

@@ -90,7 +90,8 @@ fn add_buffer(open: &OpenCall, call: &Call, handle: u64, Padding { guard, patter
     let (has, size) = (|flag| call.get(Arg::MemFlags) & flag != 0, call.get(Arg::Size));
     let is_pinned = has(cl::CL_MEM_ALLOC_HOST_PTR);
     let mut table = buffers();
-    table.add(Buffer { handle, root: handle, size, guard, pattern, is_pinned, is_hashed: true });
+    let (root, is_hashed, is_overrun) = (handle, true, false);
+    table.add(Buffer { handle, root, size, guard, pattern, is_pinned, is_hashed, is_overrun });
     let array = Layout::linear(call.get(Arg::HostPtr), size);
     if let Some(array) = array.filter(|_| has(cl::CL_MEM_USE_HOST_PTR)) {
         table.borrow(handle, array, open.call_site);

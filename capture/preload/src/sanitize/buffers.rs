@@ -28,6 +28,8 @@ pub struct Buffer {
     pub is_pinned: bool,
     /// A rule can use the answer to whether a launch changes it.
     pub is_hashed: bool,
+    /// A launch has been seen to write its guard.
+    pub is_overrun: bool,
 }
 
 /// Memory of the program's own that a buffer lives in.
@@ -105,6 +107,10 @@ impl Buffers {
 
     pub fn hash_from_now_on(&mut self, handle: u64) {
         self.entries.entry(handle).and_modify(|entry| entry.buffer.is_hashed = true);
+    }
+
+    pub fn note_overrun(&mut self, handle: u64) {
+        self.entries.entry(handle).and_modify(|entry| entry.buffer.is_overrun = true);
     }
 
     pub fn remove(&mut self, handle: u64) {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use super::buffers::{Buffer, Use};
+use super::buffers::{Buffer, Use, buffers};
 use super::schedule::schedule;
 use crate::data::Hasher;
 use crate::log::Slot;
@@ -42,7 +42,7 @@ pub fn poll(is_complete: impl Fn() -> Option<bool>) -> Result<(), WaitError> {
 struct Checked {
     buffer: Buffer,
     hash: Option<u64>,
-    /// What its guard was filled with.
+    /// What its guard held before the launch.
     guard: Option<Vec<u8>>,
 }
 
@@ -73,16 +73,31 @@ fn hash(device: &impl Device, buffer: &Buffer) -> Option<u64> {
     Some(hasher.finish().hash)
 }
 
-/// One of [`check`], and how far past the buffer's end the last changed byte lies.
-fn inspect_guard(device: &impl Device, buffer: &Buffer, pattern: &[u8]) -> Option<(u64, u64)> {
+fn read_guard(device: &impl Device, buffer: &Buffer) -> Option<Vec<u8>> {
     let mut guard = vec![0; buffer.guard as usize];
-    device.read(buffer.handle, buffer.size, &mut guard)?;
-    let mut expected = pattern.repeat(guard.len() / pattern.len());
-    expected.resize(guard.len(), 0);
-    if guard == expected {
-        return Some((check::INTACT, 0));
+    device.read(buffer.handle, buffer.size, &mut guard).map(|()| guard)
+}
+
+/// Returns what the guard holds.
+fn prepare_guard(device: &impl Device, buffer: &Buffer, position: u8) -> Option<Vec<u8>> {
+    // A program that has written there may read that back, and so get the result that it means to.
+    if buffer.is_overrun {
+        return read_guard(device, buffer);
     }
-    let reach = guard.iter().zip(&expected).rposition(|(now, before)| now != before)? as u64 + 1;
+    let pattern = guard_pattern(buffer, position);
+    device.fill(buffer.handle, buffer.size, buffer.guard, &pattern)?;
+    Some(pattern.repeat(buffer.guard as usize / pattern.len()))
+}
+
+/// One of [`check`], and how far past the buffer's end the last changed byte lies.
+fn inspect_guard(device: &impl Device, buffer: &Buffer, before: &[u8]) -> Option<(u64, u64)> {
+    let guard = read_guard(device, buffer)?;
+    if guard == before {
+        // The launch may have written the same bytes as an earlier one.
+        return (!buffer.is_overrun).then_some((check::INTACT, 0));
+    }
+    buffers().note_overrun(buffer.handle);
+    let reach = guard.iter().zip(before).rposition(|(now, before)| now != before)? as u64 + 1;
     // The last bytes that were written can equal the pattern by chance.
     let is_through = reach + 8 > buffer.guard;
     Some((if is_through { check::OVERRUN_THROUGH } else { check::OVERRUN }, reach))
@@ -99,17 +114,14 @@ fn has_waited(site: u64, result: Result<(), WaitError>) -> bool {
 impl Checked {
     fn begin(device: &impl Device, buffer: Buffer, position: u8) -> Self {
         let is_hashed = buffer.is_hashed && schedule().can_compare(buffer.size);
-        let guard = Some(guard_pattern(&buffer, position)).filter(|pattern| {
-            buffer.guard > 0
-                && device.fill(buffer.handle, buffer.size, buffer.guard, pattern).is_some()
-        });
+        let guard = (buffer.guard > 0).then(|| prepare_guard(device, &buffer, position)).flatten();
         Self { buffer, hash: is_hashed.then(|| hash(device, &buffer)).flatten(), guard }
     }
 
     /// Each result is one of [`check`], and a number of bytes.
     fn finish(&self, device: &impl Device) -> impl Iterator<Item = (u64, u64)> {
         let Self { buffer, hash: before, guard } = self;
-        let guard = guard.as_ref().and_then(|pattern| inspect_guard(device, buffer, pattern));
+        let guard = guard.as_ref().and_then(|before| inspect_guard(device, buffer, before));
         let contents = before.and_then(|before| {
             let is_same = hash(device, buffer)? == before;
             Some((if is_same { check::UNCHANGED } else { check::CHANGED }, 0))
