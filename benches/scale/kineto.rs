@@ -33,7 +33,7 @@ fn event(
     )
 }
 
-/// Each launch takes about 3.4 KB.
+/// Each launch takes about 3 KB.
 pub fn write(path: &Path, launches: u64) -> io::Result<()> {
     let out = &mut BufWriter::new(File::create(path)?);
     let device = r#"{"id": 0, "name": "NVIDIA H100 80GB HBM3", "warpSize": 32, "numSms": 132}"#;

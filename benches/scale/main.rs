@@ -16,7 +16,7 @@ use shapes::Shape;
 const RUNS: usize = 9;
 /// A trace of exactly a million calls would look as if the legacy profiler had stopped it.
 const MILLION: u64 = 1_002_000;
-/// They make a file of 100 MB.
+/// They make a file of 93 MB.
 const PROFILED_LAUNCHES: u64 = 30_000;
 /// Each with its lengths, in millions of calls.
 const CASES: [(&str, Shape, &[u64]); 6] = [
