@@ -22,10 +22,12 @@ static int launch(void *on) {
   return cuLaunchKernel(add, 2, 1, 1, 32, 1, 1, 16, on, parameters, NULL);
 }
 
+static long padding = 424242;
+
 static void launch_packed(void *on) {
   void *packed;
   cuModuleGetFunction(&packed, module, PACKED);
-  Packed value = {424242, out + 1};
+  Packed value = {padding, out + 1};
   LaunchConfig config = {{1, 2, 3}, {4, 5, 6}, 0, on, NULL, 0};
   cuLaunchKernelEx(&config, packed, (void *[]){&value}, NULL);
 }
@@ -101,6 +103,8 @@ static void in_flight(void) {
   pinned[0]++;
 
   cuMemcpyAsync(in, pinned, SIZE, stream);
+  padding = (long)pinned;
+  launch_packed(stream);
   pinned[0]++;
   cuStreamSynchronize(stream); // seen: change
   cuMemHostRegister_v2(registered, SIZE, 0);

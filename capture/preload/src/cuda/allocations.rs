@@ -27,6 +27,8 @@ pub struct Allocation {
     pub has_escaped: bool,
     /// Whether `data` knows that kernels can write this host memory.
     pub is_exposed: bool,
+    /// It has been a side of a copy.
+    pub is_copied: bool,
 }
 
 #[derive(Default)]
@@ -42,12 +44,15 @@ pub fn allocations() -> MutexGuard<'static, Allocations> {
     ALLOCATIONS.lock()
 }
 
-/// `presumed` is the answer for memory that the driver does not know either.
+/// Of one side of a copy. `presumed` is the answer for memory that the driver does not know either.
 pub fn location(address: u64, presumed: u64) -> u64 {
     if presumed == ARRAY {
         return ARRAY;
     }
-    let known = allocations().at(address).map(|(_, allocation)| allocation.location);
+    let known = allocations().at(address).map(|(_, allocation)| {
+        allocation.is_copied = true;
+        allocation.location
+    });
     known.or_else(|| driver::location(address)).unwrap_or(presumed)
 }
 
@@ -110,6 +115,16 @@ impl Allocations {
             KERNELS_REACH_HOST.store(true, Relaxed);
         }
         true
+    }
+
+    /// The same for a word inside a struct. Padding often holds the address of an earlier copy,
+    /// which must not end the checks on that memory.
+    #[inline]
+    pub fn expose_embedded(&mut self, address: u64) -> bool {
+        match self.at(address) {
+            Some((_, allocation)) => allocation.is_copied || self.expose(address),
+            None => false,
+        }
     }
 
     /// Takes a word that any kernel may find from now on. Returns the start of its allocation, the

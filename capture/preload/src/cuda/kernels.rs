@@ -5,7 +5,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use super::allocations::allocations;
+use super::allocations::{Allocations, allocations};
 use super::driver::{self, Query};
 use super::incoming::Incoming;
 use super::table::{Arg, Call, cu};
@@ -185,7 +185,9 @@ impl Launch {
             for (at, word) in
                 (offset..).step_by(8).zip(memory::words(memory::bytes(address, size)?))
             {
-                match (size, allocations.expose(word)) {
+                let expose =
+                    if size == 8 { Allocations::expose } else { Allocations::expose_embedded };
+                match (size, expose(&mut allocations, word)) {
                     (8, true) => words.extend([index | IN_ALLOCATION, word]),
                     (8, false) => words.extend([index, word]),
                     (_, true) => embedded.extend([at, word]),

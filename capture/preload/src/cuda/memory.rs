@@ -51,6 +51,7 @@ pub fn allocate(incoming: &Incoming, location: u64) -> u64 {
             escapes,
             has_escaped: false,
             is_exposed: false,
+            is_copied: false,
         };
         // What a graph allocates exists only once the graph has been launched.
         (shown != Shown::IfFailed).then(|| allocations().add(start, allocation));
