@@ -161,6 +161,8 @@ impl Pipeline<'_> {
         let rules = self.registry.rules().filter(|rule| self.config.settings.is_enabled(rule));
         let rules: Vec<_> = rules.collect();
         let mut described = TraceReport::new(&input.name, trace.info(), analysis, &rules);
+        let phase = &self.config.settings.phase;
+        described.phase = (!phase.is_whole_run()).then(|| phase.to_string().into());
         let Analysis { findings, suppressed, below_floor, set_aside, .. } = analysis;
         // These are numbered together, so that a suppression changes no fingerprint.
         let mut located =

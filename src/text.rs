@@ -93,6 +93,16 @@ pub fn unknown<'a>(what: &str, given: &str, names: impl IntoIterator<Item = &'a 
     format!("unknown {what} `{}`{}", Text::from(given), advice.unwrap_or_default())
 }
 
+/// Of a time on the command line. A number without a unit is seconds, as for `--delay`.
+pub fn nanoseconds(text: &str) -> Result<u64, &'static str> {
+    let units = [("ns", 1.0), ("us", 1e3), ("µs", 1e3), ("ms", 1e6), ("s", 1e9), ("", 1e9)];
+    let time = units
+        .into_iter()
+        .find_map(|(unit, ns)| Some(text.strip_suffix(unit)?.trim().parse::<f64>().ok()? * ns));
+    let time = time.filter(|ns| (0.0..f64::INFINITY).contains(ns));
+    time.map(|ns| ns.round() as u64).ok_or("give a time such as 1.5s, 200ms, 30us or 500ns")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

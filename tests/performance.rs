@@ -8,7 +8,7 @@ mod programs;
 
 use std::path::Path;
 
-use programs::{Measurement, Program, SOURCES};
+use programs::{CUDA_SOURCES, Measurement, PYTHON_SOURCES, Program, SOURCES};
 use rayon::prelude::*;
 use serde_json::Value;
 use trace_lint_rules::Registry;
@@ -24,7 +24,7 @@ fn assert_reported(program: &Program, report: &Value) {
             finding["rule"] == *rule
                 && finding["file"]
                     .as_str()
-                    .is_some_and(|file| file.ends_with(&format!("/{}.c", program.name)))
+                    .is_some_and(|file| Path::new(file).file_name() == program.source.file_name())
                 && finding["line"].as_u64().is_some_and(|found| (*line..=line + 1).contains(&found))
         };
         assert!(
@@ -50,8 +50,15 @@ fn configuration() -> String {
 /// A fix that gained time has that predicted, and one that lost time gets no finding.
 #[test]
 fn stored_traces_predict_what_was_measured() {
-    let programs = Program::all(Path::new(SOURCES)).unwrap();
-    for folder in ["measured/h200", "measured/pocl"].map(|name| Path::new(SOURCES).join(name)) {
+    let sets = [
+        ("h200", SOURCES),
+        ("pocl", SOURCES),
+        ("h200-cuda", CUDA_SOURCES),
+        ("h200-python", PYTHON_SOURCES),
+    ];
+    for (name, sources) in sets {
+        let programs = Program::all(Path::new(sources)).unwrap();
+        let folder = Path::new(SOURCES).join("measured").join(name);
         for measurement in Measurement::all(&folder).unwrap() {
             let program =
                 programs.iter().find(|program| program.name == measurement.program).unwrap();
@@ -63,6 +70,9 @@ fn stored_traces_predict_what_was_measured() {
                 _ => programs::is_right(predicted, measured),
             };
             assert!(is_right, "{trace:?}: {predicted:?} for {measured}");
+            if sources != SOURCES {
+                assert_reported(program, &report);
+            }
         }
     }
 }

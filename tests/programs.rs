@@ -101,10 +101,20 @@ fn without_spaces(code: &str) -> String {
     code.split_whitespace().collect()
 }
 
+/// Leaves out the line below `if FIXED:`, or the one below `else:`.
+fn python_form(script: &str, is_fixed: bool) -> String {
+    let (skipped, lines) = (if is_fixed { "else:" } else { "if FIXED:" }, script.lines());
+    let kept = lines.clone().zip(lines.skip(1)).filter(|(above, _)| above.trim() != skipped);
+    kept.map(|(_, line)| without_spaces(line)).collect()
+}
+
 /// The faulty or the fixed form of a rule's program, with no comments and no white space.
 fn code_of(rule: &str, flags: &[&str]) -> String {
     let testdata = Path::new(env!("CARGO_MANIFEST_DIR")).join("testdata");
     let read = |path: String| std::fs::read_to_string(testdata.join(path));
+    if let Ok(script) = read(format!("performance/python/{rule}.py")) {
+        return python_form(&script, !flags.is_empty());
+    }
     let program = read(format!("programs/{rule}.c")).or(read(format!("performance/{rule}.c")));
     let program = program.or(read(format!("performance/cuda/{rule}.cu")));
     let program = program.unwrap_or_else(|_| panic!("testdata has no program {rule}.c"));

@@ -16,6 +16,7 @@ from workloads import WORKLOADS, prepare
 
 ROOT = Path(__file__).resolve().parent.parent
 FOLDER = ROOT / "target" / "trial"
+STORED = ROOT / "trial" / "traces"
 VERDICTS = ["act", "useless", "false", "unlabelled"]
 
 
@@ -47,11 +48,17 @@ def build_revision(revision: str) -> Path:
     return build(source, source / "target")
 
 
+def workload_of(trace: Path) -> str:
+    return trace.name.split(".")[0]
+
+
 def findings(binary: Path, traces: list[Path]) -> set[Finding]:
     command: list[str | Path] = [binary, "--format", "json", "--fail-on", "never", *traces]
+    if traces[0].parent == STORED:
+        command += ["--devices", STORED / "devices.json"]
     keys = ("rule", "severity", "fingerprint", "message")
     return {
-        Finding(Path(found["trace"]).stem, *(found[key] for key in keys))
+        Finding(workload_of(Path(found["trace"])), *(found[key] for key in keys))
         for found in json.loads(subprocess.check_output(command))["findings"]
     }
 
@@ -75,7 +82,7 @@ def print_table(traces: list[Path], found: set[Finding]) -> None:
         if judged in ("false", "unlabelled"):
             print(f"{judged}: {finding}")
     print("\n| Workload | Errors | Warnings | Notes |\n|---|---|---|--:|")
-    for name in [*(trace.stem for trace in traces), "all"]:
+    for name in [*map(workload_of, traces), "all"]:
         cells = [
             ", ".join(f"{n} {judged}" for judged in VERDICTS if (n := counts[name, level, judged]))
             for level in ("error", "warning")
@@ -91,18 +98,21 @@ def main() -> int:
     parser.add_argument("--sanitize", action="store_true", help="record with that option")
     parser.add_argument("--binary", type=Path, help="use this build, not the working tree's")
     parser.add_argument("--no-record", action="store_true", help="only read existing traces")
+    parser.add_argument("--stored", action="store_true", help="read the traces in trial/traces")
     options = parser.parse_args()
     options.traces = options.traces or FOLDER / ("sanitized" if options.sanitize else "traces")
 
     binary = options.binary.resolve() if options.binary else build(ROOT, ROOT / "target")
     agree = True
-    if not options.no_record:
+    if not options.no_record and not options.stored:
         prepare(FOLDER)
         flags = ["--sanitize"] if options.sanitize else []
         agree = record(binary, FOLDER, options.traces.resolve(), options.only, flags)
     wanted = [
         options.traces / f"{w.name}.atp" for w in WORKLOADS if re.search(options.only, w.name)
     ]
+    if options.stored:
+        wanted = sorted(path for path in STORED.glob("*.gz") if re.search(options.only, path.name))
     traces = [trace for trace in wanted if trace.exists()]
     now = findings(binary, traces)
     if options.base:

@@ -10,7 +10,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
-use programs::{CUDA_SOURCES, Measurement, Program, SOURCES};
+use programs::{CUDA_SOURCES, Measurement, PYTHON_SOURCES, Program, SOURCES};
 use serde_json::Value;
 
 /// A smaller saving is lost in the noise of the measurement.
@@ -24,6 +24,9 @@ struct Options {
     /// The CUDA programs, which need nvcc, in place of the OpenCL ones
     #[arg(long)]
     cuda: bool,
+    /// The PyTorch and CuPy programs, in place of the OpenCL ones
+    #[arg(long, conflicts_with_all = ["cuda", "pack"])]
+    python: bool,
     /// Keep the traces and the measured times here
     #[arg(long, value_name = "DIR")]
     keep: Option<PathBuf>,
@@ -134,7 +137,11 @@ fn main() -> Result<()> {
     let options = Options::parse();
     let built = PathBuf::from(env!("CARGO_BIN_EXE_trace-lint"));
     let trace_lint = options.packed.as_ref().map_or(built, |folder| folder.join("trace-lint"));
-    let sources = Path::new(if options.cuda { CUDA_SOURCES } else { SOURCES });
+    let sources = Path::new(match options {
+        Options { cuda: true, .. } => CUDA_SOURCES,
+        Options { python: true, .. } => PYTHON_SOURCES,
+        _ => SOURCES,
+    });
     let mut programs = Program::all(options.packed.as_deref().unwrap_or(sources))?;
     programs.retain(|program| {
         options.names.is_empty() || options.names.iter().any(|name| is_named(program, name))
@@ -159,7 +166,7 @@ fn main() -> Result<()> {
             );
         }
     } else {
-        if !options.cuda && !has_gpu(&trace_lint)? {
+        if sources == Path::new(SOURCES) && !has_gpu(&trace_lint)? {
             programs.retain(|program| matches!(program.devices.as_deref(), None | Some("shared")));
         }
         let scratch = tempfile::tempdir()?;

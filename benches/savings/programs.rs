@@ -8,6 +8,8 @@ use serde_json::Value;
 
 pub const SOURCES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/testdata/performance");
 pub const CUDA_SOURCES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/testdata/performance/cuda");
+pub const PYTHON_SOURCES: &str =
+    concat!(env!("CARGO_MANIFEST_DIR"), "/testdata/performance/python");
 
 /// A prediction is right if it is within this factor of the measurement.
 const FACTOR: f64 = 1.5;
@@ -30,7 +32,7 @@ pub struct Program {
 
 impl Program {
     fn read(source: PathBuf) -> Result<Self> {
-        let text = std::fs::read_to_string(&source)?;
+        let text = std::fs::read_to_string(&source)?.replace("# ", "// ");
         let field = |key| text.lines().find_map(|line| line.strip_prefix(key));
         let sizes = field("// sizes: ").with_context(|| format!("{source:?} has no sizes"))?;
         let marked =
@@ -55,7 +57,9 @@ impl Program {
         let mut programs = Vec::new();
         for entry in folder.read_dir().with_context(|| format!("cannot list {folder:?}"))? {
             let path = entry?.path();
-            if path.extension().is_some_and(|extension| extension == "c" || extension == "cu") {
+            let is_source =
+                path.extension().is_some_and(|it| it == "c" || it == "cu" || it == "py");
+            if is_source && !path.ends_with("harness.py") {
                 programs.push(Self::read(path)?);
             }
         }
@@ -69,6 +73,13 @@ impl Program {
 
     pub fn build(&self, folder: &Path, is_fixed: bool) -> Result<PathBuf> {
         let binary = self.binary(folder, is_fixed);
+        if self.source.extension().is_some_and(|extension| extension == "py") {
+            let (fixed, source) = (if is_fixed { "FIXED=1" } else { "" }, self.source.display());
+            let launcher = format!("#!/bin/sh\n{fixed} exec python3 '{source}' \"$@\"\n");
+            std::fs::write(&binary, launcher)?;
+            output(Command::new("chmod").arg("+x").arg(&binary))?;
+            return Ok(binary);
+        }
         let prefix_map = concat!("-ffile-prefix-map=", env!("CARGO_MANIFEST_DIR"), "=/opt/demo");
         let is_cuda = self.source.extension().is_some_and(|extension| extension == "cu");
         let mut compiler = Command::new(if is_cuda { "nvcc" } else { "cc" });
@@ -125,6 +136,11 @@ pub fn record(trace_lint: &Path, binary: &Path, size: u64, trace: &Path) -> Resu
 pub fn report(trace_lint: &Path, trace: &Path, options: &[&str]) -> Result<Value> {
     let mut command = Command::new(trace_lint);
     command.args(["--format", "json", "--fail-on", "never"]).args(options).arg(trace);
+    // Traces that were recorded without measurements have those beside them.
+    let devices = trace.with_file_name("devices.json");
+    if devices.exists() {
+        command.arg("--devices").arg(devices);
+    }
     Ok(serde_json::from_str(&output(&mut command)?)?)
 }
 

@@ -6,6 +6,7 @@
 mod build;
 mod correctness;
 mod engine;
+mod frameworks;
 mod kernels;
 mod lifetime;
 pub mod patterns;
@@ -21,8 +22,9 @@ pub use engine::{
     Proposal, Registry, Related, Rule, Saving, Settings, Severity, Skipped, Subject, Suppressions,
     Threshold, Unchecked, Variant, analyze,
 };
+pub use frameworks::Idiom;
 pub use savings::{
-    Arrival, Breakdown, Change, Cost, Driver, Estimate, HostCall, MarkedRange, Remedy, Route, Step,
-    TimeReport, Timing,
+    Arrival, Breakdown, Change, Cost, Driver, Estimate, HostCall, MarkedRange, Phase, Remedy,
+    RepeatingStep, Route, Step, TimeReport, Timing,
 };
 pub use trace_lint_trace::words;

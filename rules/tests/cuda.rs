@@ -1,6 +1,7 @@
 //! What the rules make of CUDA's semantics, and the words that they use for it.
 
-use trace_lint_rules::{Finding, Meta, Registry, Severity, testing};
+use trace_lint_rules::{Finding, Meta, Registry, Settings, Severity, analyze, testing};
+use trace_lint_trace::Trace;
 use trace_lint_trace::script::Script;
 
 /// A kernel that takes `const float *`, then `float *`.
@@ -275,4 +276,55 @@ fn rules_without_a_meaning_in_cuda_are_not_listed_as_unchecked() {
     let script = Script::new(&format!("{SCENE}\ncudaMemset\n{READ_A}\ncudaDeviceSynchronize"));
     let analysis = testing::analysis(&Registry::default(), rule("failed-call"), &script);
     assert!(analysis.unchecked.is_empty(), "{:?}", analysis.unchecked);
+}
+
+/// Rounds that upload a table, and download results with this hash.
+fn timed_rounds(hash: &str) -> Vec<Severity> {
+    let script = format!(
+        "%cuda
+        %arg global none const
+        %arg global none none
+        repeat 20
+          cudaMemcpy src_ptr=Pinned hash=0x1 device=1000000 !
+          cudaLaunchKernel stream=0x1 pointers=0,A,1,B
+          cudaMemcpy src_ptr=B dst_ptr=Host hash={hash}
+        end
+        cudaEventRecord
+        cudaEventSynchronize
+        cudaEventElapsedTime"
+    );
+    let registry = Registry::default();
+    let findings = testing::check(&registry, registry.get("duplicate-upload").unwrap(), &script);
+    findings.iter().map(|finding| finding.severity).collect()
+}
+
+#[test]
+fn a_timed_loop_without_new_data_is_a_benchmark() {
+    assert_eq!(timed_rounds("0x2"), [Severity::Note]);
+    assert_eq!(timed_rounds("0x2$i"), [Severity::Warning]);
+}
+
+#[test]
+fn commands_that_were_not_recorded_leave_no_advice_and_no_warning() {
+    let script = format!(
+        "{SCENE}
+        repeat 20
+          cudaMemcpy src_ptr=Pinned device=1000000
+          cudaMemcpy src_ptr=Pinned device=1000000
+          {READ_A}
+        end
+        cudaLaunchKernel stream=Q2 pointers=0,B
+        cudaDeviceSynchronize"
+    );
+    let warnings = |header: &str| {
+        let text =
+            Script::new(&script).text.replace("TraceLintEnd", &format!("{header}TraceLintEnd"));
+        let trace = Trace::from_text(text).unwrap();
+        let analysis =
+            analyze(&trace, &Registry::default(), &Settings::default(), &mut ()).unwrap();
+        let serious = analysis.findings.into_iter().filter(|it| it.severity > Severity::Note);
+        serious.map(|finding| finding.rule.id).collect::<Vec<_>>()
+    };
+    assert_eq!(warnings(""), ["uninitialized-read", "dead-upload"]);
+    assert_eq!(warnings("TraceLintUnseenCommands=1\n"), [""; 0]);
 }

@@ -5,6 +5,7 @@ use trace_lint_trace::Call;
 
 use super::Annotated;
 use crate::config::any_or_empty;
+use crate::text::nanoseconds;
 
 /// A call must match each option that is given, and of an option's values one.
 #[derive(Default, PartialEq, clap::Args)]
@@ -53,16 +54,6 @@ fn object(text: &str) -> Result<ObjectFilter, &'static str> {
         None => is_name.then(|| ObjectFilter::Name(text.to_owned())),
     };
     filter.ok_or("give a name such as buffer3, or a handle such as 0x55d0a2c4b010")
-}
-
-/// A number without a unit is seconds, as for `--delay`.
-fn nanoseconds(text: &str) -> Result<u64, &'static str> {
-    let units = [("ns", 1.0), ("us", 1e3), ("µs", 1e3), ("ms", 1e6), ("s", 1e9), ("", 1e9)];
-    let time = units
-        .into_iter()
-        .find_map(|(unit, ns)| Some(text.strip_suffix(unit)?.trim().parse::<f64>().ok()? * ns));
-    let time = time.filter(|ns| (0.0..f64::INFINITY).contains(ns));
-    time.map(|ns| ns.round() as u64).ok_or("give a time such as 1.5s, 200ms, 30us or 500ns")
 }
 
 /// Also true of an object whose creation the trace lacks.

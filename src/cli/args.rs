@@ -7,6 +7,7 @@ use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
 use crate::calls::Filter;
 use crate::config::{FailOn, Kind};
 use crate::live;
+use crate::text::nanoseconds;
 
 pub const EXIT_STATUS: &str = "Exit status:
   0  nothing was found at or above --fail-on
@@ -21,7 +22,7 @@ fn percent(text: &str) -> Result<f64, &'static str> {
     number.filter(|it| (0.0..f64::INFINITY).contains(it)).ok_or("give a percentage, such as 10")
 }
 
-/// Finds bugs and wasted time in OpenCL and HSA host code, from a trace of its calls
+/// Finds bugs and wasted time in GPU host code, from a trace of its calls
 #[derive(Parser)]
 #[command(
     name = "trace-lint",
@@ -212,6 +213,18 @@ pub struct AnalysisArgs {
     /// Do not run these rules or categories
     #[arg(long, value_name = "IDS", value_delimiter = ',')]
     pub ignore: Vec<String>,
+
+    /// Judge performance only from this time after the first call on, such as 1.5s or 200ms
+    #[arg(long, value_name = "TIME", value_parser = nanoseconds)]
+    pub from: Option<u64>,
+
+    /// Judge performance only until this time after the first call
+    #[arg(long, value_name = "TIME", value_parser = nanoseconds)]
+    pub until: Option<u64>,
+
+    /// Judge performance only in the marked ranges of this name; a final `*` matches any ending
+    #[arg(long, value_name = "NAME")]
+    pub range: Option<String>,
 
     /// The least severity that gives exit status 1 [default: error]
     #[arg(long, value_enum, value_name = "LEVEL")]

@@ -4,8 +4,8 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
-use trace_lint_rules::{Registry, Severity, words};
+use anyhow::{Context, Result, bail, ensure};
+use trace_lint_rules::{Phase, Registry, Severity, words};
 
 use super::args::{AnalysisArgs, CheckArgs, DiffArgs, Format, PlainFormat};
 use super::{CLEAN, FAILURE, FINDINGS};
@@ -31,6 +31,12 @@ impl AnalysisArgs {
         }
         config.select(&self.select, &self.ignore, registry)?;
         config.fail_on = self.fail_on.unwrap_or(config.fail_on);
+        let (from, until) = (self.from, self.until);
+        ensure!(
+            until.is_none_or(|until| from.unwrap_or(0) < until),
+            "--until must lie after --from"
+        );
+        config.settings.phase = Phase { from, until, range: self.range.clone() };
         config.files.extend(self.devices.clone());
         let devices = &mut config.settings.devices;
         devices.saved =
@@ -137,6 +143,7 @@ impl<'a> Check<'a> {
             }
             return Ok(FAILURE);
         }
+        ensure_phase(&report.traces)?;
         if let Some(file) = &self.saved_baseline {
             file.write(|out| baseline::write(out, &report))?;
             output::say(Severity::Note, format!("the baseline is {}", Text::path(file.path())));
@@ -204,12 +211,26 @@ pub(super) fn diff(args: &DiffArgs, registry: &Registry) -> Result<u8> {
     if checked.iter().any(|one| one.trace.error.is_some()) {
         return Ok(FAILURE);
     }
+    checked.iter().try_for_each(|one| ensure_phase(std::slice::from_ref(&one.trace)))?;
     let diff = Diff::new(checked.remove(0), checked.remove(0), args.max_growth);
     deliver(output.as_ref(), |out| match args.format {
         PlainFormat::Text => render::diff::write(out, &diff),
         PlainFormat::Json => json::write(out, &diff),
     })?;
     Ok(status(&pipeline, diff.worst(), &diff.growth))
+}
+
+/// A mistyped phase must not let a gate pass.
+fn ensure_phase(traces: &[TraceReport]) -> Result<()> {
+    if traces.iter().any(|trace| !trace.misses_phase) {
+        return Ok(());
+    }
+    let Some(times) = traces.iter().find_map(|trace| trace.time.as_ref()) else {
+        bail!("the trace has no times, so no phase of it can be chosen");
+    };
+    let names: Vec<_> = times.marked_ranges.iter().map(|range| &range.name).collect();
+    let names = if names.is_empty() { "none".to_owned() } else { words::some_of(&names, 10) };
+    bail!("no call lies in the chosen phase, so performance was not judged; marked ranges: {names}")
 }
 
 fn status(pipeline: &Pipeline, worst: Option<Severity>, growth: &[Growth]) -> u8 {

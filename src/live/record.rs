@@ -5,10 +5,12 @@ use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use trace_lint_capture::record::{BuildLogs, Options, Recording, Session, runs};
 use trace_lint_rules::Severity;
 
+use crate::sources;
+use crate::text::Text;
 use crate::{output, redact};
 
 /// What `record` and `run` have in common.
@@ -126,6 +128,9 @@ fn with_recording<T>(
     use_traces: impl FnOnce(&Recording) -> Result<T>,
 ) -> Result<Finished<T>> {
     let (program, arguments) = args.command.split_first().context("no program was given")?;
+    if let Some(path) = output.filter(|path| path.is_file() && sources::has_source_name(path)) {
+        bail!("cannot write the trace to {}: it would replace source code", Text::path(path));
+    }
     let mut session = Session::start(&Options {
         program: program.clone(),
         arguments: arguments.to_vec(),

@@ -56,7 +56,9 @@ pub fn render(report: &Report, merged: &Merged, explains: bool) -> String {
     if let Some(ns) = merged.saving_ns() {
         let saving = estimate(ns, merged.saving_is_upper_bound());
         let of_run = report.share_of_run(ns).map(|share| format!(" ({share})"));
-        lines.push(("saves", style::paint(style::GAIN, saving) + &of_run.unwrap_or_default()));
+        let per_step = report.saving_per_step(finding).map(|saving| format!(", or {saving}"));
+        let shares: String = of_run.into_iter().chain(per_step).collect();
+        lines.push(("saves", style::paint(style::GAIN, saving) + &shares));
     }
     lines.push(("help", finding.help.multiline()));
     let footers = lines

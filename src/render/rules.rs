@@ -227,6 +227,9 @@ fn threshold_table(out: &mut dyn Write, thresholds: &[Threshold]) -> io::Result<
 pub fn markdown(rule: &Meta) -> String {
     let prose = sections(rule).into_iter().map(|(heading, text)| format!("**{heading}:** {text}"));
     let code = example(rule).into_iter();
-    let code = code.map(|(heading, code)| format!("**{heading}:**\n\n```c\n{code}\n```"));
+    let code = code.map(|(heading, code)| {
+        let language = if code.contains(';') { "c" } else { "python" };
+        format!("**{heading}:**\n\n```{language}\n{code}\n```")
+    });
     [rule.summary.to_owned()].into_iter().chain(prose).chain(code).collect::<Vec<_>>().join("\n\n")
 }

@@ -61,6 +61,9 @@ fn more(count: usize, noun: &str) -> String {
 
 fn overview(out: &mut dyn Write, trace: &TraceReport, options: Options) -> io::Result<()> {
     writeln!(out, "{}: {}", paint(BOLD, &trace.path), trace.headline())?;
+    if let Some(phase) = &trace.phase {
+        writeln!(out, "  phase:     {phase}")?;
+    }
     if let Some(times) = &trace.time {
         let time = &times.whole;
         let parts = time.parts().into_iter().filter_map(|(name, ns)| {
@@ -80,6 +83,9 @@ fn overview(out: &mut dyn Write, trace: &TraceReport, options: Options) -> io::R
                 share(time.avoidable_ns, time.total_ns)
             )?;
         }
+    }
+    if let Some(step) = trace.step() {
+        writeln!(out, "  step:      {step}")?;
     }
     writeln!(out)?;
     if let Some(times) = &trace.time {

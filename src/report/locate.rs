@@ -100,6 +100,7 @@ impl<'a> Locator<'a> {
             kernel: finding.kernel.as_ref().map(Text::from),
             count: finding.count,
             saving_ns: finding.saving.map(|saving| saving.ns),
+            saving_per_step_ns: finding.saving.and_then(|saving| saving.per_step_ns),
             saving_is_upper_bound: finding.saving.is_some_and(|saving| saving.is_upper_bound),
             fingerprint,
             fault: Fault::of(finding),

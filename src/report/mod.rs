@@ -61,6 +61,7 @@ pub struct Finding {
     pub kernel: Option<Text>,
     pub count: u64,
     pub saving_ns: Option<u64>,
+    pub saving_per_step_ns: Option<u64>,
     pub saving_is_upper_bound: bool,
     pub fingerprint: String,
     pub fault: Fault,

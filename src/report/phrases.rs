@@ -9,7 +9,18 @@ use crate::text::Text;
 impl Report {
     /// What a share of the time is a share of.
     pub fn runs(&self) -> &'static str {
-        if self.traces.len() == 1 { "the run" } else { "all runs" }
+        match &self.traces[..] {
+            traces if traces.iter().any(|trace| trace.phase.is_some()) => "the phase",
+            [_] => "the run",
+            _ => "all runs",
+        }
+    }
+
+    /// `230 µs per step (22%)`.
+    pub fn saving_per_step(&self, finding: &Finding) -> Option<String> {
+        let step = self.traces.get(finding.trace_index)?.time.as_ref()?.step?;
+        let ns = finding.saving_per_step_ns.filter(|&ns| ns > 0)?;
+        Some(format!("{} per step ({})", words::duration(ns), share(ns.min(step.ns), step.ns)))
     }
 
     /// `14% of the run`.
@@ -52,6 +63,19 @@ impl Report {
 }
 
 impl TraceReport {
+    /// `1.08 ms, 150 times from 2.30 s on; 22% of it is avoidable`.
+    pub fn step(&self) -> Option<String> {
+        let times = self.time.as_ref()?;
+        let step = times.step?;
+        let [ns, from] = [step.ns, step.from_ns].map(words::duration);
+        let at_most = if times.avoidable_is_upper_bound { "at most " } else { "" };
+        let avoidable = (step.avoidable_ns > 0).then(|| {
+            format!("; {at_most}{} of it is avoidable", share(step.avoidable_ns, step.ns))
+        });
+        let count = words::times(step.count);
+        Some(format!("{ns}, {count} from {from} on{}", avoidable.unwrap_or_default()))
+    }
+
     /// `685 calls on 1 thread, 20 launches on Barts (discrete)`.
     pub fn headline(&self) -> String {
         let mut devices: Vec<_> = (self.devices.iter().filter(|device| device.used))

@@ -1,7 +1,7 @@
 //! Where the time went.
 
 use serde::Serialize;
-use trace_lint_rules::{Breakdown, TimeReport};
+use trace_lint_rules::{Breakdown, RepeatingStep, TimeReport};
 
 use super::tables::{Cell, Table};
 use crate::text::Text;
@@ -11,7 +11,17 @@ pub struct Times {
     #[serde(flatten)]
     pub whole: Time,
     pub avoidable_is_upper_bound: bool,
+    pub step: Option<Step>,
     pub marked_ranges: Vec<MarkedRange>,
+}
+
+/// One round of the program's main loop.
+#[derive(Clone, Copy, Serialize)]
+pub struct Step {
+    pub count: u64,
+    pub ns: u64,
+    pub avoidable_ns: u64,
+    pub from_ns: u64,
 }
 
 #[derive(Serialize)]
@@ -121,6 +131,12 @@ impl Times {
         Self {
             whole: time(&report.whole),
             avoidable_is_upper_bound: report.is_upper_bound,
+            step: report.step.map(|RepeatingStep { count, ns, avoidable_ns, from_ns }| Step {
+                count,
+                ns,
+                avoidable_ns,
+                from_ns,
+            }),
             marked_ranges: marked.collect(),
         }
     }

@@ -38,6 +38,11 @@ pub struct TraceReport {
     /// The recorder timed a sample of the launches, and worked out the times of the others.
     pub kernel_ns_is_estimate: bool,
     pub bytes_moved: u64,
+    /// The part of the run in which performance was judged, and that `time` is of.
+    pub phase: Option<Text>,
+    /// No call lies in it.
+    #[serde(skip)]
+    pub misses_phase: bool,
     pub time: Option<Times>,
     pub suppressed: u64,
     #[serde(skip)]
@@ -151,6 +156,7 @@ impl TraceReport {
             unchecked: unchecked.chain(untimed).chain(unseen_commands(info, rules)).collect(),
             notices: notices(info),
             bytes_moved: moved.map(|row| row.transfers.bytes).fold(0, u64::saturating_add),
+            misses_phase: analysis.misses_phase,
             time: analysis.time.as_ref().map(|time| Times::new(time, known)),
             skipped_rules: skipped.collect(),
             summary: Tables::new(summary),
@@ -219,15 +225,13 @@ fn untimed(analysis: &Analysis, rules: &[&Meta], tallies: [Tally; 2]) -> Option<
 
 /// The rules that depend on all commands, if a GPU ran some without a recorded call.
 fn unseen_commands(info: &TraceInfo, rules: &[&Meta]) -> Option<Unchecked> {
-    let is_affected = |rule: &Meta| {
-        rule.api_families.contains(&Family::Cuda)
-            && [Need::Ordering, Need::Arguments].iter().any(|need| rule.needs.contains(need))
-    };
+    let is_affected =
+        |rule: &Meta| rule.api_families.contains(&Family::Cuda) && rule.rests_on_commands();
     let mut rules: Vec<_> = rules.iter().filter(|it| is_affected(it)).map(|it| it.id).collect();
     rules.sort_unstable();
     let reason = format!(
         "the GPU ran {} for which no call was recorded, as from a library opened with \
-         RTLD_DEEPBIND; findings about their memory may be wrong",
+         RTLD_DEEPBIND",
         count(info.unseen_commands, "command")
     );
     (info.unseen_commands > 0).then(|| Unchecked { rules, reason: reason.into() })

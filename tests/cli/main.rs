@@ -28,3 +28,4 @@ mod run;
 mod snapshots;
 mod sources;
 mod trace_text;
+mod tutorial;

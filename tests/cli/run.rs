@@ -40,3 +40,13 @@ fn a_program_that_fails_or_crashes_still_gets_its_report() {
     run("never", "./app; kill -KILL $$").exits(137);
     run("error", "./app; exit 7").exits(1);
 }
+
+#[test]
+fn a_trace_never_replaces_source_code() {
+    let project = Project::new();
+    project.write("main.c", "int main;");
+    for command in ["record -o main.c -- true", "run --save-trace main.c -- true"] {
+        project.run(command).exits(2).tells("it would replace source code");
+    }
+    assert_eq!(project.read("main.c"), "int main;");
+}

@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 use crate::StackId;
 use crate::api::Api;
 use crate::device::DeviceFacts;
+use crate::framework::{FrameworkCall, Purpose};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Format {
@@ -64,6 +65,7 @@ pub struct TraceInfo {
     pub devices: Vec<(Option<u64>, DeviceFacts)>,
     pub kernels: FxHashMap<u32, Arc<KernelFacts>>,
     pub build_logs: FxHashMap<u32, String>,
+    pub(crate) framework_calls: FxHashMap<StackId, FrameworkCall>,
 }
 
 /// Why the recorder could not use CUPTI.
@@ -120,6 +122,16 @@ pub struct Window {
 
 /// What a trace can show follows from who wrote it. Ask these, not the format.
 impl TraceInfo {
+    /// `None` for a call that the program's own code made.
+    pub fn framework_call(&self, stack: StackId) -> Option<FrameworkCall> {
+        self.framework_calls.get(&stack).copied()
+    }
+
+    /// Whether a framework makes the call while it compiles or autotunes.
+    pub fn is_preparation(&self, stack: StackId) -> bool {
+        self.framework_call(stack).is_some_and(|call| call.purpose == Purpose::Preparation)
+    }
+
     /// Whether a call that the trace lacks was not made, unless the trace is damaged. Other tools
     /// leave out the extension calls that they do not know.
     pub fn shows_every_call(&self) -> bool {

@@ -7,6 +7,7 @@ pub mod api;
 mod call;
 pub mod device;
 pub mod family;
+pub mod framework;
 mod info;
 pub mod model;
 pub mod operation;

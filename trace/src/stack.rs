@@ -16,6 +16,21 @@ pub fn is_system_file(file: &str) -> bool {
         || parts.iter().any(|part| file.contains(part))
 }
 
+/// Whether the module is one of NVIDIA's, such as cuBLAS or NCCL.
+pub fn is_cuda_library(module: &str) -> bool {
+    let names =
+        ["cublas", "cudnn", "cufft", "curand", "cusolver", "cusparse", "cutensor", "nccl", "npp"];
+    file_name(module)
+        .strip_prefix("lib")
+        .is_some_and(|it| names.iter().any(|name| it.starts_with(name)))
+}
+
+/// The innermost Python frame of an installed package, if the script calls that.
+pub fn package_frame(frames: &[Frame]) -> Option<&Frame> {
+    let mut inner = frames.iter().take_while(|frame| frame.kind != FrameKind::Python);
+    inner.find(|frame| frame.kind == FrameKind::PythonPackage)
+}
+
 /// The frames up to the program's entry. Those of the C runtime beyond it differ between machines.
 pub fn own_frames(frames: &[Frame]) -> &[Frame] {
     let is_runtime = |frame: &Frame| {

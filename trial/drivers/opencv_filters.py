@@ -2,8 +2,8 @@
 
 import zlib
 
-import cv2  # type: ignore[import-not-found]
-import numpy as np  # type: ignore[import-not-found]
+import cv2
+import numpy as np
 
 if not cv2.ocl.useOpenCL():
     raise SystemExit("OpenCV found no OpenCL device")

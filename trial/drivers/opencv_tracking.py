@@ -1,7 +1,7 @@
 """Follows moving texture through OpenCV's transparent OpenCL path, and prints what it finds."""
 
-import cv2  # type: ignore[import-not-found]
-import numpy as np  # type: ignore[import-not-found]
+import cv2
+import numpy as np
 
 if not cv2.ocl.useOpenCL():
     raise SystemExit("OpenCV found no OpenCL device")

@@ -22,8 +22,8 @@ pub static META: Meta = Meta {
     thresholds: &[MIN_SAVING, MIN_SHARE],
     summary: "The same source is built, or the same CUDA module loaded, again for the same device.",
     why: "A build takes milliseconds even when the driver has it cached, and seconds when not.",
-    fix: "Keep the program and create kernels from it. For another context, keep the result of \
-          `CL_PROGRAM_BINARIES`, or share one context.",
+    fix: "Keep the program or module, and create kernels from it. For another OpenCL context, keep \
+          the result of `CL_PROGRAM_BINARIES`, or share one context.",
     silent_when: "The earlier build failed; the source includes files, which may have changed; \
                   specialization constants are set; a cache made it cheap; or no kernel runs. \
                   Across contexts it is a note. Without hashes of the source, only builds of the \

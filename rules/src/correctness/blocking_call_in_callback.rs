@@ -17,8 +17,8 @@ pub static META: Meta = Meta {
               CUDA host function makes any CUDA call.",
     why: "The behaviour is undefined. Drivers run callbacks on their own threads, often the one \
           that would complete the awaited command, so the program can hang.",
-    fix: "Use the non-blocking form with a callback of its own and `clFlush`, or hand the work to \
-          one of the program's threads.",
+    fix: "Hand the work to one of the program's threads. In OpenCL, you can also use the \
+          non-blocking form with a callback of its own and `clFlush`.",
     silent_when: "An OpenCL call is non-blocking, or the trace does not show where callbacks begin \
                   and end.",
     basis: "OpenCL specification, `clSetEventCallback` and `clSetMemObjectDestructorCallback`; \

@@ -4,7 +4,7 @@ use trace_lint_trace::family::Family;
 use trace_lint_trace::model::Command;
 
 use crate::patterns::{note_unwatched, observed_at};
-use crate::{Category, Cause, Context, Diagnostic, Example, Meta, Need, Rule, Severity};
+use crate::{Category, Cause, Context, Diagnostic, Example, Idiom, Meta, Need, Rule, Severity};
 
 pub static META: Meta = Meta {
     id: "host-memory-changed-in-flight",
@@ -61,6 +61,7 @@ impl Rule for HostMemoryChangedInFlight {
                     api.vocabulary().wait_for_event
                 ),
             )
+            .idiom(Idiom::AwaitUpload)
             .related(observed_at(call), "the bytes had changed by the time of this call")
         });
     }

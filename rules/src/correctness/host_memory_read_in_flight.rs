@@ -4,7 +4,7 @@ use trace_lint_trace::family::Family;
 use trace_lint_trace::model::Command;
 
 use crate::patterns::observed_at;
-use crate::{Category, Cause, Context, Diagnostic, Example, Meta, Need, Rule, Severity};
+use crate::{Category, Cause, Context, Diagnostic, Example, Idiom, Meta, Need, Rule, Severity};
 
 pub static META: Meta = Meta {
     id: "host-memory-read-in-flight",
@@ -60,6 +60,7 @@ impl Rule for HostMemoryReadInFlight {
                     api.vocabulary().wait_for_event
                 ),
             )
+            .idiom(Idiom::AwaitDownload)
         };
         // A library's worker thread has no line of the program's.
         if cx.has_source_line(call.place.stack) {

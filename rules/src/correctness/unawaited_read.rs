@@ -9,7 +9,9 @@ use trace_lint_trace::{Call, Place};
 
 use self::overwritten::LatestReads;
 use crate::patterns::as_tuner;
-use crate::{Category, Cause, Context, Diagnostic, Example, Groups, Meta, Need, Rule, Severity};
+use crate::{
+    Category, Cause, Context, Diagnostic, Example, Groups, Idiom, Meta, Need, Rule, Severity,
+};
 
 pub static META: Meta = Meta {
     id: "unawaited-read",
@@ -68,6 +70,8 @@ impl UnawaitedRead {
     }
 }
 
+const TIMED: &str =
+    "reads that overwrite each other are timed with events, so they were taken for a benchmark";
 const HELP: &str = "make it blocking, or wait for its event before the data is used";
 
 impl Rule for UnawaitedRead {
@@ -114,7 +118,8 @@ impl Rule for UnawaitedRead {
         let (order, may_lack_last_calls) = (cx.model.order(), cx.model.may_lack_last_calls());
         let mut reported = Vec::new();
         for group in self.overwritten.drain() {
-            if let Some(reason) = as_tuner(cx.model) {
+            let is_timed = cx.model.is_timed_after(group.data.time);
+            if let Some(reason) = as_tuner(cx.model).or(is_timed.then_some(TIMED)) {
                 cx.unchecked(reason);
                 continue;
             }
@@ -123,7 +128,8 @@ impl Rule for UnawaitedRead {
                 format!("the bytes of this `{name}` are overwritten before a wait covers it");
             let diagnostic =
                 Diagnostic::new(message, format!("{HELP}; if it is not used, drop it"))
-                    .related(group.data, "the same memory is read into again here");
+                    .related(group.data, "the same memory is read into again here")
+                    .idiom(Idiom::AwaitDownload);
             reported.push(cx.line_of(group.cause.place.stack));
             cx.report_group(group, diagnostic);
         }
@@ -137,7 +143,8 @@ impl Rule for UnawaitedRead {
                 let diagnostic = Diagnostic::new(
                     format!("nothing ever waits for this non-blocking `{}`", place.api.name()),
                     HELP,
-                );
+                )
+                .idiom(Idiom::AwaitDownload);
                 if may_lack_last_calls {
                     diagnostic.may_be_among_lost_calls("wait")
                 } else {

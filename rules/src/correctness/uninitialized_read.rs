@@ -37,7 +37,8 @@ pub static META: Meta = Meta {
               discarded.",
     why: "New memory has undefined contents. They are often zero in a test, and left-over data in \
           a long run.",
-    fix: "Write or fill the memory first, or create it with `CL_MEM_COPY_HOST_PTR`.",
+    fix: "Write or fill the memory first. An OpenCL buffer can also be created with \
+          `CL_MEM_COPY_HOST_PTR`.",
     silent_when: "It was created from a host pointer or is shared with another API; an earlier \
                   kernel or mapping may have written it, also through a sub-buffer or against its \
                   `CL_MEM_READ_ONLY` flag; a command that should have written it failed; or it is \

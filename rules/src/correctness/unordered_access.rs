@@ -1,12 +1,18 @@
+mod embedded;
+
 use trace_lint_trace::Call;
 use trace_lint_trace::api::{CommandKind, ObjectKind};
 use trace_lint_trace::family::Family;
-use trace_lint_trace::model::{Access, AccessClass, Command, Model, PastAccess, Role, Touch, Use};
+use trace_lint_trace::model::{
+    Access, AccessClass, Command, Memory, Model, PastAccess, Role, Touch, Use,
+};
 
 use crate::patterns::{HELD, ordering_fix, severity_of};
 use crate::{
-    Category, Cause, Context, Diagnostic, Example, Group, Groups, Meta, Need, Rule, Severity, words,
+    Category, Cause, Context, Diagnostic, Example, Group, Groups, Idiom, Meta, Need, Rule,
+    Severity, words,
 };
+use embedded::EmbeddedPointers;
 
 pub static META: Meta = Meta {
     id: "unordered-access",
@@ -49,6 +55,7 @@ pub struct UnorderedAccess {
     races: Groups<Diagnostic>,
     /// The user has been told that some unordered commands could not be judged.
     has_reported_unchecked: bool,
+    embedded: EmbeddedPointers,
 }
 
 fn is_kernel(class: AccessClass) -> bool {
@@ -61,9 +68,14 @@ fn may_conflict(own: AccessClass, past: AccessClass) -> bool {
         && own.writes.max(past.writes) != Touch::No
 }
 
-/// Whether an overlap of two such accesses would show a race. `is_divided` says that launches with
-/// global offsets use the memory, so that any launch may work on only a part of it.
-fn can_prove(own: AccessClass, past: AccessClass, is_divided: bool) -> bool {
+/// Whether an overlap of two such accesses to `root` would show a race.
+fn can_prove(own: AccessClass, past: AccessClass, root: &Memory) -> bool {
+    // A framework's kernel most likely only reads what a copy reads, as in offloading.
+    if root.pool.is_some() && own.writes.max(past.writes) != Touch::Yes {
+        return false;
+    }
+    // Launches with global offsets use the memory, so any launch may work on only a part of it.
+    let is_divided = root.usage.is_divided;
     match (is_kernel(own), is_kernel(past)) {
         // Two kernels often share an input of which the trace does not show that it is `const`.
         (true, true) => {
@@ -89,7 +101,7 @@ fn find_race<'m>(
         order,
         command,
         (access.root, bytes.span()),
-        |past| may_conflict(own, past) && can_prove(own, past, root.usage.is_divided),
+        |past| may_conflict(own, past) && can_prove(own, past, root),
         |past| {
             let other = &past.value.access;
             // `host-memory-reused-in-flight` compares the host's sides.
@@ -161,6 +173,7 @@ fn word(
         format!("{this} {does} {noun} that {that} {did}, and nothing orders the two"),
         ordering_fix(model, earlier.command, command),
     )
+    .idiom(Idiom::OrderStreams)
     .related(past.place, "the earlier command, not known to be complete")
     .severity(severity_of(access.touch().min(past.access.touch())));
     if let Some((launch, index)) = command.launch.zip(access.argument()) {
@@ -175,7 +188,7 @@ fn word(
     }
     if may_add_with_atomics(command, access, past) {
         diagnostic =
-            diagnostic.only_a_note("this is no race if both only use atomic operations on it");
+            diagnostic.only_a_note("this is no race if both only use atomic operations on it, or only read it, as `const` would show");
     }
     object.into_iter().fold(diagnostic, Diagnostic::created)
 }
@@ -199,6 +212,7 @@ impl Rule for UnorderedAccess {
     }
 
     fn command(&mut self, cx: &mut Context, _: &Call, command: &Command) {
+        self.embedded.check(cx, command);
         let model = cx.model;
         let find = |access, is_sure: bool| {
             let is_wanted = |past: &_| !is_sure || !may_add_with_atomics(command, access, past);
@@ -230,6 +244,7 @@ impl Rule for UnorderedAccess {
     }
 
     fn finish(&mut self, cx: &mut Context) {
+        self.embedded.report(cx);
         for (group, diagnostic) in self.races.drain().map(Group::split) {
             cx.report_group(group, diagnostic);
         }

@@ -3,9 +3,10 @@
 use indexmap::IndexSet;
 use rustc_hash::FxHashMap;
 use trace_lint_trace::api::Api;
+use trace_lint_trace::framework::{FrameworkCall, Purpose};
 use trace_lint_trace::model::{CallId, Model, Reliances};
 use trace_lint_trace::stack::{own_frames, source_frame};
-use trace_lint_trace::{Outcome, Place, StackId, Trace};
+use trace_lint_trace::{Frame, Outcome, Place, StackId, Trace};
 
 use super::lines::Lines;
 use super::proposal::Floors;
@@ -13,6 +14,11 @@ use crate::{
     Cause, Change, Diagnostic, Group, GroupId, Groups, Meta, Proposal, Settings, Subject,
     Threshold, Timing,
 };
+
+const OUTSIDE_PHASE: &str =
+    "time is also wasted outside the chosen phase; leave out --from, --until and --range";
+
+const UNSEEN_COMMANDS: &str = "commands that were not recorded may need what looks like waste";
 
 /// What one rule has reported.
 pub(super) struct Reports {
@@ -80,6 +86,25 @@ impl Context<'_> {
 
     /// Proposes the group's changes. Those of a group that is never proposed have no effect.
     pub fn propose<T>(&mut self, group: Group<T>, proposal: Proposal) {
+        let place = group.cause.place;
+        let mut proposal =
+            proposal.withheld((!self.timing().is_in_phase(place)).then_some(OUTSIDE_PHASE));
+        let is_blind =
+            self.model.info().unseen_commands > 0 && self.reports.meta.rests_on_commands();
+        proposal = proposal.withheld(is_blind.then_some(UNSEEN_COMMANDS));
+        if let Some(FrameworkCall { framework, purpose, .. }) = self.framework_call(place) {
+            if purpose == Purpose::Preparation {
+                return;
+            }
+            let words = proposal.diagnostic.idiom.and_then(|idiom| idiom.in_words_of(framework));
+            let reason = || {
+                format!(
+                    "{} makes these calls itself, so a script cannot change them",
+                    framework.name()
+                )
+            };
+            proposal = proposal.withheld(words.is_none().then(reason));
+        }
         self.reports.proposals.push(group.with(proposal));
     }
 
@@ -116,6 +141,16 @@ impl Context<'_> {
         Floors::of(self.reports.meta, self.settings, self.timing()).finding
     }
 
+    /// `None` unless PyTorch, CuPy or JAX made the call.
+    pub fn framework_call(&self, call: Place) -> Option<FrameworkCall> {
+        self.model.info().framework_call(call.stack)
+    }
+
+    /// Innermost first.
+    pub fn frames(&self, stack: StackId) -> &[Frame] {
+        self.trace.frames(stack)
+    }
+
     /// An id that all call stacks share that end in the same line of the program.
     pub fn line_of(&mut self, stack: StackId) -> StackId {
         self.shared.lines.of(stack, self.trace)
@@ -148,6 +183,13 @@ impl Context<'_> {
             api: cause.place.api,
             frames: self.trace.frames(cause.place.stack),
         })
+    }
+
+    /// Whether the call's time is not judged: it lies outside the chosen phase, or a framework makes
+    /// it while it compiles. [`Groups`] counts such occurrences apart, and their proposals are not made.
+    pub fn is_left_out(&self, place: Place) -> bool {
+        (!self.timing().is_in_phase(place) || self.model.info().is_preparation(place.stack))
+            && self.reports.meta.is_about_time()
     }
 
     pub(super) fn new_group_id(&mut self) -> GroupId {

@@ -55,7 +55,8 @@ impl<'t> Dispatcher<'t> {
             }
             ((entry.new)(), reports)
         });
-        let shared = Shared { timing: Timing::new(trace.info()), ..Shared::default() };
+        let shared =
+            Shared { timing: Timing::new(trace.info(), &settings.phase), ..Shared::default() };
         let (listeners, families) = Default::default();
         let (rules, is_unwatched) = (rules.collect(), vec![false; Api::ALL.len()]);
         Self { trace, settings, rules, listeners, is_unwatched, shared, families }

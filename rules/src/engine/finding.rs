@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use trace_lint_trace::model::Object;
 use trace_lint_trace::{Call, Place};
 
-use crate::{Caller, Meta, Severity};
+use crate::{Caller, Idiom, Meta, Severity};
 
 /// Another call that a finding involves.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -42,6 +42,8 @@ impl History {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Saving {
     pub ns: u64,
+    /// What each repeating step gains, for a fault that lies in those.
+    pub per_step_ns: Option<u64>,
     /// The recorder's overhead is unknown, so the figure is to be worded "at most".
     pub is_upper_bound: bool,
 }
@@ -60,6 +62,9 @@ pub struct Diagnostic {
     pub message: String,
     /// The smallest fix.
     pub help: String,
+    /// The kind of that fix. Where a framework made the call, its words for this replace `help`.
+    /// A proposal without one is withheld there, since a script could not follow it.
+    pub idiom: Option<Idiom>,
     /// Causes and caveats.
     pub notes: Vec<String>,
     /// A compiler's whole log, for reports with room for it. The notes quote its first lines.
@@ -81,6 +86,10 @@ impl Diagnostic {
 
     pub fn severity(self, severity: Severity) -> Self {
         Self { severity: Some(severity), ..self }
+    }
+
+    pub fn idiom(self, idiom: Idiom) -> Self {
+        Self { idiom: Some(idiom), ..self }
     }
 
     pub fn about_failure(self) -> Self {

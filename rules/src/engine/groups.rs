@@ -15,6 +15,7 @@ const MAX_OCCURRENCES: usize = 10;
 pub struct Cause {
     pub place: Place,
     stack: StackId,
+    api: Option<Api>,
     pub kernel: Option<Name>,
     pub variant: u64,
 }
@@ -22,12 +23,17 @@ pub struct Cause {
 impl Cause {
     /// Groups by the call's line, or by its function where the trace has no call sites.
     pub fn at(place: Place) -> Self {
-        Self { place, stack: place.stack, kernel: None, variant: 0 }
+        Self { place, stack: place.stack, api: Some(place.api), kernel: None, variant: 0 }
     }
 
     /// Groups by the function alone, wherever it is called.
     pub fn anywhere(place: Place) -> Self {
         Self { stack: StackId::NONE, ..Self::at(place) }
+    }
+
+    /// Groups by the call's line alone, whichever function is called there.
+    pub fn line(place: Place) -> Self {
+        Self { api: None, ..Self::at(place) }
     }
 
     pub fn kernel(self, kernel: impl Into<Option<Name>>) -> Self {
@@ -76,7 +82,8 @@ impl<T> Group<T> {
     }
 }
 
-type Key = (StackId, Api, Option<Name>, u64);
+/// The last says whether the occurrence is [left out](Context::is_left_out).
+type Key = (StackId, Option<Api>, Option<Name>, u64, bool);
 
 /// Occurrences by cause, for a rule that decides only once it has counted them.
 #[derive(Debug)]
@@ -102,7 +109,8 @@ impl<T> Groups<T> {
         cause: Cause,
         first: impl FnOnce() -> T,
     ) -> &mut Group<T> {
-        let key = |stack| (stack, cause.place.api, cause.kernel, cause.variant);
+        let is_left_out = cx.is_left_out(cause.place);
+        let key = |stack| (stack, cause.api, cause.kernel, cause.variant, is_left_out);
         let (position, caller) = *self.by_stack.entry(key(cause.stack)).or_insert_with(|| {
             let line = (key(cx.line_of(cause.stack)), cx.is_suppressed(&cause));
             let position = *self.by_line.entry(line).or_insert_with(|| {

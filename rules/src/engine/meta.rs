@@ -105,7 +105,7 @@ pub struct Meta {
     pub example: Option<Example>,
 }
 
-/// C code with the fault, and the same code fixed. Reports leave out the blank first line and the
+/// C or Python code with the fault, and the same code fixed. Reports leave out the blank first line and the
 /// indentation that a string in a `Meta` has.
 #[derive(Clone, Copy, Debug)]
 pub struct Example {
@@ -143,6 +143,16 @@ impl Meta {
             return Some("--sanitize changes the program's times; record it without".to_owned());
         }
         self.needs.iter().find_map(|need| need.lacking_in(info))
+    }
+
+    /// Whether it looks for wasted time, and not for bugs.
+    pub fn is_about_time(&self) -> bool {
+        self.category == Category::Transfers || self.thresholds.contains(&MIN_SAVING)
+    }
+
+    /// Whether a command that the trace lacks could make its findings wrong.
+    pub fn rests_on_commands(&self) -> bool {
+        [Need::Ordering, Need::Arguments].iter().any(|need| self.needs.contains(need))
     }
 
     pub(crate) fn supersedes(&self, other: &Self) -> bool {

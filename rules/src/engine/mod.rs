@@ -44,6 +44,8 @@ pub struct Analysis {
     pub summary: Summary,
     /// `None` for a trace without times.
     pub time: Option<TimeReport>,
+    /// No call lies in [`Settings::phase`], so performance was not judged.
+    pub misses_phase: bool,
     /// The most urgent first. See [`Finding::urgency`].
     pub findings: Vec<Finding>,
     /// Proposals that would save too little to be reported.
@@ -70,6 +72,7 @@ pub fn analyze(
     let ((summarizer, dispatcher), _) = observers;
 
     let (mut reports, timing, families) = dispatcher.finish(&model, &outcome);
+    let misses_phase = timing.misses_phase();
     let resolver = resolve::Resolver { model: &model, outcome: &outcome, settings };
     let resolved = resolver.resolve(&mut reports, timing)?;
     let (skipped, unchecked) = unchecked::gather(&reports, &model, &families);
@@ -78,6 +81,7 @@ pub fn analyze(
         devices: model.devices(),
         summary: summarizer.finish(&model),
         time: resolved.time,
+        misses_phase,
         findings: resolved.findings,
         below_floor: resolved.below_floor,
         set_aside: resolved.set_aside,

@@ -77,6 +77,11 @@ impl Need {
             Self::Results => info.shows_results(),
             Self::Pinning => !coverage.hides_pinning,
             Self::HostTimes => coverage.host_times,
+            Self::DeviceTimes if info.no_cupti.is_some() && !coverage.device_times => {
+                return Some(
+                    "the trace has no device times, since CUPTI was not available".to_owned(),
+                );
+            }
             Self::DeviceTimes => coverage.device_times,
             Self::QueryResults => coverage.query_results,
             Self::BuildOptions => coverage.build_options,

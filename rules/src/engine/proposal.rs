@@ -97,8 +97,24 @@ pub(super) struct Floors {
 
 impl Floors {
     pub fn of(rule: &Meta, settings: &Settings, timing: &Timing) -> Self {
+        Self::over(timing.working_time(), rule, settings, timing)
+    }
+
+    /// A fault in the repeating step weighs more the longer the program runs, so start-up must not
+    /// make it look small.
+    pub fn for_estimate(
+        estimate: &Estimate,
+        rule: &Meta,
+        settings: &Settings,
+        timing: &Timing,
+    ) -> Self {
+        let steady = estimate.per_step_ns.and(timing.steady_time);
+        Self::over(steady.unwrap_or(timing.working_time()), rule, settings, timing)
+    }
+
+    fn over(working_time: u64, rule: &Meta, settings: &Settings, timing: &Timing) -> Self {
         let share = |ns: u64| (ns / 100).saturating_mul(settings.threshold(rule, &MIN_SHARE));
-        let (of_work, of_run) = (share(timing.working_time()), share(timing.whole_time()));
+        let (of_work, of_run) = (share(working_time), share(timing.whole_time()));
         let finding = of_work.max(settings.threshold(rule, &MIN_SAVING).saturating_mul(1000));
         // A few milliseconds are not worth a warning in a run that is mostly start-up.
         let noticeable = of_run.min(finding.saturating_mul(NOTICEABLE));

@@ -79,7 +79,7 @@ impl Resolver<'_> {
                 }
                 continue;
             };
-            let floors = Floors::of(candidate.meta, self.settings, &timing);
+            let floors = Floors::for_estimate(&estimate, candidate.meta, self.settings, &timing);
             let reports = &mut all[candidate.rule];
             self.judge(candidate, estimate, floors, reports, &mut resolved);
         }
@@ -151,7 +151,11 @@ impl Resolver<'_> {
             estimate.saved_ns.filter(|_| !info.is_sanitized && (is_hidden || !is_below_floor));
         let finding = Finding {
             is_proposal: true,
-            saving: saved.map(|ns| Saving { ns, is_upper_bound }),
+            saving: saved.map(|ns| Saving {
+                ns,
+                per_step_ns: estimate.per_step_ns,
+                is_upper_bound,
+            }),
             marked_savings: saved.map(|_| estimate.marked).unwrap_or_default(),
             ..self.finding(meta, group.with(diagnostic))
         };
@@ -177,6 +181,22 @@ impl Resolver<'_> {
         if follows_damage && severity == Severity::Error && !diagnostic.is_about_failure {
             severity = Severity::Warning;
             diagnostic = diagnostic.note("part of the trace is unreadable, so this is not proven");
+        }
+        let is_blind = self.model.info().unseen_commands > 0 && rule.rests_on_commands();
+        if is_blind && severity > Severity::Note && !diagnostic.is_about_failure {
+            severity = Severity::Note;
+            diagnostic = diagnostic.note("some commands were not recorded, so this is not proven");
+        }
+        // A bug can show in the script's own code, and stem from a framework's call.
+        let mut places =
+            [cause.place].into_iter().chain(diagnostic.related.iter().map(|it| it.place));
+        let framework =
+            places.find_map(|it| Some(self.model.info().framework_call(it.stack)?.framework));
+        if let Some(words) = diagnostic.idiom.zip(framework).and_then(|(it, of)| it.in_words_of(of))
+        {
+            diagnostic.help = words.to_owned();
+            // A segment of a pool is nothing that the script knows.
+            diagnostic.objects.clear();
         }
         Finding {
             rule,

@@ -5,7 +5,7 @@ use trace_lint_trace::Frame;
 use trace_lint_trace::api::Api;
 use trace_lint_trace::model::DeviceHints;
 
-use crate::{Meta, Severity, Threshold};
+use crate::{Meta, Phase, Severity, Threshold};
 
 /// How to analyze. Rules are named by id.
 #[derive(Clone, Default)]
@@ -17,6 +17,8 @@ pub struct Settings {
     /// By rule, then by [`Threshold::name`].
     pub thresholds: BTreeMap<(&'static str, &'static str), u64>,
     pub devices: DeviceHints,
+    /// Where performance is judged. Bugs are looked for everywhere.
+    pub phase: Phase,
     pub suppressions: Option<Arc<dyn Suppressions>>,
 }
 

@@ -30,6 +30,7 @@ fn rests_on(rule: &Meta, aspect: Aspect) -> bool {
         Aspect::Order => rule.needs.contains(&Need::Ordering),
         Aspect::Memory => rule.needs.contains(&Need::Arguments),
         Aspect::Contents => rule.category == Category::Transfers && rests_on(rule, Aspect::Memory),
+        Aspect::Bounds => rule.category == Category::Correctness && rests_on(rule, Aspect::Order),
         Aspect::Lifetime => rule.category == Category::Lifetime,
         Aspect::Launches => rule.category == Category::Kernels,
     }

@@ -1,12 +1,15 @@
+mod script;
+
 use trace_lint_trace::Call;
 use trace_lint_trace::family::Family;
-use trace_lint_trace::model::{Command, CommandId};
+use trace_lint_trace::model::{Command, CommandId, Wait};
 
 use crate::patterns::as_tuner;
 use crate::{
     Category, Cause, Change, Context, Cost, Diagnostic, Example, Groups, MIN_SAVING, MIN_SHARE,
     Meta, Need, Proposal, Remedy, Rule, Severity, Threshold, words,
 };
+use script::ScriptLaunches;
 
 const LAUNCHES: Threshold =
     Threshold { name: "launches", default: 100, meaning: "How many launches in a row it takes" };
@@ -24,10 +27,12 @@ pub static META: Meta = Meta {
           pace.",
     fix: "Do the work of many launches in one: widen the range, or move the loop into the kernel. \
           Work-groups of one launch cannot wait for each other, so this needs steps that are \
-          independent across groups.",
+          independent across groups. In CUDA, launches that repeat can be replayed as a graph \
+          instead.",
     silent_when: "Most launches outlast their enqueue; the host waits for each; the device is no \
                   GPU; the program is a tuner; or the cost of a launch without a recorder is \
-                  unknown.",
+                  unknown. A framework's launches give one finding, which is a warning if the step \
+                  has no hidden wait and a graph would halve its time.",
     basis: "AMD's OpenCL optimization guide, section 1.2.1; measured on an NVIDIA H200.",
     example: Some(Example {
         before: "
@@ -49,6 +54,7 @@ pub struct LaunchBoundKernels {
     launches: Groups<u64>,
     /// The latest command, if it was a launch.
     latest: Option<CommandId>,
+    script: ScriptLaunches,
 }
 
 impl Rule for LaunchBoundKernels {
@@ -57,6 +63,9 @@ impl Rule for LaunchBoundKernels {
         let Some(name) = command.kernel_name().filter(|_| is_own_launch) else {
             return self.latest = None;
         };
+        if cx.framework_call(command.place).is_some() {
+            return self.script.add(cx, command);
+        }
         let (previous, driver, step) =
             (self.latest.replace(command.id), cx.timing().driver(), cx.timing().step);
         // Another recorder's overhead can be most of a launch.
@@ -82,8 +91,15 @@ impl Rule for LaunchBoundKernels {
         }
     }
 
+    fn wait(&mut self, _: &mut Context, _: &Call, wait: &Wait) {
+        self.script.wait(wait);
+    }
+
     fn finish(&mut self, cx: &mut Context) {
         let (least, exemption) = (cx.threshold(&LAUNCHES).saturating_sub(1), as_tuner(cx.model));
+        if let Some((group, proposal)) = self.script.finish(cx, least) {
+            cx.propose(group, proposal);
+        }
         for group in self.launches.drain() {
             if group.count < least || group.data <= group.count / 2 {
                 continue;

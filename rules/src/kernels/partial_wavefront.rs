@@ -30,8 +30,9 @@ pub static META: Meta = Meta {
     summary: "The local size leaves much of each wavefront empty.",
     why: "A GPU runs a work-group as whole wavefronts, or warps. The lanes that the group does not \
           fill take time and do nothing.",
-    fix: "Make the local size a multiple of `CL_KERNEL_PREFERRED_WORK_GROUP_SIZE_MULTIPLE`. The \
-          global size must stay a multiple of it, and the kernel must not assume the old size.",
+    fix: "Make the work-group's size a multiple of `CL_KERNEL_PREFERRED_WORK_GROUP_SIZE_MULTIPLE`, \
+          or in CUDA of 32. The global size must stay a multiple of it, and the kernel must not \
+          assume the old size.",
     silent_when: "The driver chooses the size; the kernel requires it; there are no more groups \
                   than compute units; the program tries three sizes or more; the multiple is \
                   unknown; or the device is no GPU.",

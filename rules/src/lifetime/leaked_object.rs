@@ -30,7 +30,7 @@ pub static META: Meta = Meta {
     counts_faults: true,
     summary: "At the end, an object has had more creations and retains than releases.",
     why: "Each holds memory in the driver, and often on the device, until the process ends. A leak \
-          in a loop ends a long run with `CL_OUT_OF_HOST_MEMORY` or `CL_OUT_OF_RESOURCES`.",
+          in a loop makes a long run fail for lack of memory.",
     fix: "Release each object after its last use. Where an event is not needed, pass `NULL` for \
           it.",
     silent_when: "The object is a root device, was created before the trace began, or was passed \

@@ -14,10 +14,12 @@ pub static META: Meta = Meta {
     needs: &[Need::Ordering, Need::Handles],
     summary: "Shared virtual memory or unified shared memory is freed while a command may still \
               use it, or while a buffer built on it lives.",
-    why: "Unlike `clReleaseMemObject`, `clSVMFree` and `clMemFreeINTEL` do not wait for anything. \
-          The device goes on using memory that may belong to someone else by then.",
-    fix: "Wait for the commands first, or free it with `clEnqueueSVMFree` ordered after them, or \
-          with `clMemBlockingFreeINTEL`. Release a buffer before the memory under it.",
+    why: "`clSVMFree` and `clMemFreeINTEL` do not wait for anything, and `cudaFreeAsync` waits \
+          only for its own stream. The device goes on using memory that may belong to someone else \
+          by then.",
+    fix: "Wait for the commands first, or order the free after them: `clEnqueueSVMFree` and \
+          `cudaFreeAsync` are commands, and `clMemBlockingFreeINTEL` waits. Release a buffer \
+          before the memory under it.",
     silent_when: "`clEnqueueSVMFree` is ordered after the uses; the free is inside its callback; \
                   or the pointer is null. A kernel argument may be unused, so a launch is only a \
                   warning.",

@@ -36,6 +36,9 @@ pub fn ordering_fix(model: &Model, earlier: CommandId, command: &Command) -> Str
 /// For advice to leave out the command at `removed`. If the program relies on the order that it
 /// gives, adds what has to take its place.
 pub fn keeping_order(cx: &mut Context, removed: Place, mut diagnostic: Diagnostic) -> Diagnostic {
+    if cx.framework_call(removed).is_some() {
+        return also_waits(cx, removed, diagnostic);
+    }
     let reliances = cx.reliances(removed);
     let Some(by) = reliances.on_wait.or(reliances.on_events) else { return diagnostic };
     let (name, words) = (removed.api.name(), removed.api.vocabulary());
@@ -46,6 +49,15 @@ pub fn keeping_order(cx: &mut Context, removed: Place, mut diagnostic: Diagnosti
     );
     let other = Some(by).filter(|by| (by.stack, by.api) != (removed.stack, removed.api));
     diagnostic.related(other, format!("this call relies on the order that `{name}` gives"))
+}
+
+/// The same for a framework's transfer, which comes with a wait for its stream.
+pub fn also_waits(cx: &Context, transfer: Place, diagnostic: Diagnostic) -> Diagnostic {
+    let Some(other) = cx.model.also_awaited_with(transfer.stack) else { return diagnostic };
+    diagnostic.related(other, "it also waits for this non-blocking copy").note(
+        "if the script itself reads or refills the pinned memory of that copy, it must then wait \
+         for the copy first",
+    )
 }
 
 /// For advice to leave out the call at `release`, which may have waited for the device.

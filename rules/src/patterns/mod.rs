@@ -10,7 +10,7 @@ mod transfers;
 mod uploads;
 mod watches;
 
-pub use advice::{HELD, keeping_order, keeping_wait, ordering_fix, severity_of};
+pub use advice::{HELD, also_waits, keeping_order, keeping_wait, ordering_fix, severity_of};
 pub use arguments::{is_declared_input, shares_array};
 pub use churn::{FirstUses, Spare, Spares, ends_context};
 pub use exemptions::{as_api_test, as_sweep, as_timing_loop, as_tuner};

@@ -92,6 +92,11 @@ impl<T> Transfers<T> {
         let exemption = as_api_test(cx.model).or(as_tuner(cx.model));
         for mut group in self.0.drain() {
             let Some(mut proposal) = word(cx, &group) else { continue };
+            if cx.model.times_same_data() {
+                proposal.diagnostic = proposal.diagnostic.only_a_note(
+                    "every round moves the same bytes and events time the work, as in a benchmark",
+                );
+            }
             proposal.diagnostic.objects.extend(group.data.history.take());
             let lifespan = group.data.lifespan.as_ref();
             let computes = cx.model.info().is_profile()

@@ -158,6 +158,11 @@ impl Timing {
                 (Step { call: model.call(), ..Step::default() }, Arrival::default());
             return;
         }
+        if model.info().is_preparation(command.place.stack) {
+            self.rhythms.pass_over();
+        } else if self.is_in_phase(command.place) {
+            self.rhythms.add(command, model.call());
+        }
         let seen = Observed {
             call: call.place.time..call.end,
             run: run_of(model, call, command, ready.time),

@@ -2,6 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
+/// A launch that takes longer than this also loads its kernel.
+const LONGEST_LAUNCH_NS: f32 = 50_000.0;
+
 /// Nanoseconds, as they would be with no recorder. They are floats so that no trace can make them
 /// overflow.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -28,6 +31,12 @@ impl Cost {
     /// The call is not made.
     pub fn dropped(self) -> Self {
         Self { work: self.work, ..Self::default() }
+    }
+
+    /// The launch is not made by itself. What a kernel's first launch costs beyond a later one stays,
+    /// since the kernel, or one in its place, must still be loaded.
+    pub fn unlaunched(self) -> Self {
+        Self { call: (self.call - LONGEST_LAUNCH_NS).max(0.0), ..self.dropped() }
     }
 
     pub fn unblocked(self) -> Self {

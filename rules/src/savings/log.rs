@@ -58,6 +58,8 @@ pub(super) struct LoggedStep {
     pub scope: Scope,
     /// The trace has the times that the cost is made of.
     pub is_timed: bool,
+    /// It is the wait that a framework adds to the thread's latest transfer.
+    pub ends_transfer: bool,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -115,6 +117,10 @@ impl Log {
     pub fn add_change(&mut self, change: LoggedChange) {
         let is_recent = self.newest.steps.first().is_none_or(|first| first.call <= change.call);
         if is_recent { &mut self.newest.changes } else { &mut self.late }.push(change);
+    }
+
+    pub fn latest_mut(&mut self) -> Option<&mut LoggedStep> {
+        self.newest.steps.last_mut()
     }
 
     /// The cost of a recent call's step.

@@ -8,8 +8,10 @@ mod commands;
 mod cost;
 mod driver;
 mod log;
+mod main_loop;
 mod markers;
 mod occupancy;
+mod phase;
 mod probe;
 mod shares;
 mod simulation;
@@ -25,18 +27,20 @@ use rustc_hash::FxHashMap;
 use trace_lint_trace::api::{Effect, ObjectKind};
 use trace_lint_trace::model::{CallId, DeviceId, Model, PerQueue, QueueId};
 use trace_lint_trace::operation::{Creation, Description, Operation, ReleaseWait};
-use trace_lint_trace::{Call, Place, TraceInfo};
+use trace_lint_trace::{Call, Place, TraceInfo, framework};
 
 pub use cost::{Change, Cost, Remedy};
 pub use driver::{Driver, Route};
+pub use phase::Phase;
 pub use simulation::Estimate;
 pub(crate) use simulation::Fix;
-pub use time_report::{Breakdown, MarkedRange, TimeReport};
+pub use time_report::{Breakdown, MarkedRange, RepeatingStep, TimeReport};
 
 use crate::{Finding, GroupId};
 use log::{Action, Log, LoggedChange, LoggedStep};
 use markers::{Markers, Scope};
 use occupancy::{Activity, Edge, Occupancy};
+use phase::PhaseClock;
 
 /// A command, a wait, a creation, a release or a build, and what it costs.
 #[derive(Clone, Copy, Debug, Default)]
@@ -102,10 +106,13 @@ pub struct Timing {
     /// From the first call to the last.
     calls: Option<Range<u64>>,
     commands: Option<Range<u64>>,
-}
-
-fn length(span: &Option<Range<u64>>) -> u64 {
-    span.as_ref().map_or(0, |span| span.end.saturating_sub(span.start))
+    phase: PhaseClock,
+    has_call_in_phase: bool,
+    rhythms: main_loop::Rhythms,
+    /// Known after the simulation.
+    repeating_step: Option<RepeatingStep>,
+    /// The working time from its first on.
+    pub(crate) steady_time: Option<u64>,
 }
 
 /// Whether a creation or a release gets its step as a command, or as a wait.
@@ -119,8 +126,12 @@ fn is_command_or_wait(call: &Call) -> bool {
 }
 
 impl Timing {
-    pub(crate) fn new(info: &TraceInfo) -> Self {
-        Self { has_times: info.coverage.host_times && !info.is_sanitized, ..Self::default() }
+    pub(crate) fn new(info: &TraceInfo, phase: &Phase) -> Self {
+        Self {
+            has_times: info.coverage.host_times && !info.is_sanitized,
+            phase: PhaseClock::new(phase),
+            ..Self::default()
+        }
     }
 
     pub(crate) fn change(&mut self, group: GroupId, call: CallId, change: Change) {
@@ -136,14 +147,23 @@ impl Timing {
         self.device.map(|device| self.driver_of(device)).unwrap_or_default()
     }
 
-    /// From the first call to the end of the last.
+    /// From the first call to the end of the last. Only the chosen phase counts.
     pub fn whole_time(&self) -> u64 {
-        length(&self.calls)
+        self.calls.as_ref().map_or(0, |span| self.phase.length(span))
     }
 
-    /// From the first command to the end of the last.
+    /// The same from the first command to the end of the last.
     pub fn working_time(&self) -> u64 {
-        length(&self.commands)
+        self.commands.as_ref().map_or(0, |span| self.phase.length(span))
+    }
+
+    pub(crate) fn is_in_phase(&self, place: Place) -> bool {
+        self.phase.contains(place.time)
+    }
+
+    /// Whether a phase has been chosen, and no call lies in it.
+    pub(crate) fn misses_phase(&self) -> bool {
+        !self.phase.phase.is_whole_run() && !self.has_call_in_phase
     }
 
     pub(crate) fn call(&mut self, model: &Model, call: &Call) {
@@ -155,7 +175,12 @@ impl Timing {
                 self.calls = Some(call.place.time..call.end);
                 self.threads.start(call.place.time);
                 self.occupancy.start(call.place.time);
+                self.phase.start(call.place.time);
             }
+        }
+        self.phase.advance(call.end, &mut self.occupancy);
+        if !self.has_call_in_phase {
+            self.has_call_in_phase = call.is_record() && self.is_in_phase(call.place);
         }
         self.threads.call(call);
         match call.api().effect() {
@@ -163,8 +188,12 @@ impl Timing {
             Effect::Create(_) | Effect::Release(_) if is_command_or_wait(call) => {}
             Effect::Create(_) | Effect::Release(_) | Effect::Build => self.host_call(model, call),
             Effect::Pseudo => match call.operation() {
-                Operation::BeginRange(name) => self.begin_range(name.as_deref(), call.place.time),
-                Operation::EndRange(name) => self.end_range(name.as_deref(), call.place.time),
+                Operation::BeginRange(name) => {
+                    self.begin_range(name.as_deref(), call.place.time, model.call())
+                }
+                Operation::EndRange(name) => {
+                    self.end_range(name.as_deref(), call.place.time, model.call())
+                }
                 _ => {}
             },
             _ => {}
@@ -213,10 +242,18 @@ impl Timing {
         let scope = self.threads.thread().ranges.last().map_or(self.scope, |range| range.0);
         let (call, thread, is_timed) =
             (model.call().0, self.threads.current, is_timed && self.has_times);
-        self.log.add_step(LoggedStep { call, thread, action, cost, scope, is_timed });
+        self.log.add_step(LoggedStep {
+            call,
+            thread,
+            action,
+            cost,
+            scope,
+            is_timed,
+            ends_transfer: false,
+        });
     }
 
-    fn begin_range(&mut self, name: Option<&str>, time: u64) {
+    fn begin_range(&mut self, name: Option<&str>, time: u64, call: CallId) {
         let (name, thread) = (name.and_then(|name| self.markers.name(name)), self.threads.thread());
         if thread.ranges.len() == markers::MAX_DEPTH {
             return thread.ignored_ranges += 1;
@@ -225,9 +262,16 @@ impl Timing {
         self.scope = self.markers.enter(parent, name);
         thread.ranges.push((self.scope, name));
         self.occupancy.mark(time, self.threads.current, Edge::Begin(name));
+        if let Some(name) = name {
+            let name = &self.markers.names[name];
+            self.phase.mark(name, true, time, &mut self.occupancy);
+            if framework::is_step(name) && self.phase.contains(time) {
+                self.rhythms.begin_marked_step(call, time);
+            }
+        }
     }
 
-    fn end_range(&mut self, name: Option<&str>, time: u64) {
+    fn end_range(&mut self, name: Option<&str>, time: u64, call: CallId) {
         let (name, thread) = (name.and_then(|name| self.markers.name(name)), self.threads.thread());
         if thread.ignored_ranges > 0 {
             return thread.ignored_ranges -= 1;
@@ -238,18 +282,26 @@ impl Timing {
         }
         self.scope = thread.ranges.last().map_or(Scope::NONE, |range| range.0);
         self.occupancy.mark(time, self.threads.current, Edge::End(name.or(begun_as)));
+        if let Some(name) = begun_as {
+            let name = &self.markers.names[name];
+            if framework::is_step(name) && self.phase.contains(time) {
+                self.rhythms.end_marked_step(call, time);
+            }
+            self.phase.mark(name, false, time, &mut self.occupancy);
+        }
     }
 
     pub(crate) fn report(mut self, info: &TraceInfo, findings: &[Finding]) -> Option<TimeReport> {
         let span = self.calls.filter(|_| self.has_times)?;
-        let (whole, mut times) = self.occupancy.finish(span.end);
+        let (run, mut times) = self.occupancy.finish(span.end);
+        let whole = if self.phase.phase.is_whole_run() { run } else { self.occupancy.phase() };
         times.resize(self.markers.names.len(), Default::default());
         let marked = self.markers.names.into_iter().zip(times);
         let marked =
             marked.map(|(name, (count, time))| MarkedRange { name, count, time }).collect();
         let mut savings = findings.iter().filter_map(|finding| finding.saving);
         let is_upper_bound = !info.shows_overhead() || savings.any(|saving| saving.is_upper_bound);
-        let mut report = TimeReport { whole, is_upper_bound, marked };
+        let mut report = TimeReport { whole, is_upper_bound, marked, step: self.repeating_step };
         report.count_savings_of(findings);
         Some(report)
     }

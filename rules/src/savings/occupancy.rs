@@ -31,6 +31,9 @@ pub(super) enum Edge {
     Begin(Option<usize>),
     /// Of the thread's innermost range, which has this name.
     End(Option<usize>),
+    Phase {
+        begins: bool,
+    },
 }
 
 #[derive(Default)]
@@ -45,6 +48,8 @@ pub(super) struct Occupancy {
     open: FxHashMap<u32, Vec<(Sums, Option<usize>)>>,
     /// By name.
     marked: Vec<Marked>,
+    /// The chosen phase, as if it were a marked range.
+    phase: Marked,
 }
 
 /// The ranges of one name. They may nest, or overlap on several threads, and a moment that lies in
@@ -141,7 +146,11 @@ impl Occupancy {
     }
 
     fn pass(&mut self, thread: u32, edge: Edge) {
-        let (Edge::Begin(name) | Edge::End(name)) = edge;
+        let name = match edge {
+            Edge::Begin(name) | Edge::End(name) => name,
+            Edge::Phase { begins: true } => return self.phase.begin(self.sums),
+            Edge::Phase { begins: false } => return self.end_phase(),
+        };
         let names = name.map_or(0, |name| name + 1);
         self.marked.resize(self.marked.len().max(names), Marked::default());
         let open = self.open.entry(thread).or_default();
@@ -152,6 +161,19 @@ impl Occupancy {
             name.inspect(|&name| self.marked[name].add(begun, self.sums));
             begun_as.inspect(|&name| self.marked[name].open -= 1);
         }
+    }
+
+    fn end_phase(&mut self) {
+        if self.phase.open > 0 {
+            self.phase.add(self.sums, self.sums);
+            self.phase.open = 0;
+        }
+    }
+
+    /// The chosen phase. Ask after [`Self::finish`].
+    pub fn phase(&mut self) -> Breakdown {
+        self.end_phase();
+        breakdown(self.phase.sums)
     }
 
     fn sum_up(&mut self, until: u64) {

@@ -9,8 +9,8 @@ use super::cost::SCENARIOS;
 use super::markers::Scope;
 use crate::GroupId;
 
-/// A group, in one marked range.
-type Holder = (GroupId, Scope);
+/// A group, in one marked range, and either in the main loop or not.
+type Holder = (GroupId, Scope, bool);
 
 #[derive(Default)]
 struct Share {

@@ -17,11 +17,13 @@
 use std::io;
 
 use rustc_hash::FxHashMap;
+use trace_lint_trace::model::CallId;
 
 use super::Timing;
 use super::clocks::Clocks;
 use super::cost::{Change, Cost, Remedy, SCENARIOS};
 use super::log::{LoggedChange, LoggedStep};
+use super::main_loop::MainLoop;
 use super::shares::Shares;
 use crate::GroupId;
 
@@ -32,8 +34,18 @@ pub struct Estimate {
     pub saved_ns: Option<u64>,
     /// The time that they remove, hidden or not. Without an estimate, the time that they could.
     pub removed_ns: u64,
+    /// What each repeating step gains, if most of the time is removed in those.
+    pub per_step_ns: Option<u64>,
+    pub(crate) step_ns: u64,
     /// The parts of the saving that lie in marked ranges, by the range's name.
     pub(crate) marked: Vec<(usize, u64)>,
+}
+
+impl Estimate {
+    /// The part of the repeating step that the changes save, from 0 to 1.
+    pub fn share_of_step(&self) -> f64 {
+        self.per_step_ns.unwrap_or(0) as f64 / self.step_ns.max(1) as f64
+    }
 }
 
 pub(crate) struct Fix {
@@ -54,6 +66,20 @@ struct Tally {
     removed_ns: f64,
     /// Its changes that have an estimate, less those that have none.
     support: i64,
+    /// The part of `removed_ns` that lies in the main loop.
+    removed_in_loop_ns: f64,
+}
+
+/// A transfer that is left out takes along the wait that a framework adds to it. This has, by
+/// thread, the group that leaves out the latest step.
+#[derive(Default)]
+struct Dropped(FxHashMap<u32, GroupId>);
+
+impl Dropped {
+    fn take(&mut self, step: &LoggedStep) -> Option<(GroupId, Change, bool)> {
+        let group = step.cost.and_then(|_| self.0.remove(&step.thread));
+        Some((group.filter(|_| step.ends_transfer)?, Change::Remove, false))
+    }
 }
 
 /// What the step would cost after the change, if the trace tells.
@@ -103,19 +129,29 @@ impl Timing {
         fixes: impl Iterator<Item = Fix>,
         supersedes: impl Fn(GroupId, GroupId) -> bool,
     ) -> io::Result<FxHashMap<GroupId, Estimate>> {
-        let tally = |remedy| Tally { remedy, removed_ns: 0.0, support: 0 };
+        let tally = |remedy| Tally { remedy, removed_ns: 0.0, support: 0, removed_in_loop_ns: 0.0 };
         let mut tallies: FxHashMap<_, _> =
             fixes.map(|fix| (fix.group, tally(fix.remedy))).collect();
-        if tallies.is_empty() {
+        let main_loop = self.rhythms.main_loop().filter(|_| self.has_times);
+        if tallies.is_empty() && main_loop.is_none() {
             return Ok(FxHashMap::default());
         }
-        let (mut clocks, mut shares) = (Clocks::default(), Shares::default());
+        let (mut clocks, mut shares, mut dropped) = <(Clocks, Shares, Dropped)>::default();
+        let mut loop_parts = vec![0.0; main_loop.as_ref().map_or(0, MainLoop::parts)];
         self.log.read(|step, changes| {
+            let loop_part = main_loop.as_ref().and_then(|it| it.part_of(CallId(step.call)));
+            let is_in_loop = loop_part.is_some();
             let mut changes = ranked(changes, &tallies, &supersedes);
             changes.retain(|&(_, change, is_superseded)| {
                 !is_superseded && !matches!(change, Change::Involve)
             });
+            changes.extend(dropped.take(step));
             changes.sort_by_key(|(group, ..)| tallies[group].remedy);
+            if let Some(&(group, ..)) =
+                changes.first().filter(|it| tallies[&it.0].remedy <= Remedy::Merge)
+            {
+                dropped.0.insert(step.thread, group);
+            }
             let cost = step.cost.unwrap_or_default();
             let (mut costs, mut is_first) = ([cost; SCENARIOS], true);
             for (group, change, _) in changes {
@@ -132,26 +168,39 @@ impl Timing {
                 costs[scenario..].fill(new);
                 tally.support += 1;
                 tally.removed_ns += f64::from(removed.max(0.0));
-                shares.add((group, step.scope), scenario, removed);
+                tally.removed_in_loop_ns +=
+                    if is_in_loop { f64::from(removed.max(0.0)) } else { 0.0 };
+                shares.add((group, step.scope, is_in_loop), scenario, removed);
             }
+            let before = clocks.elapsed()[0];
             clocks.advance(step.thread, step.action, &costs);
+            loop_part.into_iter().for_each(|part| loop_parts[part] += clocks.elapsed()[0] - before);
             // Only where the host waits in every scenario does it show what the fixes have gained.
             if costs[SCENARIOS - 1].blocks {
                 shares.divide(clocks.elapsed());
             }
         })?;
         shares.divide(clocks.elapsed());
+        if let Some(found) = main_loop {
+            self.note_main_loop(&found, found.step_ns(&mut loop_parts));
+        }
 
         let estimate = |tally: Tally| Estimate {
             saved_ns: (tally.support > 0).then_some(0),
             removed_ns: tally.removed_ns as u64,
+            per_step_ns: (2.0 * tally.removed_in_loop_ns > tally.removed_ns).then_some(0),
+            step_ns: self.repeating_step.map_or(0, |step| step.ns),
             marked: Vec::new(),
         };
         let mut estimates: FxHashMap<_, _> =
             tallies.into_iter().map(|(id, it)| (id, estimate(it))).collect();
-        for ((group, scope), ns) in shares.finish() {
+        for ((group, scope, is_in_loop), ns) in shares.finish() {
             let estimate = estimates.entry(group).or_default();
             estimate.saved_ns = estimate.saved_ns.map(|sum| sum.saturating_add(ns));
+            if let Some(step) = self.repeating_step.filter(|_| is_in_loop) {
+                estimate.per_step_ns =
+                    estimate.per_step_ns.map(|sum| sum.saturating_add(ns / step.count));
+            }
             estimate
                 .marked
                 .extend(self.markers.names_around(scope).into_iter().map(|name| (name, ns)));

@@ -27,9 +27,22 @@ pub struct MarkedRange {
     pub time: Breakdown,
 }
 
+/// One round of the program's main loop.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct RepeatingStep {
+    pub count: u64,
+    /// That of a typical one, as it would be with no recorder.
+    pub ns: u64,
+    pub avoidable_ns: u64,
+    /// When the first begins, after the trace's first call.
+    pub from_ns: u64,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TimeReport {
+    /// The run, or the chosen phase of it.
     pub whole: Breakdown,
+    pub step: Option<RepeatingStep>,
     /// The recorder's overhead is unknown, so avoidable time is to be worded "at most".
     pub is_upper_bound: bool,
     /// By name. A name whose ranges never ended has the count 0.
@@ -41,7 +54,12 @@ impl TimeReport {
     pub fn count_savings_of<'a>(&mut self, findings: impl IntoIterator<Item = &'a Finding>) {
         self.whole.avoidable_ns = 0;
         self.marked.iter_mut().for_each(|range| range.time.avoidable_ns = 0);
+        self.step.iter_mut().for_each(|step| step.avoidable_ns = 0);
         for finding in findings {
+            if let Some((step, saving)) = self.step.as_mut().zip(finding.saving) {
+                step.avoidable_ns =
+                    step.ns.min(step.avoidable_ns.saturating_add(saving.per_step_ns.unwrap_or(0)));
+            }
             self.whole.avoid(finding.saving.map_or(0, |saving| saving.ns));
             for &(range, ns) in &finding.marked_savings {
                 self.marked[range].time.avoid(ns);

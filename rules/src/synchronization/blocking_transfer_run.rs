@@ -30,8 +30,8 @@ pub static META: Meta = Meta {
     summary: "Several transfers in a row each block, where blocking on the last would do.",
     why: "Each blocking call costs a round trip to the device. An in-order queue completes its \
           commands in order, so one wait covers them all.",
-    fix: "Pass `CL_FALSE` to all but the last. Leave their host memory alone until the last has \
-          returned.",
+    fix: "For all but the last, pass `CL_FALSE` or use `cudaMemcpyAsync`. Leave their host memory \
+          alone until the last has returned.",
     silent_when: "The host ranges overlap; the host works long enough in between to produce or \
                   consume the data; a write follows a read, on which it may depend; a wait also \
                   covers an earlier transfer, or memory that is then freed; the device is no GPU; \

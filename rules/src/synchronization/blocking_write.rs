@@ -27,8 +27,8 @@ pub static META: Meta = Meta {
               them anyway.",
     why: "A blocking write holds the host until the queue has caught up. The device then idles \
           until the next command is enqueued.",
-    fix: "Pass `CL_FALSE`. The source must then stay allocated and unchanged until a later wait on \
-          that queue has returned.",
+    fix: "Pass `CL_FALSE`, or use `cudaMemcpyAsync`. The source must then stay allocated and \
+          unchanged until a later wait on that queue has returned.",
     silent_when: "The source is used for another transfer before a later wait, as a staging array \
                   is; the write also completes a read; the queue is out of order; another queue or \
                   thread may rely on the write; each write is the first to its buffer; the device \

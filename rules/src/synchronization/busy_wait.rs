@@ -31,7 +31,8 @@ pub static META: Meta = Meta {
     summary: "A thread polls an event in a tight loop.",
     why: "The loop keeps a processor core busy, and competes with the driver's own threads. It \
           costs processor time rather than wall time, so the finding has no saving.",
-    fix: "Call `clWaitForEvents`, or set a callback with `clSetEventCallback`.",
+    fix: "Wait with `clWaitForEvents` or `cudaEventSynchronize`, or have a callback tell the \
+          thread.",
     silent_when: "The thread makes other calls in between, or sleeps or works between polls.",
     basis: "It follows from the calls alone.",
     example: Some(Example {

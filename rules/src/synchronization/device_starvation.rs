@@ -1,10 +1,11 @@
+use trace_lint_trace::api::CommandKind;
 use trace_lint_trace::family::Family;
 use trace_lint_trace::model::Command;
 use trace_lint_trace::{Call, Place};
 
 use crate::patterns::{as_api_test, as_timing_loop};
 use crate::{
-    BelowFloor, Category, Cause, Change, Context, Diagnostic, Example, Groups, HostCall,
+    BelowFloor, Category, Cause, Change, Context, Diagnostic, Example, Groups, HostCall, Idiom,
     MIN_SAVING, MIN_SHARE, Meta, Need, Proposal, Remedy, Rule, Severity, Threshold, words,
 };
 
@@ -36,9 +37,9 @@ pub static META: Meta = Meta {
     has_timed_trigger: true,
     summary: "The device keeps running out of commands while the host works.",
     why: "When host and device take turns, the program lasts as long as both together.",
-    fix: "Prepare the next round while the device runs this one: enqueue, call `clFlush`, do the \
-          host's work, and wait only then. That takes a second set of any memory that both rounds \
-          use.",
+    fix: "Prepare the next round while the device runs this one: enqueue, call `clFlush` in \
+          OpenCL, do the host's work, and wait only then. That takes a second set of any memory \
+          that both rounds use.",
     silent_when: "Another queue keeps the device busy; the rounds are paced like frames; another \
                   rule explains the gap; the device is no GPU; or the program is a tuner. The \
                   recorder's own time is no gap.",
@@ -76,6 +77,8 @@ struct Gaps {
 #[derive(Default)]
 pub struct DeviceStarvation {
     gaps: Groups<Gaps>,
+    /// How many there had been at the latest gap before a framework's call.
+    launches: u32,
 }
 
 fn is_frame(period: u64) -> bool {
@@ -90,6 +93,14 @@ impl Rule for DeviceStarvation {
             || !cx.model.device(command.device()).is_gpu
         {
             return;
+        }
+        // Between a framework's launches lies its own dispatch, which `launch-bound-kernels` judges.
+        // Only the gap before a new batch is the script's.
+        if cx.framework_call(place).is_some() {
+            let launches = std::mem::replace(&mut self.launches, cx.model.launches());
+            if command.kind != CommandKind::Write || launches == self.launches {
+                return;
+            }
         }
         let filler = arrival.longest_call.filter(|call| call.duration >= arrival.starved / 4);
         let first = || Gaps { idle: 0, filler, latest: place, paced: 0 };
@@ -127,7 +138,8 @@ impl Rule for DeviceStarvation {
             let diagnostic = Diagnostic::new(
                 format!("the device idles for {idle}, in {gaps} before {next}"),
                 help,
-            );
+            )
+            .idiom(Idiom::Prefetch);
             let diagnostic = match filler {
                 Some(HostCall { place, duration, .. }) => {
                     let (name, duration) = (place.api.name(), words::duration(duration));

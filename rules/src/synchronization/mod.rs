@@ -5,6 +5,7 @@ mod blocking_write;
 mod busy_wait;
 mod default_stream_serialization;
 mod device_starvation;
+mod hidden_synchronization;
 mod poll_without_flush;
 mod redundant_wait;
 mod unblocking;
@@ -17,6 +18,7 @@ crate::engine::rules! {
     unflushed_cross_queue_wait::UnflushedCrossQueueWait,
     redundant_wait::RedundantWait,
     wait_between_launches::WaitBetweenLaunches,
+    hidden_synchronization::HiddenSynchronization,
     blocking_write::BlockingWrite,
     blocking_transfer_run::BlockingTransferRun,
     busy_wait::BusyWait,

@@ -6,8 +6,8 @@ use trace_lint_trace::{Call, Place, StackId};
 
 use crate::patterns::as_tuner;
 use crate::{
-    Category, Cause, Change, Context, Diagnostic, Example, Groups, MIN_SAVING, MIN_SHARE, Meta,
-    Need, Proposal, Remedy, Rule, Severity, words,
+    Category, Cause, Change, Context, Diagnostic, Example, Groups, Idiom, MIN_SAVING, MIN_SHARE,
+    Meta, Need, Proposal, Remedy, Rule, Severity, words,
 };
 
 pub static META: Meta = Meta {
@@ -17,8 +17,7 @@ pub static META: Meta = Meta {
     api_families: Family::WITH_COMMANDS,
     needs: &[Need::Ordering],
     thresholds: &[MIN_SAVING, MIN_SHARE],
-    summary: "A `clFinish` or `clWaitForEvents` covers only commands that the thread has already \
-              waited for.",
+    summary: "A wait covers only commands that the thread has already waited for.",
     why: "The call has nothing to wait for, but still goes through the driver, and some drivers \
           ask the device.",
     fix: "Remove the second wait.",
@@ -62,7 +61,7 @@ fn covering_wait(cx: &Context, call: &Call, wait: &Wait) -> Option<Place> {
 impl Rule for RedundantWait {
     fn wait(&mut self, cx: &mut Context, call: &Call, wait: &Wait) {
         let Place { stack, api, .. } = call.place;
-        if let Some(earlier) = covering_wait(cx, call, wait) {
+        if let Some(earlier) = covering_wait(cx, call, wait).filter(|_| wait.copy.is_none()) {
             let group = self.waits.add(cx, Cause::at(call.place), || earlier).id;
             cx.change(group, cx.model.call(), Change::Remove);
         } else if wait.kind.is_plain() && stack != StackId::NONE && self.needed.insert((stack, api))
@@ -94,7 +93,8 @@ impl Rule for RedundantWait {
                 Diagnostic::new(message, help)
             };
             let diagnostic = diagnostic
-                .related(group.data, "this call has already waited for the same commands");
+                .related(group.data, "this call has already waited for the same commands")
+                .idiom(Idiom::DropWait);
             cx.propose(group, Proposal::new(Remedy::Drop, diagnostic).withheld(as_tuner(cx.model)));
         }
     }

@@ -5,8 +5,8 @@ use trace_lint_trace::{Call, StackId};
 
 use crate::patterns::as_timing_loop;
 use crate::{
-    Category, Cause, Change, Context, Diagnostic, Example, Groups, MIN_SAVING, MIN_SHARE, Meta,
-    Need, Proposal, Remedy, Rule, Severity, Threshold, words,
+    Category, Cause, Change, Context, Diagnostic, Example, Groups, Idiom, MIN_SAVING, MIN_SHARE,
+    Meta, Need, Proposal, Remedy, Rule, Severity, Threshold, words,
 };
 
 const ROUNDS: Threshold = Threshold {
@@ -35,8 +35,7 @@ pub static META: Meta = Meta {
     silent_when: "The wait completes a transfer or a map; a free, the next replay of a command \
                   buffer, or another queue, thread or API may rely on it; the host can see the \
                   kernel's memory; the program reads profiling data in between or times variants \
-                  of a kernel; or the waits are sparse. A wait for the sake of a host timer looks \
-                  like any other.",
+                  of a kernel; or the waits are sparse.",
     basis: "AMD's OpenCL optimization guide, section 1.5.4; measured on an NVIDIA H200.",
     example: Some(Example {
         before: "
@@ -101,7 +100,10 @@ impl Rule for WaitBetweenLaunches {
                 let group = self.waits.add(cx, suspect.cause, || ()).id;
                 cx.change(group, suspect.call, Change::Remove);
             }
-            if wait.kind.is_plain() && (1..cx.threshold(&SPARSE)).contains(&launches) {
+            if wait.kind.is_plain()
+                && wait.copy.is_none()
+                && (1..cx.threshold(&SPARSE)).contains(&launches)
+            {
                 // Without call sites, only the kernel tells one loop from another.
                 let cause = Cause::at(call.place)
                     .kernel(kernel.filter(|_| call.place.stack == StackId::NONE));
@@ -129,7 +131,7 @@ impl Rule for WaitBetweenLaunches {
                     format!(
                         "leave out the waits that a launch follows, since the {queue} keeps the \
                          order; keep the one after the last launch, before the host or another \
-                         {queue} uses the results"
+                         {queue} uses the results, and any that a timer on the host needs"
                     ),
                 ),
                 Some(by) => Diagnostic::new(
@@ -144,6 +146,7 @@ impl Rule for WaitBetweenLaunches {
                     "the wait is needed because of this call",
                 ),
             };
+            let diagnostic = diagnostic.idiom(Idiom::DropWait);
             cx.propose(group, Proposal::new(Remedy::Unblock, diagnostic).withheld(exemption));
         }
     }

@@ -1,3 +1,5 @@
+mod pools;
+
 use trace_lint_trace::api::ObjectKind;
 use trace_lint_trace::family::Family;
 use trace_lint_trace::model::{Command, Memory, Object, ObjectId};
@@ -9,6 +11,7 @@ use crate::{
     Category, Cause, Change, Context, Cost, Diagnostic, Example, Groups, MIN_SAVING, MIN_SHARE,
     Meta, Need, Proposal, Remedy, Route, Rule, Severity, Threshold, words,
 };
+use pools::EmptiedPools;
 
 const CYCLES: Threshold = Threshold {
     name: "cycles",
@@ -96,6 +99,7 @@ pub struct AllocationChurn {
     /// Each with the bytes that it still adds to `allocated`, and what would become of its release.
     spares: Spares<Key, (u64, Change)>,
     first_uses: FirstUses,
+    pools: EmptiedPools,
     /// The bytes that would be allocated, now and at most, if the program kept the buffers that it
     /// makes again.
     allocated: u64,
@@ -125,6 +129,9 @@ impl Rule for AllocationChurn {
         self.allocated = self.allocated.saturating_add(key.size - kept);
         self.peak = self.peak.max(self.allocated);
         let Some(spare) = spare else { return };
+        if memory.pool.is_some() {
+            return self.pools.refill(cx, spare.released, (spare.call, spare.data.1), key.size);
+        }
         let device = key.context.and_then(|context| cx.model.sole_device(context));
         let churn = || Churn {
             size: key.size,
@@ -158,7 +165,10 @@ impl Rule for AllocationChurn {
         self.first_uses.forget(object.id);
         let mut kept = 0;
         // A buffer whose life has no launch in it belongs to a test of the API.
-        if cx.model.has_seen_launch(object) && !object.has_dependants() {
+        if cx.model.has_seen_launch(object)
+            && !object.has_dependants()
+            && pools::is_up_to_program(cx, call)
+        {
             kept = if self.spares.knows(&key) { key.size } else { 0 };
             self.spares.put(cx, key, call.place, (kept, without_release(cx, object)));
         }
@@ -168,6 +178,7 @@ impl Rule for AllocationChurn {
     fn finish(&mut self, cx: &mut Context) {
         self.spares.report_limit(cx);
         let (least, exemption) = (cx.threshold(&CYCLES).saturating_sub(1), as_tuner(cx.model));
+        self.pools.propose(cx, least);
         for group in self.creations.drain().filter(|group| group.count >= least) {
             let Churn { size, properties, noun, released, device_memory } = group.data;
             // The program frees the buffer to make room for others.

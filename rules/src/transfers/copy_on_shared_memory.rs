@@ -30,9 +30,9 @@ pub static META: Meta = Meta {
     summary: "Large reads or writes keep copying memory that the device shares with the host.",
     why: "On a CPU or an integrated GPU a transfer is a copy within the same memory, which a map \
           avoids.",
-    fix: "Create the buffer with `CL_MEM_ALLOC_HOST_PTR`, map it, produce or use the data in \
-          place, and unmap it before the next kernel. Copying to or from the mapped pointer gains \
-          nothing.",
+    fix: "Produce or use the data in place. In OpenCL, create the buffer with \
+          `CL_MEM_ALLOC_HOST_PTR`, map it, and unmap it before the next kernel; copying to or from \
+          the mapped pointer gains nothing. In CUDA, use `cudaMallocManaged`.",
     silent_when: "The pointer is the buffer's own host memory; it is an image; each transfer is \
                   the first use of its buffer; the device's kind is unknown; or the program is a \
                   benchmark.",

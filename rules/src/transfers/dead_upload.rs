@@ -5,8 +5,8 @@ use trace_lint_trace::{Call, Place};
 
 use crate::patterns::{Transfer, Transfers, as_api_test, as_tuner, keeping_order};
 use crate::{
-    Category, Cause, Change, Context, Diagnostic, Example, Group, Groups, MIN_BYTES, MIN_SAVING,
-    MIN_SHARE, Meta, Need, Proposal, Remedy, Rule, Severity, words,
+    Category, Cause, Change, Context, Diagnostic, Example, Group, Groups, Idiom, MIN_BYTES,
+    MIN_SAVING, MIN_SHARE, Meta, Need, Proposal, Remedy, Rule, Severity, words,
 };
 
 pub static META: Meta = Meta {
@@ -52,7 +52,8 @@ fn word<T>(cx: &mut Context, group: &Group<T>, bytes: u64, fate: &str, by: Place
         format!("bytes are {fate} before anything can read them, in {uploads} of {bytes} in all"),
         "leave out the uploads that nothing reads; if a kernel should, check its arguments",
     )
-    .related(by, format!("they are {fate} here"));
+    .related(by, format!("they are {fate} here"))
+    .idiom(Idiom::UploadLess);
     Proposal::new(Remedy::Drop, keeping_order(cx, group.cause.place, diagnostic))
 }
 

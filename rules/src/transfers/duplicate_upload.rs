@@ -11,7 +11,7 @@ use crate::patterns::{
     Recent, Transfer, Transferred, Transfers, Upload, Uploads, Volume, keeping_order,
 };
 use crate::{
-    Category, Change, Context, Diagnostic, Example, Group, GroupId, MIN_BYTES, MIN_SAVING,
+    Category, Change, Context, Diagnostic, Example, Group, GroupId, Idiom, MIN_BYTES, MIN_SAVING,
     MIN_SHARE, Meta, Need, Proposal, Remedy, Rule, Severity, Threshold, words,
 };
 
@@ -30,7 +30,7 @@ pub static META: Meta = Meta {
     severity: Severity::Warning,
     api_families: Family::WITH_COMMANDS,
     needs: &[Need::DataHashes, Need::Ordering, Need::Arguments],
-    supersedes: &["allocation-churn"],
+    supersedes: &["allocation-churn", "hidden-synchronization"],
     thresholds: &[REPEATS, MIN_SAVING, MIN_SHARE, MIN_BYTES],
     summary: "Bytes are uploaded that the device has, or that the same line has uploaded before.",
     why: "The transfer brings nothing new. It takes bus time and, if it blocks, holds up the host.",
@@ -142,7 +142,9 @@ impl DuplicateUpload {
         let latest = self.sent.get_or_insert_with((hash, place.stack), || now);
         let earlier = std::mem::replace(latest, now);
         let unseen = self.unseen_change.filter(|&(_, launches)| launches > earlier.launches);
-        latest.changed_at = earlier.changed_at.or(unseen.map(|(place, _)| place));
+        // Any kernel may seem to change any array of a pool, so there the advice covers both cases.
+        latest.changed_at =
+            earlier.changed_at.or(unseen.map(|(place, _)| place)).filter(|_| !upload.is_pooled);
         // Without a launch in between, the program gives several buffers their first content.
         if earlier.launches == now.launches || earlier.destination != now.destination {
             return;
@@ -168,7 +170,7 @@ impl DuplicateUpload {
         if command.has_unseen_accesses {
             self.unseen_change = Some((command.place, cx.model.launches()));
         }
-        for content in &command.contents.modified {
+        for content in command.contents.modified.iter().filter(|it| !cx.model.is_pooled(it.root)) {
             let Some(sent) =
                 content.hash.and_then(|hash| self.sent.get_mut(&(hash, content.place.stack)))
             else {
@@ -208,7 +210,7 @@ fn word_resent(group: &Group<Transferred<Resent>>, changed_at: Option<Place>) ->
                 .only_a_note("if the kernels only read them, declare their argument `const`")
         }
     };
-    diagnostic.related(earlier, "they were sent here before")
+    diagnostic.related(earlier, "they were sent here before").idiom(Idiom::KeepConstant)
 }
 
 impl Rule for DuplicateUpload {
@@ -238,7 +240,9 @@ impl Rule for DuplicateUpload {
         let Some(upload) = self.uploads.written(cx, call, command) else { return };
         self.writers.note_upload(cx.model, upload.transfer.root, call.place.stack);
         // Without a content, the host or a command behind a user event can change the range unseen.
-        if !self.is_in_place(cx, call, command, upload.transfer) && command.contents.after.is_some()
+        if upload.is_pooled
+            || !self.is_in_place(cx, call, command, upload.transfer)
+                && command.contents.after.is_some()
         {
             self.check_resent(cx, &upload);
         }

@@ -8,8 +8,8 @@ use trace_lint_trace::model::{Command, Object, ObjectId, QueueId};
 
 use crate::patterns::{Transfer, Transfers};
 use crate::{
-    Category, Change, Context, Cost, Diagnostic, Example, GroupId, MIN_SAVING, MIN_SHARE, Meta,
-    Need, Proposal, Remedy, Route, Rule, Severity, Step, Threshold, words,
+    Category, Change, Context, Cost, Diagnostic, Example, GroupId, Idiom, MIN_SAVING, MIN_SHARE,
+    Meta, Need, Proposal, Remedy, Route, Rule, Severity, Step, Threshold, words,
 };
 
 const PIECES: Threshold =
@@ -30,8 +30,8 @@ pub static META: Meta = Meta {
     thresholds: &[PIECES, SMALL, MIN_SAVING, MIN_SHARE],
     summary: "Many small transfers cover adjacent or evenly spaced ranges of one buffer.",
     why: "Each transfer has a fixed cost that is far above what a few kilobytes take on the bus.",
-    fix: "Transfer the whole range in one call, or evenly spaced pieces with \
-          `clEnqueueWriteBufferRect` or `clEnqueueReadBufferRect`.",
+    fix: "Transfer the whole range in one call. For evenly spaced pieces, use \
+          `clEnqueueWriteBufferRect`, `clEnqueueReadBufferRect` or `cudaMemcpy2D`.",
     silent_when: "Another command uses the buffer in between; the host ranges are neither adjacent \
                   nor evenly spaced; the device is no GPU; or the program is a benchmark.",
     basis: "AMD's OpenCL optimization guide, sections 1.3.1.1 and 1.3.6; measured on an NVIDIA \
@@ -184,7 +184,8 @@ impl Rule for FragmentedTransfers {
                 help += &format!("; {join}");
             }
             let message = format!("{pieces} of about {size} cover {spacing} ranges of a buffer");
-            Some(Proposal::new(Remedy::Merge, Diagnostic::new(message, help)))
+            let idiom = if is_read { Idiom::ReadAtOnce } else { Idiom::UploadAtOnce };
+            Some(Proposal::new(Remedy::Merge, Diagnostic::new(message, help).idiom(idiom)))
         });
     }
 }

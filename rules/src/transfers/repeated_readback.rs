@@ -6,8 +6,8 @@ use trace_lint_trace::{Call, Place};
 use super::may_be_written;
 use crate::patterns::{Transfer, Transfers, keeping_order};
 use crate::{
-    Category, Change, Context, Diagnostic, Example, MIN_BYTES, MIN_SAVING, MIN_SHARE, Meta, Need,
-    Proposal, Remedy, Rule, Severity, words,
+    Category, Change, Context, Diagnostic, Example, Idiom, MIN_BYTES, MIN_SAVING, MIN_SHARE, Meta,
+    Need, Proposal, Remedy, Rule, Severity, words,
 };
 
 pub static META: Meta = Meta {
@@ -102,7 +102,8 @@ impl Rule for RepeatedReadback {
             let help =
                 "keep the host's copy, and read again only after a command has written the range";
             let mut diagnostic = Diagnostic::new(message, help)
-                .related(earlier, "it was read into the same memory here");
+                .related(earlier, "it was read into the same memory here")
+                .idiom(Idiom::KeepDownload);
             if !is_proven {
                 let doubt = "the host may have changed its copy meanwhile; no hash shows that";
                 diagnostic = diagnostic.only_a_note(doubt);

@@ -9,8 +9,8 @@ use crate::patterns::{
     HOST_BYTES_PER_NS, IDLE_NS, Recent, Transfer, Transfers, Upload, Uploads, Volume, keeping_order,
 };
 use crate::{
-    Category, Change, Context, Diagnostic, Example, MIN_BYTES, MIN_SAVING, MIN_SHARE, Meta, Need,
-    Proposal, Remedy, Rule, Severity, words,
+    Category, Change, Context, Diagnostic, Example, Idiom, MIN_BYTES, MIN_SAVING, MIN_SHARE, Meta,
+    Need, Proposal, Remedy, Rule, Severity, words,
 };
 
 pub static META: Meta = Meta {
@@ -19,12 +19,13 @@ pub static META: Meta = Meta {
     severity: Severity::Warning,
     api_families: Family::WITH_COMMANDS,
     needs: &[Need::DataHashes, Need::Ordering, Need::Arguments],
-    supersedes: &["duplicate-upload", "allocation-churn"],
+    supersedes: &["duplicate-upload", "allocation-churn", "hidden-synchronization"],
     thresholds: &[MIN_SAVING, MIN_SHARE, MIN_BYTES],
     summary: "Bytes are read from the device and sent back unchanged, to any buffer.",
     why: "They cross the bus twice, though they could have stayed on the device.",
     fix: "Keep the data on the device: give the next kernel the buffer that has it, or copy it \
-          there with `clEnqueueCopyBuffer`. The read can go too, unless the host uses the bytes.",
+          there with `clEnqueueCopyBuffer` or `cudaMemcpyAsync`. The read can go too, unless the \
+          host uses the bytes.",
     silent_when: "The target is in another context; the write restores a range that was \
                   overwritten after the read; so much was allocated or uploaded in between that \
                   the program may be making room; the bytes repeat one pattern; or the program is \
@@ -135,6 +136,12 @@ impl RoundTripTransfer {
         if read.context != upload.context {
             return None;
         }
+        // A script keeps the array that it read, wherever its pool has put that.
+        if upload.is_pooled {
+            let could_stay =
+                !read.is_of_hosts_bytes && self.uploads.would_fit(cx, upload, read.volume);
+            return could_stay.then_some(Target::NewBuffer);
+        }
         if cx.model.still_holds(&read.content) && !upload.fills_new_buffer() {
             return Some(Target::OtherRange);
         }
@@ -151,7 +158,8 @@ impl RoundTripTransfer {
 
     fn count(&mut self, cx: &mut Context, read: &Read, upload: &Upload, before: Option<Content>) {
         let Some(target) = self.target(cx, read, upload, before) else { return };
-        let own_work = cx.timing().own_work - read.own_work;
+        let own_work =
+            (cx.timing().own_work - read.own_work).saturating_sub(upload.staging(cx) as u64);
         let is_read_needless = own_work < IDLE_NS.max(upload.transfer.bytes / HOST_BYTES_PER_NS);
         let cause = upload.transfer.cause.variant(target == Target::SameRange);
         let trip = || Trip { read: read.content.place, target, is_read_needless };
@@ -195,6 +203,7 @@ fn word(trip: &Trip, upload: Place, count: u64, bytes: u64) -> Diagnostic {
         message,
         format!("{fix}; leave out the read too, unless the host uses the bytes"),
     )
+    .idiom(Idiom::StayOnDevice)
     .related(trip.read, "the bytes were read here")
 }
 

@@ -1,15 +1,14 @@
-use trace_lint_trace::Call;
-use trace_lint_trace::StackId;
 use trace_lint_trace::api::{Api, CommandKind};
 use trace_lint_trace::device::DeviceKind;
 use trace_lint_trace::family::Family;
 use trace_lint_trace::model::{Command, DeviceId, ObjectId};
 use trace_lint_trace::operation::Placement;
+use trace_lint_trace::{Call, Place, StackId};
 
 use crate::patterns::{Recent, Transfers};
 use crate::{
-    Category, Cause, Change, Context, Cost, Diagnostic, Example, MIN_SAVING, MIN_SHARE, Meta, Need,
-    Proposal, Remedy, Route, Rule, Severity, Step, Threshold, words,
+    Category, Cause, Change, Context, Cost, Diagnostic, Example, Idiom, MIN_SAVING, MIN_SHARE,
+    Meta, Need, Proposal, Remedy, Route, Rule, Severity, Step, Threshold, words,
 };
 
 /// A transfer that takes less than this many times as long as a pinned one is about as fast.
@@ -37,9 +36,9 @@ pub static META: Meta = Meta {
     summary: "Large transfers keep using the same ordinary host memory.",
     why: "A discrete GPU can only fetch from pinned memory. The driver copies ordinary memory to a \
           pinned buffer of its own, or pins it, in every transfer.",
-    fix: "Create a `CL_MEM_ALLOC_HOST_PTR` buffer, map it once, and keep the data there. A \
-          non-blocking transfer then really runs later, so wait for it before the host touches the \
-          memory.",
+    fix: "Keep the data in pinned memory: a `CL_MEM_ALLOC_HOST_PTR` buffer that is mapped once, or \
+          memory from `cudaMallocHost`. A non-blocking transfer then really runs later, so wait \
+          for it before the host touches the memory.",
     silent_when: "The memory is a mapped `CL_MEM_ALLOC_HOST_PTR` buffer or backs a \
                   `CL_MEM_USE_HOST_PTR` one; it is about as fast as a pinned transfer in the trace \
                   or the device probe; the device is not discrete; or the program is a benchmark. \
@@ -94,7 +93,8 @@ pub struct UnpinnedTransfer {
 enum HostRange {
     At(u64),
     /// A profile has no addresses. One call that keeps moving one size could keep one buffer.
-    Like(StackId, Api, u64),
+    /// A framework keeps pinned memory of any size for reuse.
+    Like(StackId, Api, Option<u64>),
 }
 
 impl UnpinnedTransfer {
@@ -153,10 +153,11 @@ impl Rule for UnpinnedTransfer {
         let Some(bytes) = command.bytes.filter(|&bytes| bytes > cx.threshold(&SMALL)) else {
             return;
         };
-        let (root, is_profile) =
-            (command.accesses.first().map(|it| it.root), model.info().is_profile());
+        let (root, Place { stack, api, .. }) =
+            (command.accesses.first().map(|it| it.root), command.place);
         let range = match root {
-            _ if is_profile => HostRange::Like(command.place.stack, command.place.api, bytes),
+            _ if cx.framework_call(command.place).is_some() => HostRange::Like(stack, api, None),
+            _ if model.info().is_profile() => HostRange::Like(stack, api, Some(bytes)),
             Some(_) => HostRange::At(host.bytes.span().start),
             None => return,
         };
@@ -183,17 +184,15 @@ impl Rule for UnpinnedTransfer {
         };
         let (first, uses, launches) = self.ranges.get_or_insert_with(range, || (unpinned, 0, 0));
         // Loading a model's weights repeats sizes too, but computes nothing in between.
-        if std::mem::replace(launches, model.launches()) == model.launches()
-            && is_profile
-            && *uses > 0
-        {
-            return;
-        }
-        *uses += 1;
+        let has_computed = std::mem::replace(launches, model.launches()) != model.launches();
+        let is_reuse = has_computed || *uses == 0 || matches!(range, HostRange::At(_));
+        *uses += u64::from(is_reuse);
         // Pinning memory for a single transfer costs more than it gains.
         match (*first, *uses) {
             (_, 1) => {}
-            (first, 2) => [first, unpinned].into_iter().for_each(|each| self.count(cx, each, 2)),
+            (first, 2) if is_reuse => {
+                [first, unpinned].into_iter().for_each(|each| self.count(cx, each, 2))
+            }
             (_, uses) => self.count(cx, unpinned, uses),
         }
     }
@@ -206,10 +205,15 @@ impl Rule for UnpinnedTransfer {
             if *most_reuses < cx.threshold(&REUSES) {
                 return None;
             }
-            let (noun, direction) =
-                if *route == Route::PinnedUpload { ("write", "from") } else { ("read", "to") };
+            let (noun, direction, idiom) = if *route == Route::PinnedUpload {
+                ("write", "from", Idiom::PinUpload)
+            } else {
+                ("read", "to", Idiom::PinDownload)
+            };
             let (transfers, size) = (words::count(group.count, noun), words::bytes(bytes));
-            let same = if cx.model.info().is_profile() { "" } else { "the same " };
+            let is_by_call =
+                cx.model.info().is_profile() || cx.framework_call(group.cause.place).is_some();
+            let same = if is_by_call { "" } else { "the same " };
             let diagnostic = Diagnostic::new(
                 format!("{transfers} of {size} in all go {direction} {same}ordinary host memory"),
                 format!(
@@ -217,7 +221,11 @@ impl Rule for UnpinnedTransfer {
                      transfer before the host touches that memory",
                     group.cause.place.api.vocabulary().pinned_memory
                 ),
-            );
+            )
+            .idiom(idiom);
+            // Other lines have made most of the transfers of this memory.
+            let is_rare = group.count < cx.threshold(&REUSES);
+            let diagnostic = if is_rare { diagnostic.severity(Severity::Note) } else { diagnostic };
             let (proposal, seen) = (Proposal::new(Remedy::Shorten, diagnostic), *duration);
             Some(match cx.timing().driver_of(*device).transfer(*route, bytes) {
                 Some(pinned) if seen > 0.0 => compared_with_pinned(proposal, bytes, seen, pinned),

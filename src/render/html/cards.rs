@@ -46,6 +46,7 @@ pub struct Saving {
     pub is_upper_bound: bool,
     pub time: String,
     pub share: Option<String>,
+    pub per_step: Option<String>,
 }
 
 /// As many cards as fit, in the order of `findings`. Rules take turns, so none crowds out another.
@@ -110,6 +111,7 @@ impl<'a> Card<'a> {
             is_upper_bound: self.merged.saving_is_upper_bound(),
             time: words::duration(ns),
             share: self.context.report.share_of_run(ns),
+            per_step: self.context.report.saving_per_step(self.merged.finding),
         })
     }
 

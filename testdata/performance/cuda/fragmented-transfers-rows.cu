@@ -11,8 +11,8 @@ static unsigned run(long size) {
   CHECK(cudaMemcpy2D(host, 256, matrix, pitch, 256, size, DOWN));
 #else
   for (long row = 0; row < size; row++) {
-    CHECK(cudaMemcpy(host + row * 64, matrix + row * KIB, 256,
-                     DOWN)); // finding: fragmented-transfers
+    CHECK(cudaMemcpy(host + row * 64, // finding: fragmented-transfers
+                     matrix + row * KIB, 256, DOWN));
   }
 #endif
   stop_clock();

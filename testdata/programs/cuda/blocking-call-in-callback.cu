@@ -1,10 +1,14 @@
 // Waits for the stream inside one of its host functions.
+// The runtime refuses its own calls there before the driver sees them, so this uses the driver's.
+// libraries: cuda
 #include "common.cuh"
+
+#include <cuda.h>
 
 static void report(void *stream) {
 #ifndef FIXED
   // next line: blocking-call-in-callback
-  cudaStreamSynchronize((cudaStream_t)stream);
+  cuStreamSynchronize((CUstream)stream);
 #endif
   printf("%s\n", stream ? "done" : "no stream");
 }

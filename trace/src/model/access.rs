@@ -288,7 +288,8 @@ impl Model<'_> {
             let access = whole(id, memory, touch, Role::Argument { index, pointer });
             body.accesses.push(Access { is_part: grid.has_offset, ..access });
         }
-        for &id in kernel.embedded.iter().filter(|_| shows_all) {
+        let embedded = kernel.embedded.chunk_by(|one, next| one.allocation == next.allocation);
+        for id in embedded.map(|words| words[0].allocation).filter(|_| shows_all) {
             let access = |memory| whole(id, memory, (Touch::May, Touch::May), Role::Embedded);
             body.accesses.extend(self.memory(id).map(access));
         }
@@ -319,7 +320,8 @@ fn kernel_touch(memory: &Memory, declared: Option<&ArgumentFacts>) -> (Touch, To
     match by_declaration.or(memory.properties.kernel_access) {
         Some(Permission::READ) => (Likely, No),
         Some(Permission::WRITE) => (No, Likely),
-        _ if declared.is_some() => (May, Likely),
+        // A framework's kernels seldom declare their inputs `const`.
+        _ if declared.is_some() && memory.pool.is_none() => (May, Likely),
         _ => (May, May),
     }
 }

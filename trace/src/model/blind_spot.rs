@@ -1,6 +1,7 @@
 //! What the model could not follow, so that a report can say what it did not check.
 
 use super::{Model, Name, Overflow};
+use crate::framework::Framework;
 use crate::words;
 
 /// How many of a thing are remembered, wherever a program can have any number of them.
@@ -17,6 +18,8 @@ pub enum Aspect {
     Memory,
     /// Only what memory holds.
     Contents,
+    /// Where a kernel's array begins and ends, which only the search for bugs rests on.
+    Bounds,
     /// Which handles are live.
     Lifetime,
     /// Which call launched a kernel.
@@ -32,6 +35,7 @@ pub(super) enum BlindSpot {
     HiddenMemory,
     IndirectAccess,
     EmbeddedPointers,
+    Pools(Framework),
     HeldCommands,
     Overflow(Overflow),
     TooManyRanges,
@@ -42,9 +46,10 @@ impl BlindSpot {
     fn aspects(self) -> &'static [Aspect] {
         match self {
             Self::UnknownCall(_) => &[Aspect::Order, Aspect::Memory, Aspect::Lifetime],
-            Self::HiddenOrder | Self::EmbeddedPointers | Self::Overflow(_) => &[Aspect::Order],
-            Self::InferredOrder => &[Aspect::Order],
+            Self::HiddenOrder | Self::InferredOrder | Self::Overflow(_) => &[Aspect::Order],
             Self::BareCommands => &[Aspect::Launches],
+            Self::EmbeddedPointers => &[Aspect::Bounds],
+            Self::Pools(_) => &[Aspect::Bounds, Aspect::Lifetime],
             Self::HiddenMemory | Self::IndirectAccess => &[Aspect::Memory],
             Self::HeldCommands | Self::TooManyRanges => &[Aspect::Contents],
             Self::TooManyReleases => &[Aspect::Lifetime],
@@ -78,6 +83,11 @@ impl BlindSpot {
             Self::EmbeddedPointers => "kernels ran beside other streams with pointers inside a \
                                        struct, which does not show what they touch"
                 .to_owned(),
+            Self::Pools(framework) => format!(
+                "{} keeps many arrays in each of its allocations, so their bounds and lifetimes are \
+                 unknown; only the ranges of copies were compared with what kernels are given",
+                framework.name()
+            ),
             Self::HeldCommands => "what buffers hold is unknown while commands wait for user \
                                    events, since those may run at any time"
                 .to_owned(),

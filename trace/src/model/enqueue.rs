@@ -75,6 +75,7 @@ impl Model<'_> {
         }
         let Some(id) = self.submit(&body, submission, &mut waits, call, observer) else { return };
         self.note_stream_command(queue, call.place.thread);
+        self.note_framework_command(id, body.host, call.place);
         self.free_operands(&body, call, observer);
         if let Work::Replay { graph } = enqueue.work {
             self.note_replay(graph, id);
@@ -176,6 +177,7 @@ impl Model<'_> {
         }
         if let Some(host) = body.host {
             self.note_watch(id, host, call);
+            self.stopwatch.note_transfer(call);
         }
         if let Some(mapping) = mapping
             && let Some(memory) = self.objects.get(mapping.object).and_then(Object::memory)

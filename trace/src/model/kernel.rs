@@ -44,6 +44,15 @@ pub struct Argument {
     pub set_at: Place,
 }
 
+/// A word inside a larger parameter that points into an allocation. It may be stale padding.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct EmbeddedPointer {
+    pub allocation: ObjectId,
+    pub offset: u64,
+    /// Where the word lies in the kernel's parameters.
+    pub position: u64,
+}
+
 /// The arguments that are set, with their indices.
 pub(super) fn bound(arguments: &[Option<Argument>]) -> impl Iterator<Item = (u32, &Argument)> {
     (0..).zip(arguments).filter_map(|(index, argument)| Some((index, argument.as_ref()?)))
@@ -68,8 +77,8 @@ pub struct Kernel {
     pub(super) has_indirect_access: bool,
     /// Each launch brings all of its arguments.
     is_bound_at_launch: bool,
-    /// The allocations that words inside its larger parameters point into.
-    pub(super) embedded: Vec<ObjectId>,
+    /// Those of its latest launch, sorted.
+    pub embedded: Vec<EmbeddedPointer>,
     facts: Option<Arc<KernelFacts>>,
 }
 
@@ -115,10 +124,12 @@ impl Model<'_> {
         let Pointers { parameters, embedded } = pointers.unwrap_or_default();
         let mut embedded: Vec<_> = embedded
             .iter()
-            .filter_map(|&[_, address]| Some(self.allocation_at(address)?.0))
+            .filter_map(|&[position, address]| {
+                let (allocation, offset) = self.allocation_at(address)?;
+                Some(EmbeddedPointer { allocation, offset, position })
+            })
             .collect();
         embedded.sort_unstable();
-        embedded.dedup();
         let parameters = parameters.iter().filter(|&&[index, _]| index < MAX_ARGUMENTS);
         let bindings: Vec<_> =
             parameters.map(|&[index, address]| (index, self.bind_pointer(address))).collect();

@@ -161,7 +161,10 @@ impl Model<'_> {
             let id = previous.id;
             self.end_life(id, call, observer);
         }
-        let is_exempt = self.filter_hides_counts(handle.0);
+        // A framework keeps what it creates for later use.
+        let framework = self.info.framework_call(call.place.stack).map(|call| call.framework);
+        self.blind_spots.extend(framework.map(BlindSpot::Pools));
+        let is_exempt = framework.is_some() || self.filter_hides_counts(handle.0);
         let object = self.objects.insert(handle, call.place, owner, data);
         (object.is_exempt, object.launches_before) = (is_exempt, self.launches);
         let id = object.id;

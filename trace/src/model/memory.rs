@@ -9,6 +9,7 @@ use super::object::Data;
 use super::{Bytes, CommandId, Model, Object, ObjectId};
 use crate::Place;
 use crate::api::ObjectKind;
+use crate::framework::Framework;
 use crate::operation::{MemoryProperties, NewMemory, Placement, Shape};
 
 #[derive(Clone, Debug)]
@@ -26,6 +27,8 @@ pub struct Memory {
     pub offset: u64,
     /// Where it lies in the program's address space, or 0 if the driver keeps that to itself.
     pub address: u64,
+    /// The framework that cuts many arrays out of it, if it is a segment of a caching allocator.
+    pub pool: Option<Framework>,
     /// Only a root's is kept.
     pub usage: Usage,
     /// Made when a rule first asks for it.
@@ -62,8 +65,20 @@ impl Memory {
     fn new(new: NewMemory, context: Option<ObjectId>) -> Self {
         let NewMemory { shape, size, address, properties, .. } = new;
         let (parent, root, usage) = (None, ObjectId::MIN, Usage::default());
-        let (offset, lifespan) = (0, OnceCell::new());
-        Self { shape, properties, size, context, parent, root, offset, address, usage, lifespan }
+        let (offset, pool, lifespan) = (0, None, OnceCell::new());
+        Self {
+            shape,
+            properties,
+            size,
+            context,
+            parent,
+            root,
+            offset,
+            address,
+            pool,
+            usage,
+            lifespan,
+        }
     }
 
     fn derive_from(&mut self, id: ObjectId, parent: &Memory, origin: u64) {
@@ -103,6 +118,10 @@ impl Memory {
 impl Model<'_> {
     pub fn memory(&self, id: ObjectId) -> Option<&Memory> {
         self.object(id)?.memory()
+    }
+
+    pub fn is_pooled(&self, id: ObjectId) -> bool {
+        self.memory(id).is_some_and(|memory| memory.pool.is_some())
     }
 
     pub(super) fn usage_mut(&mut self, root: ObjectId) -> Option<&mut Usage> {
@@ -164,7 +183,8 @@ impl Model<'_> {
         context: Option<ObjectId>,
         at: Place,
     ) -> Memory {
-        let mut memory = Memory::new(new, context);
+        let pool = self.info.framework_call(at.stack).map(|call| call.framework);
+        let mut memory = Memory { pool, ..Memory::new(new, context) };
         let parent = match new.parent {
             Some((handle, origin)) => Some((self.memory_of(handle, at), origin)),
             None if new.properties.placement == Placement::Borrowed => {

@@ -17,6 +17,7 @@ mod create;
 mod devices;
 mod enqueue;
 mod graph;
+mod hidden_waits;
 mod in_flight;
 mod kernel;
 mod lifetime;
@@ -28,6 +29,7 @@ mod objects;
 mod observer;
 mod order;
 mod reliance;
+mod stopwatch;
 mod streams;
 mod sweeps;
 mod wait;
@@ -43,8 +45,9 @@ pub use callbacks::Callback;
 pub use command::{Access, AccessClass, Command, HostAccess, Launch, PastAccess, Role, Touch};
 pub use contents::{Content, ContentChange, Origin, PossibleWriter};
 pub use devices::{Device, DeviceHints, DeviceId};
+pub use hidden_waits::FrameworkCopy;
 pub use in_flight::{InFlight, Overflow, Use};
-pub use kernel::{Argument, Binding, Kernel};
+pub use kernel::{Argument, Binding, EmbeddedPointer, Kernel};
 pub use mappings::Mapping;
 pub use memory::{Lifespan, Memory, Usage};
 pub use names::Name;
@@ -89,7 +92,9 @@ pub struct Model<'t> {
     reliance: reliance::Reliance,
     callbacks: callbacks::Callbacks,
     watches: watches::Watches,
+    hidden_waits: hidden_waits::HiddenWaits,
     sweeps: Sweeps,
+    stopwatch: stopwatch::Stopwatch,
     blind_spots: IndexSet<blind_spot::BlindSpot, FxBuildHasher>,
     /// The live objects that a kernel can be given, for traces that show only half of a handle.
     by_low_half: FxHashMap<u32, Vec<ObjectId>>,
@@ -125,7 +130,9 @@ impl<'t> Model<'t> {
             reliance: Default::default(),
             callbacks: Default::default(),
             watches: Default::default(),
+            hidden_waits: Default::default(),
             sweeps: Sweeps::default(),
+            stopwatch: Default::default(),
             blind_spots: IndexSet::default(),
             by_low_half: FxHashMap::default(),
             has_64_bit_handles: false,

@@ -208,7 +208,7 @@ impl Order {
     }
 
     /// How many commands are in flight that nothing orders among each other.
-    pub(super) fn independent_commands(&self) -> usize {
+    pub fn independent_commands(&self) -> usize {
         self.commands.open_count()
     }
 

@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 
 use super::blind_spot::BlindSpot;
 use super::order::Dependencies;
-use super::{CommandId, EventSource, Model, Object, ObjectId, Observer, QueueId};
-use crate::api::{CommandKind, ObjectKind};
+use super::{CommandId, EventSource, FrameworkCopy, Model, Object, ObjectId, Observer, QueueId};
+use crate::api::{Arg, CommandKind, ObjectKind};
 use crate::operation::{Answer, Handle, Target};
 use crate::{Call, Place};
 
@@ -50,6 +50,8 @@ pub struct Wait<'a> {
     /// The wait before it on the same queue, if nothing has relied on that one, so that this one
     /// alone would do. See [`Model::reliances`].
     pub replaces: Option<Place>,
+    /// The script did not ask for it: a framework made it as a part of this transfer.
+    pub copy: Option<FrameworkCopy>,
 }
 
 impl Model<'_> {
@@ -131,6 +133,7 @@ impl Model<'_> {
         observer: &mut impl Observer,
     ) {
         let (mut commands, mut user_events, mut replaces) = (Vec::new(), Vec::new(), None);
+        let copy = self.copy_behind_wait(kind, call.place);
         if call.returned {
             commands = self.order.complete(waits);
         } else {
@@ -152,7 +155,11 @@ impl Model<'_> {
             commands.iter().for_each(|&newest| self.sweeps.awaited(newest));
         }
         let (commands, user_events) = (&commands[..], &user_events[..]);
-        observer.wait(self, call, &Wait { kind, commands, user_events, covered_at, replaces });
+        observer.wait(
+            self,
+            call,
+            &Wait { kind, commands, user_events, covered_at, replaces, copy },
+        );
     }
 
     /// After a call whose effect on the order is hidden, no earlier wait makes a later one redundant.
@@ -245,6 +252,10 @@ impl Model<'_> {
                 let (waits, _) = self.dependencies(Some(&[event]), None, call.place);
                 if answer == Answer::Times {
                     waits.direct.iter().for_each(|&id| self.sweeps.awaited(id));
+                    // With one event it is profiling, which many programs leave on.
+                    if call.api().has(Arg::StartEvent) {
+                        self.stopwatch.read_at = Some(call.place.time);
+                    }
                 }
                 self.conclude(WaitKind::Poll, &waits, None, call, observer);
             }

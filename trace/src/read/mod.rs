@@ -17,7 +17,8 @@ use std::ops::RangeInclusive;
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::{Call, Frame, Outcome, StackId, TraceInfo};
+use crate::framework::Framework;
+use crate::{Call, Frame, Outcome, StackId, TraceInfo, framework};
 use record::Record;
 use scan::LineIndex;
 use sniff::Sniffed;
@@ -115,12 +116,14 @@ impl Trace {
             opened.problem(line, format!("the compressed data breaks off: {cause}"));
             opened.cut_short("the file is cut short");
         }
-        let (info, reader) = match format {
+        let (mut info, reader) = match format {
             Sniffed::Atp => atp::open(&source, &scan, path, &mut opened)?,
             Sniffed::InterceptLog => intercept::open(&source, &scan)?,
             Sniffed::Kineto => kineto::open(&source, &mut opened)?,
             Sniffed::Sqlite => nsight::open(&source, &mut opened)?,
         };
+        let known = (format == Sniffed::Kineto).then_some(Framework::PyTorch);
+        info.framework_calls = framework::calls(&opened.stacks, known);
         Ok(Self { source, info, lines: scan.index, reader, opened })
     }
 

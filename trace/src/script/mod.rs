@@ -44,6 +44,7 @@
 //! | `%filter NAMES` | These calls are filtered out |
 //! | `%cut`, `%crash` | The program is killed, or ends with `SIGSEGV` |
 //! | `%cuda` | The objects to start with are CUDA's: `C`, the streams `Q` and `Q2`, the event `E`, and the allocations `A`, `B` and `Pinned` |
+//! | `%pytorch` | As `%cuda`, but PyTorch makes the calls for a script. Those of one operation share a `stack=N` |
 //! | `%bare` | There are no objects to start with |
 //! | `%source FILE` | The stacks have frames, which name the script's lines as those of this file |
 //!
@@ -95,6 +96,7 @@ struct Scene {
     source: Option<String>,
     is_bare: bool,
     is_cuda: bool,
+    is_pytorch: bool,
 }
 
 impl Script {
@@ -183,6 +185,7 @@ impl Scene {
             "%crash" => self.signal = Some(11),
             "%source" => self.source = Some(value.to_owned()),
             "%cuda" => self.is_cuda = true,
+            "%pytorch" => (self.is_cuda, self.is_pytorch) = (true, true),
             "%bare" => self.is_bare = true,
             _ => panic!("unknown setting {line}"),
         }
@@ -241,7 +244,14 @@ impl Scene {
         for (index, argument) in self.arguments.iter().enumerate() {
             _ = writeln!(text, "arg\t1\t{index}\t{argument}");
         }
-        if let Some(file) = &self.source {
+        if self.is_pytorch {
+            text += "=====trace-lint Stacks=====\n";
+            let file = self.source.as_deref().unwrap_or("train.py");
+            for (stack, (line, _)) in &calls.stacks {
+                _ = writeln!(text, "{stack}\tat::native::op\t\t0\t0\tlibtorch_cuda.so");
+                _ = writeln!(text, "{stack}\t<module>\t{file}\t{line}\t0\t\tpython");
+            }
+        } else if let Some(file) = &self.source {
             text += "=====trace-lint Stacks=====\n";
             for (stack, &(line, caller)) in
                 calls.stacks.iter().filter(|(_, (line, _))| *line < PRELUDE_LINE)

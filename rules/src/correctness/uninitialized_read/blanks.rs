@@ -51,7 +51,7 @@ impl Blanks {
     pub fn note_created(&mut self, object: &Object) {
         let Some(memory) = object.memory().filter(|memory| memory.parent.is_none()) else { return };
         let has_contents = memory.properties.is_initialized || memory.is_visible_outside();
-        if !has_contents && memory.shape != Shape::Pipe {
+        if !has_contents && memory.pool.is_none() && memory.shape != Shape::Pipe {
             self.0.insert(object.id, Blank { span: memory.bytes().span(), ..Blank::default() });
         }
     }

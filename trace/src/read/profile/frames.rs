@@ -1,6 +1,6 @@
 //! Turns the names of ranges into frames.
 
-use crate::{Frame, FrameKind};
+use crate::{Frame, FrameKind, framework};
 
 /// `torch.profiler` cuts the folders of `sys.path` off a file's name, so only the first part of
 /// what is left can tell installed code from the user's. These are the modules of the standard
@@ -34,7 +34,7 @@ fn is_installed(file: &str) -> bool {
 /// What a stack calls a marked range. Numbers become `N`, so that the calls of `step 1` and of
 /// `step 2` have one place. The profiler's own steps are no place.
 pub(super) fn label(name: &str) -> Option<String> {
-    if name.starts_with("ProfilerStep#") {
+    if framework::is_step(name) {
         return None;
     }
     let is_number = |word: &str| !word.is_empty() && word.bytes().all(|it| it.is_ascii_digit());

@@ -1,0 +1,30 @@
+# Reads the loss in every step of training.
+# sizes: 1024 1536 (features)
+import torch
+from harness import FIXED, main
+
+
+def prepare(size):
+    torch.manual_seed(0)
+    layers = [part for _ in range(4) for part in (torch.nn.Linear(size, size), torch.nn.ReLU())]
+    model = torch.nn.Sequential(*layers).cuda()
+    optimizer = torch.optim.SGD(model.parameters(), lr=0)
+    batch = torch.rand(1024, size, device="cuda")
+
+    def run(rounds):
+        total = 0
+        for _ in range(rounds):
+            optimizer.zero_grad()
+            loss = model(batch).square().mean()
+            loss.backward()
+            optimizer.step()
+            if FIXED:
+                total += loss.detach()
+            else:
+                total += loss.item()  # finding: hidden-synchronization
+        return total
+
+    return run
+
+
+main(prepare, rounds=150)
