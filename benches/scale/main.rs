@@ -13,7 +13,7 @@ use std::time::Instant;
 use anyhow::{Context, Result, ensure};
 use shapes::Shape;
 
-const RUNS: usize = 9;
+const RUNS: usize = 5;
 /// A trace of exactly a million calls would look as if the legacy profiler had stopped it.
 const MILLION: u64 = 1_002_000;
 /// They make a file of 93 MB.

@@ -27,6 +27,8 @@ pub enum Purpose {
     Preparation,
     /// The script has asked the allocator to give its cached memory back.
     EmptyingCache,
+    /// Formatting a tensor, which takes several kernels and transfers.
+    Printing,
     /// Selecting elements, so that the size of the result depends on the data.
     Selection,
     Other,
@@ -118,6 +120,8 @@ fn purpose(frames: &[Frame]) -> Purpose {
     if frames.iter().any(prepares) || is_compiling && (calls("synchronize") || calls("empty_cache"))
     {
         Purpose::Preparation
+    } else if inner.iter().any(|frame| frame.file.ends_with("torch/_tensor_str.py")) {
+        Purpose::Printing
     } else if inner.iter().any(|frame| has(&name(frame), &SELECTIONS)) {
         Purpose::Selection
     } else if calls("empty_cache") {

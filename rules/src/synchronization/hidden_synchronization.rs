@@ -63,6 +63,7 @@ enum Reason {
     /// One of several scalars in a row.
     Element,
     Selection,
+    Printing,
     Download,
     /// A download whose data comes back after the host has changed it.
     Detour,
@@ -75,6 +76,7 @@ impl Reason {
             Self::Scalar => ("reading a value", Idiom::DeferScalar),
             Self::Element => ("reading values one by one", Idiom::ReadAtOnce),
             Self::Selection => ("a result whose size depends on the data", Idiom::FixShape),
+            Self::Printing => ("printing a tensor", Idiom::DeferScalar),
             Self::Download => ("a copy to the host", Idiom::DeferDownload),
             Self::Detour => ("a detour through the host's memory", Idiom::StayOnDevice),
             Self::Upload => ("a copy to the device", Idiom::UploadWithoutWait),
@@ -125,7 +127,9 @@ fn stands_below(cx: &Context, upload: Place, download: Place) -> bool {
     };
     let is_below = |(one, other): (&Frame, &Frame)| {
         (&one.file, &one.function) == (&other.file, &other.function)
-            && (other.line..=other.line + NEAR_LINES).contains(&one.line)
+            && (other.line..=other.line.saturating_add(NEAR_LINES)).contains(&one.line)
+            // Within one call of a package, the text shows no order.
+            && (one.line, one.column) != (other.line, other.column)
     };
     !cx.model.info().has_definition_lines && line(upload).zip(line(download)).is_some_and(is_below)
 }
@@ -157,21 +161,22 @@ impl HiddenSynchronization {
             cx.change(group, step.call, Change::To(Cost::default()));
             return group;
         }
-        // One line of the script can run many of a package.
+        // One line of the script can run many of a package. Those of one `print` are one edit.
+        let purpose = cx.framework_call(place).map(|call| call.purpose);
         let inner = stack::package_frame(cx.frames(place.stack));
+        let inner = inner.filter(|_| purpose != Some(Purpose::Printing));
         let inner = inner.map_or(("", 0), |frame| (stack::file_name(&frame.file), frame.line));
         let cause = Cause::at(place).variant((is_read, inner));
         let group = self.waits.add(cx, cause, Waits::default);
         group.data.rounds += u64::from(group.data.launches != launches);
         group.data.launches = launches;
-        let (group, purpose) = (group.id, cx.framework_call(place));
+        let group = group.id;
         let is_next = before.is_some_and(|(_, latest)| latest == group);
         let unblocked = Change::To(Cost { drains: false, ..step.cost.unblocked() });
         let (reason, change) = match bytes {
             _ if !is_read => (Reason::Upload, Change::Involve),
-            _ if purpose.is_some_and(|call| call.purpose == Purpose::Selection) => {
-                (Reason::Selection, Change::Remove)
-            }
+            _ if purpose == Some(Purpose::Printing) => (Reason::Printing, Change::Remove),
+            _ if purpose == Some(Purpose::Selection) => (Reason::Selection, Change::Remove),
             ..=SCALAR if is_next => {
                 let work = (step.cost.work - ELEMENT_NS).max(0.0);
                 (Reason::Element, Change::To(Cost { work, ..Cost::default() }))
@@ -209,8 +214,8 @@ impl Rule for HiddenSynchronization {
         let (place, step, launches) = (call.place, cx.timing().step, cx.model.launches());
         let transfer = command.host.zip(command.bytes).filter(|_| !command.is_replayed);
         let thread = self.threads.entry(place.thread).or_default();
-        // With a fixed shape, the kernels that find the elements go as well.
-        if origin.purpose != Purpose::Selection {
+        // The kernels that find or format the elements go as well.
+        if !matches!(origin.purpose, Purpose::Selection | Purpose::Printing) {
             thread.counting.clear();
         } else if transfer.is_none() {
             let is_same = |read: &Transfer| cx.framework_call(read.place) == Some(origin);
@@ -276,10 +281,12 @@ impl Rule for HiddenSynchronization {
 
 #[cfg(test)]
 mod tests {
+    use trace_lint_trace::script::Script;
+
     use super::META;
     use crate::Registry;
     use crate::savings::tests::saves;
-    use crate::testing::{check, fires, silent};
+    use crate::testing::{analysis, check, fires, silent};
 
     const ITEM: &str = "cudaMemcpyAsync src_ptr=A dst_ptr=Pinned size=4 stack=900 !
         cudaStreamSynchronize stack=900";
@@ -339,6 +346,22 @@ mod tests {
         assert!(is_detour(&steps(&format!("{download}\n{}", UPLOAD.replace(" !", "")))));
         let launch = "cudaLaunchKernel pointers=0,A after=500000 device=2000000";
         assert!(!is_detour(&format!("%pytorch\nrepeat 20\n{UPLOAD}\n{launch}\n{download}\nend")));
+    }
+
+    #[test]
+    fn the_transfers_of_one_print_are_one_finding() {
+        let mut script = Script::new(&steps(&format!("{ITEM}\n{}", ITEM.replace("900", "902"))));
+        for (stack, line, inner) in [(900, 4, 150), (902, 6, 160)] {
+            let frames = format!(
+                "{stack}\t_str\t/lib/site-packages/torch/_tensor_str.py\t{inner}\t0\t\tpython_package\n\
+                 {stack}\t<module>\ttrain.py\t4"
+            );
+            script.text =
+                script.text.replace(&format!("{stack}\t<module>\ttrain.py\t{line}"), &frames);
+        }
+        let findings = analysis(&Registry::default(), &META, &script).findings;
+        let messages: Vec<_> = findings.iter().map(|finding| &finding.diagnostic.message).collect();
+        assert_eq!(messages, ["printing a tensor makes the host wait for the device, 40 times"]);
     }
 
     #[test]
