@@ -328,3 +328,21 @@ fn commands_that_were_not_recorded_leave_no_advice_and_no_warning() {
     assert_eq!(warnings(""), ["uninitialized-read", "dead-upload"]);
     assert_eq!(warnings("TraceLintUnseenCommands=1\n"), [""; 0]);
 }
+
+#[test]
+fn managed_memory_is_listed_as_unchecked() {
+    let script = format!("{SCENE}\nM = cudaMallocManaged\ncudaLaunchKernel pointers=0,M");
+    testing::unchecked(rule("duplicate-upload"), &script, "managed memory");
+}
+
+#[test]
+fn a_collective_may_write_any_allocation() {
+    let reports = |kernel: &str| {
+        let mut script = Script::new(&format!("{SCENE}\ncudaLaunchKernel pointers=1,B\n{READ_A}"));
+        script.text = script.text.replace("kernel\t1\tk\t", &format!("kernel\t1\t{kernel}\t"));
+        let analysis = testing::analysis(&Registry::default(), rule("uninitialized-read"), &script);
+        analysis.findings.iter().any(|finding| finding.rule.id == "uninitialized-read")
+    };
+    assert!(reports("stir"));
+    assert!(!reports("ncclDevKernel_AllReduce"));
+}

@@ -137,6 +137,11 @@ fn is_cut_in_library(frames: &[Frame]) -> bool {
     outermost.is_some_and(|frame| is_cuda_library(&frame.module))
 }
 
+/// Whether the kernel is one of NCCL's, which exchange data with other devices.
+pub fn is_collective(kernel: &str) -> bool {
+    kernel.contains("nccl")
+}
+
 /// Whether a marked range of this name is one step of the main loop, as in `torch.profiler`'s files.
 pub fn is_step(range: &str) -> bool {
     range.starts_with("ProfilerStep#")

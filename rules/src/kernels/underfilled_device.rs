@@ -3,6 +3,7 @@ use trace_lint_trace::Call;
 use trace_lint_trace::api::CommandKind;
 use trace_lint_trace::device::DeviceKind;
 use trace_lint_trace::family::{Family, Vocabulary};
+use trace_lint_trace::framework::is_collective;
 use trace_lint_trace::model::Command;
 
 use crate::patterns::as_sweep;
@@ -91,7 +92,7 @@ impl Rule for UnderfilledDevice {
             return;
         }
         // NCCL's kernels wait for other devices, and leave the compute units to other kernels.
-        if cx.model.name(launch.name).contains("nccl") {
+        if is_collective(cx.model.name(launch.name)) {
             return;
         }
         // The last step of a reduction has little left to divide.

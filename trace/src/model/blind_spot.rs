@@ -37,6 +37,7 @@ pub(super) enum BlindSpot {
     EmbeddedPointers,
     Pools(Framework),
     HeldCommands,
+    ManagedMemory,
     Overflow(Overflow),
     TooManyRanges,
     TooManyReleases,
@@ -51,7 +52,7 @@ impl BlindSpot {
             Self::EmbeddedPointers => &[Aspect::Bounds],
             Self::Pools(_) => &[Aspect::Bounds, Aspect::Lifetime],
             Self::HiddenMemory | Self::IndirectAccess => &[Aspect::Memory],
-            Self::HeldCommands | Self::TooManyRanges => &[Aspect::Contents],
+            Self::HeldCommands | Self::ManagedMemory | Self::TooManyRanges => &[Aspect::Contents],
             Self::TooManyReleases => &[Aspect::Lifetime],
         }
     }
@@ -90,6 +91,9 @@ impl BlindSpot {
             ),
             Self::HeldCommands => "what buffers hold is unknown while commands wait for user \
                                    events, since those may run at any time"
+                .to_owned(),
+            Self::ManagedMemory => "kernels use managed memory, which the host uses and the \
+                                    driver moves without a call"
                 .to_owned(),
             Self::Overflow(overflow) => overflow.reason(),
             Self::TooManyRanges => reached(super::contents::MAX_RANGES, "transferred ranges"),

@@ -10,7 +10,7 @@ use super::{
     Mapping, Model, Object, ObjectId, Observer, Overflow, PastAccess, Queue, Role, WaitKind,
 };
 use crate::api::{CommandKind, ObjectKind};
-use crate::operation::{Enqueue, Staging, Target, UseEffect, Work};
+use crate::operation::{Enqueue, Placement, Staging, Target, UseEffect, Work};
 use crate::{Call, Place};
 
 /// How work gets onto its queue.
@@ -222,6 +222,12 @@ impl Model<'_> {
         let has_embedded = body.accesses.iter().any(|access| access.role == Role::Embedded);
         if has_embedded && self.order.independent_commands() > 1 {
             self.blind_spots.insert(BlindSpot::EmbeddedPointers);
+        }
+        let is_managed = |access: &Access| {
+            self.memory(access.root).is_some_and(|it| it.properties.placement == Placement::Managed)
+        };
+        if body.launch.is_some() && body.accesses.iter().any(is_managed) {
+            self.blind_spots.insert(BlindSpot::ManagedMemory);
         }
         let mut is_first_use = false;
         for access in &body.accesses {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::object::Data;
 use super::{Code, CommandId, Model, Name, Object, ObjectId, Observer};
 use crate::api::{Effect, ObjectKind};
+use crate::framework::is_collective;
 use crate::operation::{ArgumentValue, KernelFact, KernelRef, Pointers};
 use crate::{AddressSpace, ArgumentFacts, Call, KernelFacts, Place};
 
@@ -119,7 +120,13 @@ impl Model<'_> {
     pub(super) fn bind_pointers(&mut self, handle: u64, pointers: Option<Pointers>, call: &Call) {
         let id = self.find_or_adopt((ObjectKind::Kernel, handle), call.place, |model| {
             let kernel = model.new_kernel(None, None, 0, call);
-            Data::Kernel(Box::new(Kernel { is_bound_at_launch: true, ..kernel }))
+            // A collective finds its buffers in memory that the library fills.
+            let has_indirect_access = kernel.name.is_some_and(|it| is_collective(model.name(it)));
+            Data::Kernel(Box::new(Kernel {
+                is_bound_at_launch: true,
+                has_indirect_access,
+                ..kernel
+            }))
         });
         let Pointers { parameters, embedded } = pointers.unwrap_or_default();
         let mut embedded: Vec<_> = embedded
