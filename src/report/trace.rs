@@ -226,7 +226,7 @@ fn untimed(analysis: &Analysis, rules: &[&Meta], tallies: [Tally; 2]) -> Option<
 /// The rules that depend on all commands, if a GPU ran some without a recorded call.
 fn unseen_commands(info: &TraceInfo, rules: &[&Meta]) -> Option<Unchecked> {
     let is_affected =
-        |rule: &Meta| rule.api_families.contains(&Family::Cuda) && rule.rests_on_commands();
+        |rule: &Meta| rule.api_families.contains(&Family::Cuda) && rule.is_blind_in(info);
     let mut rules: Vec<_> = rules.iter().filter(|it| is_affected(it)).map(|it| it.id).collect();
     rules.sort_unstable();
     let reason = format!(

@@ -89,8 +89,7 @@ impl Context<'_> {
         let place = group.cause.place;
         let mut proposal =
             proposal.withheld((!self.timing().is_in_phase(place)).then_some(OUTSIDE_PHASE));
-        let is_blind =
-            self.model.info().unseen_commands > 0 && self.reports.meta.rests_on_commands();
+        let is_blind = self.reports.meta.is_blind_in(self.model.info());
         proposal = proposal.withheld(is_blind.then_some(UNSEEN_COMMANDS));
         if let Some(FrameworkCall { framework, purpose, .. }) = self.framework_call(place) {
             if purpose == Purpose::Preparation {
@@ -185,8 +184,8 @@ impl Context<'_> {
         })
     }
 
-    /// Whether the call's time is not judged: it lies outside the chosen phase, or a framework makes
-    /// it while it compiles. [`Groups`] counts such occurrences apart, and their proposals are not made.
+    /// Whether the call's time is not judged: it lies outside the chosen phase, or a framework
+    /// makes it while it compiles. [`Groups`] counts such calls apart, and no fix is proposed.
     pub fn is_left_out(&self, place: Place) -> bool {
         (!self.timing().is_in_phase(place) || self.model.info().is_preparation(place.stack))
             && self.reports.meta.is_about_time()

@@ -151,8 +151,13 @@ impl Meta {
     }
 
     /// Whether a command that the trace lacks could make its findings wrong.
-    pub fn rests_on_commands(&self) -> bool {
+    fn rests_on_commands(&self) -> bool {
         [Need::Ordering, Need::Arguments].iter().any(|need| self.needs.contains(need))
+    }
+
+    /// Whether the rule needs to see every command, and the trace lacks some.
+    pub fn is_blind_in(&self, info: &trace_lint_trace::TraceInfo) -> bool {
+        info.unseen_commands > 0 && self.rests_on_commands()
     }
 
     pub(crate) fn supersedes(&self, other: &Self) -> bool {

@@ -182,7 +182,7 @@ impl Resolver<'_> {
             severity = Severity::Warning;
             diagnostic = diagnostic.note("part of the trace is unreadable, so this is not proven");
         }
-        let is_blind = self.model.info().unseen_commands > 0 && rule.rests_on_commands();
+        let is_blind = rule.is_blind_in(self.model.info());
         if is_blind && severity > Severity::Note && !diagnostic.is_about_failure {
             severity = Severity::Note;
             diagnostic = diagnostic.note("some commands were not recorded, so this is not proven");

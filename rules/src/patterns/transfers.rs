@@ -90,9 +90,10 @@ impl<T> Transfers<T> {
         mut word: impl FnMut(&mut Context, &Group<Transferred<T>>) -> Option<Proposal>,
     ) {
         let exemption = as_api_test(cx.model).or(as_tuner(cx.model));
+        let times_same_data = cx.model.times_same_data();
         for mut group in self.0.drain() {
             let Some(mut proposal) = word(cx, &group) else { continue };
-            if cx.model.times_same_data() {
+            if times_same_data {
                 proposal.diagnostic = proposal.diagnostic.only_a_note(
                     "every round moves the same bytes and events time the work, as in a benchmark",
                 );

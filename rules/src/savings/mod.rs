@@ -111,7 +111,7 @@ pub struct Timing {
     rhythms: main_loop::Rhythms,
     /// Known after the simulation.
     repeating_step: Option<RepeatingStep>,
-    /// The working time from its first on.
+    /// The working time from the start of the first repeating step.
     pub(crate) steady_time: Option<u64>,
 }
 
